@@ -1,0 +1,47 @@
+"""Bounds on what a model may ask for, so that a small file cannot claim the machine.
+
+Raise one with its environment variable, or by assigning to its `value`.
+"""
+
+from __future__ import annotations
+
+import os
+
+from ohai.errors import ConfigError, LimitError
+
+
+class Limit:
+    def __init__(self, variable: str, default: int) -> None:
+        self.variable = variable
+        self._default = default
+        self._value: int | None = None
+
+    @property
+    def value(self) -> int:
+        if self._value is None:
+            text = os.environ.get(self.variable, "").strip() or str(self._default)
+            if not (text.isascii() and text.isdigit()):
+                raise ConfigError(f"{self.variable} must be a whole number, not {text!r}")
+            self._value = int(text)
+        return self._value
+
+    @value.setter
+    def value(self, value: int) -> None:
+        self._value = value
+
+    def check(self, amount: int, what: str) -> None:
+        """Refuse `amount` if it is over the limit. `what` says what was counted."""
+        if amount > self.value:
+            raise LimitError(
+                f"{what} is {amount}, over the limit of {self.value}; "
+                f"set {self.variable} to allow more"
+            )
+
+
+rank = Limit("OHAI_MAX_RANK", 16)
+tensor_bytes = Limit("OHAI_MAX_TENSOR_BYTES", 2 << 30)
+node_count = Limit("OHAI_MAX_NODES", 100_000)
+call_depth = Limit("OHAI_MAX_CALL_DEPTH", 256)
+# Constants may decode to this many bytes, plus `decode_ratio` for each byte stored.
+decoded_bytes = Limit("OHAI_MAX_DECODED_BYTES", 256 << 20)
+decode_ratio = Limit("OHAI_MAX_DECODE_RATIO", 64)

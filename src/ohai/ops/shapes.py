@@ -1,0 +1,62 @@
+"""Checks that many shape rules share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ohai.errors import ShapeError
+from ohai.graph import Shape, TensorType
+from ohai.support.text import dims
+
+
+def resolve_axis(axis: int, rank: int) -> int:
+    """`axis` counted from the front."""
+    if not -rank <= axis < rank:
+        raise ShapeError(f"axis {axis} is outside a tensor of rank {rank}")
+    return axis % rank
+
+
+def resolve_axes(axes: Iterable[int], rank: int) -> Shape:
+    given = tuple(axes)
+    resolved = tuple(resolve_axis(axis, rank) for axis in given)
+    if len(set(resolved)) != len(resolved):
+        raise ShapeError(f"axes {dims(given)} name one dimension twice")
+    return resolved
+
+
+def broadcast(*shapes: Shape) -> Shape:
+    rank = max(map(len, shapes))
+    result = [1] * rank
+    for shape in shapes:
+        for axis, size in enumerate(shape, rank - len(shape)):
+            if result[axis] == 1:
+                result[axis] = size
+            elif size not in (1, result[axis]):
+                raise ShapeError(f"cannot broadcast {' with '.join(map(dims, shapes))}")
+    return tuple(result)
+
+
+def require_rank(x: TensorType, rank: int, role: str) -> None:
+    if x.rank != rank:
+        raise ShapeError(f"{role} must have {rank} dimensions, not {dims(x.shape)}")
+
+
+def require_shape(x: TensorType, shape: Shape, role: str) -> None:
+    if x.shape != shape:
+        raise ShapeError(f"{role} must be {dims(shape)}, not {dims(x.shape)}")
+
+
+def require_size(x: TensorType, size: int, role: str) -> None:
+    if x.size != size:
+        raise ShapeError(f"{role} must hold {size} values, not {dims(x.shape)}")
+
+
+def require_same_dtype(first: TensorType, *others: TensorType | None) -> None:
+    for other in others:
+        if other is not None and other.dtype != first.dtype:
+            raise ShapeError(f"{first} and {other} must have one data type")
+
+
+def require_integers(x: TensorType, role: str) -> None:
+    if x.dtype.kind not in "iu":
+        raise ShapeError(f"{role} must be integers, not {x}")
