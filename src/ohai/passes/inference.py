@@ -1,0 +1,86 @@
+"""Shape inference over a graph, computing the values that shapes alone decide."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from ohai.errors import RunError
+from ohai.graph import Array, Graph, NeedsData, Node, Operand, TensorType, Value, dtypes
+from ohai.graph.evaluation import checked_type, evaluate_into, infer
+
+# Shape arithmetic is always this small, and always folded.
+_FREE_BYTES = 1024
+# Masks and position tables are folded until they have read and written this much.
+_DEFAULT_BUDGET = 32 << 20
+
+
+class Folder:
+    """Infers nodes, and computes those whose inputs are known while its budget lasts.
+
+    The budget keeps a small file from making a build slow or large: what is not folded runs.
+    """
+
+    def __init__(self, budget: int = _DEFAULT_BUDGET) -> None:
+        self._budget = budget
+
+    def results(self, node: Node, operands: Sequence[Operand]) -> list[Operand]:
+        """Raises NeedsData if the shapes depend on values that are not known."""
+        types = infer(node, operands)
+        inputs = self._known_inputs(node, operands, types)
+        if inputs is not None:
+            outputs = [np.empty(result.shape, result.dtype) for result in types]
+            try:
+                evaluate_into(node, inputs, outputs)
+            except RunError:
+                pass  # The node may lie in a branch that is never taken; a run will report it.
+            else:
+                return [Operand.of(output) for output in outputs]
+        return [Operand(result.dtype, result.shape) for result in types]
+
+    def _known_inputs(
+        self, node: Node, operands: Sequence[Operand], results: Sequence[TensorType]
+    ) -> list[Array] | None:
+        if node.op.ignores_values:
+            inputs, cost = [operand.placeholder() for operand in operands], 0
+        else:
+            inputs = [operand.data for operand in operands if operand.data is not None]
+            cost = sum(array.nbytes for array in inputs)
+        if len(inputs) < len(operands) or not node.op.pure or node.op.writes:
+            return None
+        cost += sum(result.nbytes for result in results)
+        if cost > _FREE_BYTES:
+            if cost > self._budget:
+                return None
+            self._budget -= cost
+        return inputs
+
+
+def stored_operands(values: Iterable[Value]) -> dict[Value, Operand]:
+    """The constants and variables among `values`. Only a constant's data counts as known."""
+    return {
+        value: Operand(value.data.dtype, value.data.shape, value.constant)
+        for value in values
+        if value.data is not None and value.data.dtype != dtypes.LIST
+    }
+
+
+def infer_types(graph: Graph, input_types: Sequence[TensorType | None]) -> dict[Value, Operand]:
+    """What can be known of each value before a run.
+
+    Values that depend on an input of unknown shape, or whose shape depends on data, are left out.
+    """
+    known = stored_operands(graph.values())
+    for value, given in zip(graph.inputs, input_types, strict=True):
+        if given is not None and given.is_known:
+            known[value] = Operand(given.dtype, checked_type(given).shape)
+    folder = Folder()
+    for node in graph.nodes:
+        if all(value in known for value in node.inputs):
+            try:
+                results = folder.results(node, [known[value] for value in node.inputs])
+            except NeedsData:
+                continue
+            known.update(zip(node.outputs, results, strict=True))
+    return known
