@@ -1,0 +1,152 @@
+"""Turns an untrusted flatbuffer into records, checking each offset as it is followed."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ohai.errors import ModelError
+from ohai.format import schema
+from ohai.format.schema import Field, Record
+from ohai.graph import Array
+from ohai.support.text import decode
+
+_Unpack = Callable[[bytes, int], tuple[Any, ...]]
+# The fields that one vtable holds: (name, unpack, offset) for scalars, (field, offset) for others.
+_Layout = tuple[list[tuple[str, _Unpack, int]], list[tuple[Field, int]]]
+
+_UNPACK: dict[str, _Unpack] = {code: struct.Struct("<" + code).unpack_from for code in "?bBHiIqfd"}
+_SIZES = {code: struct.calcsize("<" + code) for code in _UNPACK}
+_u16, _i32, _u32 = _UNPACK["H"], _UNPACK["i"], _UNPACK["I"]
+
+# Objects may be shared, so a small file can describe a huge tree. Each visit is charged the bytes
+# that it would take unshared, against an allowance that grows with the file.
+_ALLOWANCE_PER_BYTE = 4
+_BASE_ALLOWANCE = 1 << 20
+_TABLE_COST = 16
+
+
+def damaged(reason: str) -> ModelError:
+    return ModelError(f"the model is damaged or cut short: {reason}; copy or convert it again")
+
+
+def decode_root(content: bytes) -> Record:
+    """The `MetaGraph`. Its `bytes` fields are views of `content`."""
+    try:
+        return _Decoder(content).table("MetaGraph", _u32(content, 0)[0])
+    except struct.error:
+        raise damaged(f"it points past its end, at byte {len(content)}") from None
+
+
+class Columns:
+    """A vector of tables of scalars, read one field at a time for all of them."""
+
+    def __init__(self, content: bytes, table: str, start: int, count: int) -> None:
+        self._content = content
+        self._table = table
+        self._start = start
+        self._count = count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def read(self, *names: str) -> list[Array]:
+        entries = np.arange(self._start, self._start + 4 * self._count, 4, dtype=np.int64)
+        rows = entries + self._gather("I", entries)
+        vtables = rows - self._gather("i", rows)
+        sizes = self._gather("H", vtables)
+        slots = {field.name: (slot, field) for slot, field in enumerate(schema.fields(self._table))}
+        columns = []
+        for name in names:
+            slot, field = slots[name]
+            listed = sizes >= 6 + 2 * slot
+            offsets = self._gather("H", (vtables + 4 + 2 * slot) * listed) * listed
+            stored = self._gather(field.of, (rows + offsets) * (offsets > 0))
+            columns.append(np.where(offsets > 0, stored, field.default))
+        return columns
+
+    def _gather(self, code: str, positions: Array) -> Array:
+        starts = len(self._content) - _SIZES[code] + 1
+        if positions.min() < 0 or positions.max() >= starts:
+            raise damaged(f"a {self._table} lies outside its {len(self._content)} bytes")
+        at_each_byte: Array = np.ndarray((starts,), "<" + code, self._content, strides=(1,))
+        gathered: Array = at_each_byte[positions]
+        return gathered
+
+
+class _Decoder:
+    """Positions are never negative, so `struct` itself refuses any that is out of bounds."""
+
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+        self._view = memoryview(content).toreadonly()
+        self._layouts: dict[tuple[str, int], _Layout] = {}
+        self._allowance = _BASE_ALLOWANCE + _ALLOWANCE_PER_BYTE * len(content)
+
+    def table(self, table: str, position: int) -> Record:
+        content = self._content
+        self._allowance -= _TABLE_COST
+        key = (table, position - _i32(content, position)[0])
+        scalars, others = self._layouts.get(key) or self._layout(key)
+        record = schema.defaults(table).copy()
+        for name, unpack, offset in scalars:
+            record[name] = unpack(content, position + offset)[0]
+        for field, offset in others:
+            record[field.name] = self._follow(field, position + offset, record)
+        return record
+
+    def _layout(self, key: tuple[str, int]) -> _Layout:
+        table, vtable = key
+        size = _u16(self._content, vtable)[0] if vtable >= 0 else 0
+        if size < 4 or size % 2 or vtable + size > len(self._content):
+            raise damaged(f"a {table} has no valid field list at byte {vtable}")
+        fields = schema.fields(table)[: size // 2 - 2]
+        offsets = struct.unpack_from(f"<{len(fields)}H", self._content, vtable + 4)
+        present = [pair for pair in zip(fields, offsets, strict=False) if pair[1]]
+        self._layouts[key] = (
+            [(f.name, _UNPACK[f.of], offset) for f, offset in present if f.kind == "scalar"],
+            [(f, offset) for f, offset in present if f.kind != "scalar"],
+        )
+        return self._layouts[key]
+
+    def _follow(self, field: Field, position: int, record: Record) -> Any:
+        content = self._content
+        _, kind, of, _, _ = field
+        if kind == "mark":
+            return True
+        position += _u32(content, position)[0]
+        if kind == "table":
+            return self.table(of, position)
+        if kind == "union":
+            number = record["value_type"]
+            known = number < len(schema.PRIMITIVE_NAMES)
+            return self.table(schema.PRIMITIVE_NAMES[number] if known else "NONE", position)
+
+        count = _u32(content, position)[0]
+        start = position + 4
+        end = start + count * (_SIZES.get(of, 4) if of else 1)
+        if end > len(content):
+            raise damaged(f"its {field.name!r} ends at byte {end} of {len(content)}")
+        if kind == "bytes" and "dataType" in record:
+            return self._view[start:end]  # A tensor's data is charged when it is decoded.
+        self._allowance -= end - start
+        if self._allowance < 0:
+            raise damaged("its tables overlap, and describe far more than it holds")
+        if kind == "scalars":
+            return struct.unpack_from(f"<{count}{of}", content, start)
+        if kind == "string":
+            return decode(content[start:end])
+        if kind == "bytes":
+            return content[start:end]
+        if kind == "columns":
+            return Columns(content, of, start, count) if count else None
+        return self._tables(of, start, count)
+
+    def _tables(self, table: str, start: int, count: int) -> list[Record]:
+        if count * _TABLE_COST > self._allowance:
+            raise damaged(f"it lists {count} of {table}, far more than it can hold")
+        offsets = struct.unpack_from(f"<{count}I", self._content, start)
+        return [self.table(table, start + 4 * i + offset) for i, offset in enumerate(offsets)]

@@ -1,0 +1,70 @@
+"""Says what a file is when it is not a model that ohai can load, and what to do about it."""
+
+from __future__ import annotations
+
+from ohai.errors import ModelError
+from ohai.format import schema
+from ohai.format.external import MAGIC
+from ohai.format.schema import Record
+
+_CONVERT = "convert it to .ms first"
+_BY_PREFIX: dict[bytes | tuple[bytes, ...], str] = {
+    (b"\xd8\x5e\x3a\x7f", b"\xd9\x5e\x3a\x7f", b"\xda\x5e\x3a\x7f"): (
+        "an encrypted model, and the NDK takes no key; convert it again with --encryption=false"
+    ),
+    b"IMOD": "a Huawei NPU offline model (.om), which needs that NPU; use the source model",
+    MAGIC: "a model's external weights (.msw); pass the .ms file beside it",
+    b"PK\x03\x04": "a zip archive, such as a PyTorch checkpoint or a HAP, not a .ms model",
+    b"version https://git-lfs": "a Git LFS pointer, not the model; fetch it with `git lfs pull`",
+}
+
+
+def require_model(content: bytes) -> None:
+    if content[4:8] != schema.IDENTIFIER:
+        raise ModelError(f"this is {_describe(content)}")
+
+
+def require_unprotected(meta_graph: Record) -> None:
+    primitives = (node["primitive"] for node in meta_graph["nodes"])
+    hidden = schema.PRIMITIVE_IDS["GenOP"]
+    if any(meta_graph[mark] for mark in ("obfuscate", "slot10", "slot11", "slot12")) or any(
+        primitive and primitive["value_type"] == hidden for primitive in primitives
+    ):
+        raise ModelError(
+            "this is an obfuscated model, which only a closed library can restore; "
+            "convert it again without obfuscation"
+        )
+
+
+def _describe(content: bytes) -> str:
+    if not content:
+        return "an empty file, not a .ms model; copy or convert it again"
+    if content[4:8] == b"TFL3":
+        return f"a TensorFlow Lite model; {_CONVERT} with MindSpore Lite's converter"
+    for prefix, description in _BY_PREFIX.items():
+        if content.startswith(prefix):
+            return description
+    if _is_v0(content):
+        return (
+            "a model in the v0 schema of MindSpore Lite 1.1 or earlier; "
+            "convert it again from the source model"
+        )
+    if content[0] == 0x0A and b"\x12\x09MindSpore" in content[:64]:
+        return "a MindIR protobuf, not a .ms flatbuffer; convert it with --saveType=MINDIR_LITE"
+    if content[0] == 0x08 and content[2:3] in (b"\x12", b"\x1a", b"\x22", b"\x28", b"\x32", b":"):
+        return f"an ONNX model; {_CONVERT} with `ohai convert`"
+    if content[0] == 0x0A:
+        return f"probably a TensorFlow or Caffe model; {_CONVERT} with MindSpore Lite's converter"
+    return f"not a .ms model: it starts with the bytes {content[:8].hex(' ')} and lacks 'MSL2'"
+
+
+def _is_v0(content: bytes) -> bool:
+    """Whether the second field of the root table is the version of a release up to 1.1."""
+
+    def number(position: int, size: int, signed: bool = False) -> int:
+        return int.from_bytes(content[position : position + size], "little", signed=signed)
+
+    root = number(0, 4)
+    field = root + number(root - number(root, 4, signed=True) + 6, 2)
+    releases = (b"MindSpore Lite 0.", b"MindSpore Lite 1.0", b"MindSpore Lite 1.1")
+    return content.startswith(releases, field + number(field, 4) + 4)

@@ -1,0 +1,142 @@
+"""Reads a `.ms` file into a graph, verifying as it goes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ohai import limits
+from ohai.errors import Error, ModelError
+from ohai.format import control_flow, identify, quantized
+from ohai.format.budget import Budget
+from ohai.format.decoder import decode_root
+from ohai.format.parameters import Release, release_of
+from ohai.format.primitives import read_operator
+from ohai.format.schema import Record
+from ohai.format.tensors import Tensors, check_size
+from ohai.graph import Graph, Node, Value, dtypes
+from ohai.support.files import Path
+from ohai.support.text import quoted
+
+
+class ModelFile(NamedTuple):
+    graph: Graph
+    version: str
+    framework: int
+    has_external_data: bool
+
+
+def read_model(content: bytes, weights_dir: Path | None = None) -> ModelFile:
+    """Constants are read-only and unpacked, but not dequantised; raw ones are views of `content`.
+
+    `weights_dir` is the only folder in which external weights may lie.
+    """
+    identify.require_model(content)
+    root = decode_root(content)
+    identify.require_unprotected(root)
+    limits.node_count.check(len(root["nodes"]), "the model's node count")
+    limits.node_count.check(len(root["subGraph"]), "the model's subgraph count")
+
+    release = release_of(root["version"])
+    budget = Budget(len(content))
+    tensors = Tensors(root["allTensors"], budget, weights_dir)
+    inputs, outputs = _interface(root, tensors)
+    nodes = [_node(record, tensors, release) for record in root["nodes"]]
+    if tensors.parameters:
+        quantized.attach_parameters(nodes, tensors.parameters, release, budget)
+
+    entry, *others = _members(root["subGraph"], nodes)
+    graph = _graph(root["name"], inputs, outputs, entry)
+    for record, members in zip(root["subGraph"][1:], others, strict=True):
+        graph.subgraphs.append(_subgraph(record, members, tensors))
+    control_flow.check_closures(graph)
+    control_flow.bring_outputs_home(graph)
+    _check_sources(graph)
+    return ModelFile(graph, root["version"], root["fmkType"], tensors.has_external_data)
+
+
+def _interface(root: Record, tensors: Tensors) -> tuple[list[Value], list[Value]]:
+    inputs, outputs = tensors.read(root["inputIndex"]), tensors.read(root["outputIndex"])
+    if not outputs:
+        raise ModelError("the model has no outputs")
+    for index, value in zip(root["outputIndex"], outputs, strict=True):
+        value.name = value.name or str(index)
+    for value in inputs:
+        if value.type is None or value.type.dtype == dtypes.LIST:
+            raise ModelError(f"input {quoted(value.name)} holds neither numbers nor strings")
+        try:
+            check_size(value.type)
+        except Error as error:
+            raise error.at(f"input {quoted(value.name)}") from None
+    return inputs, outputs
+
+
+def _node(record: Record, tensors: Tensors, release: Release) -> Node:
+    try:
+        op = read_operator(record["primitive"], release)
+        inputs, outputs = tensors.read(record["inputIndex"]), tensors.read(record["outputIndex"])
+        kind = quantized.quant_type(record["quantType"], inputs, tensors.parameters, release)
+        return Node(op, inputs, outputs, record["name"], kind)
+    except Error as error:
+        raise error.at(f"node {quoted(record['name'])}") from None
+
+
+def _members(subgraphs: list[Record], nodes: list[Node]) -> list[list[Node]]:
+    """The nodes of each subgraph."""
+    seen = set()
+    for subgraph in subgraphs:
+        for index in subgraph["nodeIndices"]:
+            if index >= len(nodes):
+                raise ModelError(f"there is no node {index}; the model has {len(nodes)}")
+            if index in seen:
+                raise ModelError(f"{nodes[index]} is listed twice in the model's subgraphs")
+            seen.add(index)
+    return [[nodes[index] for index in each["nodeIndices"]] for each in subgraphs] or [nodes]
+
+
+def _subgraph(record: Record, nodes: list[Node], tensors: Tensors) -> Graph:
+    try:
+        inputs = tensors.read(record["inputIndices"])
+        graph = _graph(record["name"], inputs, tensors.read(record["outputIndices"]), nodes)
+        _check_sources(graph)
+    except Error as error:
+        raise error.at(f"subgraph {quoted(record['name'])}") from None
+    return graph
+
+
+def _graph(name: str, inputs: list[Value], outputs: list[Value], nodes: list[Node]) -> Graph:
+    """A graph in which no value has two sources."""
+    sources: dict[Value, Node | str] = {}
+
+    def claim(values: Iterable[Value], source: Node | str) -> None:
+        for value in values:
+            if value in sources or value.data is not None:
+                rival = sources.get(value, "the data that it holds")
+                raise ModelError(
+                    f"tensor {quoted(value.name)} comes both from {rival} and from {source}"
+                )
+            sources[value] = source
+
+    claim(inputs, "the list of inputs")
+    for node in nodes:
+        claim(node.outputs, node)
+    return Graph(inputs, outputs, nodes, name)
+
+
+def _check_sources(graph: Graph) -> None:
+    """Every value that is read has a source, and no node depends on itself."""
+    inputs = set(graph.inputs)
+    for value in graph.values():
+        if value.data is not None or value in inputs or graph.producer(value):
+            continue
+        if value.type is None or 0 not in value.type.shape or not value.type.is_known:
+            reader = next(iter(graph.users(value)), "the list of outputs")
+            raise ModelError(
+                f"{reader} needs tensor {quoted(value.name)}, which has no data, "
+                "is not an input, and is produced by no node"
+            )
+        check_size(value.type)
+        value.data = np.empty(value.type.shape, value.type.dtype)
+        value.data.flags.writeable = False
