@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
+from ohai import limits
 from ohai.errors import ShapeError
-from ohai.graph import Shape, TensorType
+from ohai.graph import Operand, Shape, TensorType
 from ohai.support.text import dims
 
 
@@ -60,3 +61,38 @@ def require_same_dtype(first: TensorType, *others: TensorType | None) -> None:
 def require_integers(x: TensorType, role: str) -> None:
     if x.dtype.kind not in "iu":
         raise ShapeError(f"{role} must be integers, not {x}")
+
+
+def require_broadcasts_to(shape: Shape, target: Shape, role: str) -> None:
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    if len(shape) > len(target) or any(size not in (1, wanted) for size, wanted in pairs):
+        raise ShapeError(f"{role} {dims(shape)} does not broadcast to {dims(target)}")
+
+
+def require_numbers(*operands: TensorType | None) -> None:
+    for x in operands:
+        if x is not None and x.dtype.kind not in "biuf":
+            raise ShapeError(f"it takes numbers, not {x}")
+
+
+def require_one_number(x: TensorType, role: str) -> None:
+    if x.size != 1 or x.dtype.kind not in "biuf":
+        raise ShapeError(f"{role} must be one number, not {x}")
+
+
+def with_size(shape: Shape, axis: int, size: int) -> Shape:
+    """`shape` with another size on `axis`, which is counted from the front."""
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def without_axes(shape: Shape, axes: Container[int]) -> Shape:
+    return tuple(size for axis, size in enumerate(shape) if axis not in axes)
+
+
+def requested_shape(sizes: Operand) -> Shape:
+    """The shape that an input spells out."""
+    limits.rank.check(sizes.size, "a tensor's rank")
+    shape = sizes.ints()
+    if min(shape, default=0) < 0:
+        raise ShapeError(f"the shape {dims(shape)} has a negative size")
+    return shape
