@@ -3,6 +3,7 @@
 from ohai.ops import activation as activation
 from ohai.ops import arithmetic as arithmetic
 from ohai.ops import comparison as comparison
+from ohai.ops import composites as composites
 from ohai.ops import expanding as expanding
 from ohai.ops import generation as generation
 from ohai.ops import indexing as indexing

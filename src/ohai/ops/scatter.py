@@ -10,7 +10,6 @@ from ohai.errors import ShapeError
 from ohai.graph import Array, Operand, Operator, TensorType
 from ohai.ops.indexing import (
     check_element_indices,
-    checked_indices,
     elements_index,
     slices_index,
     slices_shape,
@@ -102,7 +101,7 @@ class ScatterElements(Operator):
 
 @operator
 class UnsortedSegmentSum(Operator):
-    """Row i is the sum of the slices of x whose id is i. A negative id drops its slice."""
+    """Row i is the sum of the slices of x whose id is i. An id out of range drops its slice."""
 
     kinds: ClassVar[str] = "iuf"
 
@@ -114,6 +113,6 @@ class UnsortedSegmentSum(Operator):
 
     def reference(self, x: Array, ids: Array, count: Array) -> Array:
         sums = np.zeros((count.item(), *x.shape[ids.ndim :]), x.dtype)
-        kept = ids >= 0
-        np.add.at(sums, checked_indices(ids[kept], len(sums)), x[kept])
+        kept = (ids >= 0) & (ids < len(sums))
+        np.add.at(sums, ids[kept], x[kept])
         return sums

@@ -160,7 +160,7 @@ class NonZero(Operator):
 
 @operator
 class Select(Operator):
-    """Chooses between two groups of inputs: whole if the condition is one value, else by element."""
+    """Picks one of two groups of inputs: whole if the condition is one value, else by element."""
 
     kinds: ClassVar[str] = "biuf"
 

@@ -236,13 +236,14 @@ class Split(Splitting):
 
     def regions(self, x: Operand, sizes: Operand | None = None) -> list[Region]:
         axis = resolve_axis(self.axis, x.rank)
-        borders = self._borders(x.shape[axis], self.size_splits if sizes is None else sizes.ints())
+        borders = self.borders(x.shape[axis], self.size_splits if sizes is None else sizes.ints())
         return self._between(x.shape, axis, itertools.pairwise(borders))
 
     def infer(self, x: Operand, sizes: Operand | None = None) -> list[TensorType]:
         return super().infer(x, sizes)
 
-    def _borders(self, length: int, sizes: Shape) -> list[int]:
+    def borders(self, length: int, sizes: Shape) -> list[int]:
+        """Where each piece starts, and where the last one ends."""
         count = len(sizes) or self.output_num or self.pieces
         self._require_pieces(count)
         if not sizes:
