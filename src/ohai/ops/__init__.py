@@ -27,4 +27,5 @@ from ohai.ops import selection as selection
 from ohai.ops import slicing as slicing
 from ohai.ops import softmax as softmax
 from ohai.ops import sparse as sparse
+from ohai.ops import third_party as third_party
 from ohai.ops import unary as unary

@@ -1,0 +1,1 @@
+"""The devices that come with ohai. Each module's `devices` is an entry point."""

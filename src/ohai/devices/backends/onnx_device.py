@@ -1,0 +1,66 @@
+"""What the back ends that read ONNX have in common."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import importlib.util
+import os
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ohai.devices.device import Device, Executable
+from ohai.devices.options import CompileOptions
+
+if TYPE_CHECKING:
+    from ohai.graph import Graph
+
+
+class OnnxDevice(Device):
+    """It takes the nodes that translate to ONNX, and third-party models that are ONNX files."""
+
+    # The names of element types that it lacks, or would silently narrow.
+    refused_types: frozenset[str] = frozenset()
+
+    @abstractmethod
+    def compile_onnx(self, model: bytes, options: CompileOptions) -> Executable:
+        """The executable's inputs and outputs are the ONNX graph's, in order."""
+
+    def refusals(self, graph: Graph) -> Sequence[str | None]:
+        from ohai.format.onnx import refusals
+
+        answers = refusals(graph)
+        for index, node in enumerate(graph.nodes):
+            # A constant index or shape may be of any width: the translation reads it itself.
+            computed = [v for v in node.inputs + node.outputs if v.data is None and v.type]
+            lacking = {v.type.dtype.name for v in computed if v.type} & self.refused_types
+            if lacking:
+                answers[index] = f"the device does not compute in {min(lacking)}"
+        return answers
+
+    def compile(self, graph: Graph, options: CompileOptions) -> Executable:
+        from ohai.format.onnx import translate
+
+        return self.compile_onnx(translate(graph).SerializeToString(), options)
+
+    def compile_offline(self, blob: bytes, graph: Graph, options: CompileOptions) -> Executable:
+        from ohai.format.onnx.wrapped import fitted
+
+        return self.compile_onnx(fitted(blob, graph).SerializeToString(), options)
+
+
+def package_directory(name: str) -> str | None:
+    """Where a back end's package lies, if it and onnx are installed. Neither is imported."""
+    spec = importlib.util.find_spec(name)
+    if spec is None or spec.origin is None or importlib.util.find_spec("onnx") is None:
+        return None
+    return os.path.dirname(spec.origin)
+
+
+def processor() -> str:
+    """Code that was compiled for one set of instructions may not run on another."""
+    features = b""
+    with contextlib.suppress(OSError), open("/proc/cpuinfo", "rb") as file:
+        features = next((line for line in file if line.startswith((b"flags", b"Features"))), b"")
+    return f"{os.uname().machine}-{hashlib.sha256(features).hexdigest()[:16]}"

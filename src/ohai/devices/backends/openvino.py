@@ -1,0 +1,132 @@
+"""OpenVINO: one device for each that it finds."""
+
+from __future__ import annotations
+
+import functools
+import glob
+import io
+import os
+import sys
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ohai.devices.backends.onnx_device import OnnxDevice, package_directory, processor
+from ohai.devices.device import Device, DeviceType, Executable, Feature
+from ohai.devices.options import CompileOptions, PerformanceMode, Priority
+from ohai.support.locks import Lock
+
+if TYPE_CHECKING:
+    from ohai.graph import Array, Graph
+
+_TYPES = {"GPU": DeviceType.GPU, "NPU": DeviceType.ACCELERATOR}
+# Without one of these files there is no GPU or NPU, which saves importing OpenVINO to ask.
+_HARDWARE = ("/dev/dri/renderD*", "/dev/dxg", "/dev/accel/accel*")
+# Importing openvino imports this tool too, which reports its use over the network.
+_CONVERTER = "openvino.tools.ovc"
+
+_lock = Lock()
+
+
+@functools.cache
+def devices() -> list[Device]:
+    if package_directory("openvino") is None:
+        return []
+    targets = _core().available_devices if any(map(glob.glob, _HARDWARE)) else ["CPU"]
+    return [OpenVinoDevice(target) for target in targets]
+
+
+class OpenVinoDevice(OnnxDevice):
+    # It computes these in 32 bits.
+    refused_types = frozenset({"float64", "int64", "uint32", "uint64", "int16", "uint16"})
+
+    def __init__(self, target: str) -> None:
+        self._target = target
+        self.name = f"openvino-{target.lower()}"
+        self.type = _TYPES.get(target.partition(".")[0], DeviceType.OTHERS)
+        self.description = f"OpenVINO's {target} device"
+        self.features = Feature.FP16 | Feature.PERFORMANCE_MODE | Feature.CACHE
+        self.features |= Feature.DYNAMIC_SHAPES | Feature.HOST_MEMORY
+        if self.type != DeviceType.OTHERS:
+            self.features |= Feature.PRIORITY
+
+    def version(self) -> str:
+        hardware = _core().get_property(self._target, "FULL_DEVICE_NAME")
+        return f"{_library().get_version()} {hardware} {processor()}"
+
+    def compile_onnx(self, model: bytes, options: CompileOptions) -> Executable:
+        parsed = _core().read_model(model)
+        return _Request(_core().compile_model(parsed, self._target, self._properties(options)))
+
+    def load(self, saved: bytes, graph: Graph, options: CompileOptions) -> Executable:
+        stream = io.BytesIO(saved)
+        return _Request(_core().import_model(stream, self._target, self._properties(options)))
+
+    def _properties(self, options: CompileOptions) -> dict[str, str]:
+        supported = _core().get_property(self._target, "SUPPORTED_PROPERTIES")
+        precisions = _core().get_property(self._target, "OPTIMIZATION_CAPABILITIES")
+        wanted = properties(options, precisions)
+        return {key: value for key, value in wanted.items() if key in supported}
+
+
+def properties(options: CompileOptions, precisions: Collection[str]) -> dict[str, str]:
+    """For every kind of device; each is given those that it knows."""
+    mode = options.performance_mode
+    settings = {
+        # Runs are synchronous, so the hint for throughput would only leave cores idle.
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": str(1 if mode == PerformanceMode.LOW else options.threads),
+        # Pinning would move the host's own thread too.
+        "ENABLE_CPU_PINNING": "NO",
+        "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0",
+    }
+    # Left alone, it would choose bfloat16 or fp16 wherever the hardware has them.
+    if options.fp16 and "FP16" in precisions:
+        settings["INFERENCE_PRECISION_HINT"] = "f16"
+    elif "FP32" in precisions:
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
+    if mode != PerformanceMode.NONE:
+        settings["GPU_QUEUE_THROTTLE"] = min(mode, PerformanceMode.HIGH).name
+    if mode == PerformanceMode.EXTREME:
+        settings["NPU_TURBO"] = "YES"
+    if options.priority != Priority.NONE:
+        settings["MODEL_PRIORITY"] = options.priority.name
+    return settings
+
+
+class _Request(Executable):
+    def __init__(self, compiled: Any) -> None:
+        self.compiled = compiled
+        self._request = compiled.create_infer_request()
+        self._tensor = _library().Tensor
+
+    def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+        for index, array in enumerate(inputs):
+            # It shares only memory that it may write, although it writes no input.
+            writable = array if array.flags.writeable else array.copy()
+            self._request.set_input_tensor(index, self._tensor(writable, shared_memory=True))
+        for index, array in enumerate(outputs):
+            self._request.set_output_tensor(index, self._tensor(array, shared_memory=True))
+        self._request.infer(share_outputs=True)
+
+    def save(self) -> bytes:
+        stream = io.BytesIO()
+        self.compiled.export_model(stream)
+        return stream.getvalue()
+
+
+def _library() -> Any:
+    with _lock:
+        if "openvino" not in sys.modules:
+            os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+            sys.modules[_CONVERTER] = None  # type: ignore[assignment]  # Makes its import fail.
+        try:
+            import openvino
+        finally:
+            if sys.modules.get(_CONVERTER) is None:
+                sys.modules.pop(_CONVERTER, None)
+        return openvino
+
+
+@functools.cache
+def _core() -> Any:
+    return _library().Core()

@@ -1,0 +1,110 @@
+"""Runs a model on a device, in the place of the CPU's executor.
+
+For each set of input shapes the graph is rewritten so that every partition is one node, and the
+result runs through the ordinary executor, which computes whatever is left.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ohai.cpu import Executor, NativeCall, Observer, Program
+from ohai.devices.allocator import Allocator
+from ohai.devices.arena import DeviceArena
+from ohai.devices.device import Device, Feature
+from ohai.devices.errors import NoPreprocessingError, blaming
+from ohai.devices.placement import Placement
+from ohai.devices.routing import Router, Routing
+from ohai.graph import Array, TensorType, Value
+from ohai.support.text import quoted
+
+_KEPT_SHAPES = 4
+
+
+class _Deployment(NamedTuple):
+    routing: Routing
+    executor: Executor
+
+
+class Delegate:
+    def __init__(self, program: Program, router: Router, threads: int, cpus: Sequence[int]) -> None:
+        self._router, self._threads, self._cpus = router, threads, cpus
+        self._cpu = Executor(program, threads, cpus)
+        self._current = _Deployment(Routing((), postponed=True), self._cpu)
+        self._kept: dict[tuple[TensorType, ...] | None, _Deployment] = {}
+        self._stays_on_cpu = False
+        self._workspace: Array | None = None
+        self._arena = DeviceArena(router.device.allocator) if router.device else None
+        self._arena_is_lent = False
+
+    @property
+    def device(self) -> Device | None:
+        """None unless it has some of the nodes."""
+        return self._router.device if self._current.routing.graph is not None else None
+
+    @property
+    def placement(self) -> list[Placement]:
+        return list(self._current.routing.placement)
+
+    def allocators(self, values: Sequence[Value]) -> list[Allocator | None]:
+        device, boundary = self.device, self._current.routing.boundary
+        return [device.allocator if device and value in boundary else None for value in values]
+
+    def prepare(self, types: Sequence[TensorType]) -> list[TensorType]:
+        """Build, and later resize. Gives the outputs' types; a failure changes nothing."""
+        if self._stays_on_cpu:
+            return self._cpu.prepare(types)
+        if self.device is not None:
+            self._router.check_resize(types)
+        known = all(given.is_known for given in types)
+        shapes = tuple(types) if known else self._router.stand_in(types)
+        chosen = self._kept.get(shapes) or self._deploy(shapes)
+        self._arena_is_lent = False
+        chosen.executor.set_workspace(self._workspace)
+        results = (chosen.executor if known else self._cpu).prepare(types)
+        if not self._kept:
+            self._stays_on_cpu = chosen.routing.graph is None and not chosen.routing.postponed
+        self._current = chosen
+        self._kept.pop(shapes, None)
+        self._kept = dict([*self._kept.items(), (shapes, chosen)][-_KEPT_SHAPES:])
+        return results
+
+    def run(
+        self,
+        inputs: Sequence[Array],
+        outputs: Sequence[Array | None] | None = None,
+        observer: Observer | None = None,
+    ) -> list[Array]:
+        device, executor = self.device, self._current.executor
+        needs_arena = device is not None and Feature.HOST_MEMORY not in device.features
+        if needs_arena and self._arena and self._workspace is None and not self._arena_is_lent:
+            self._arena.lend_to(executor)
+            self._arena_is_lent = True
+        return executor.run(inputs, outputs, observer)
+
+    def preprocess(self, settings: str, images: Sequence[Array]) -> list[Array]:
+        device, preprocessor = self.device, self._current.routing.preprocessor
+        if device is None or preprocessor is None:
+            name = f"device {quoted(device.name)}" if device else "the CPU"
+            raise NoPreprocessingError(f"{name} has no image preprocessing")
+        with blaming(device.name, "preprocess"):
+            return preprocessor(settings, images)
+
+    @property
+    def native_call(self) -> NativeCall | None:
+        return None if self.device else self._cpu.native_call
+
+    @property
+    def workspace_size(self) -> int:
+        return self._current.executor.workspace_size
+
+    def set_workspace(self, memory: Array | None) -> None:
+        self._current.executor.set_workspace(memory)
+        self._workspace, self._arena_is_lent = memory, False
+
+    def _deploy(self, types: Sequence[TensorType] | None) -> _Deployment:
+        routing = self._router.route(types)
+        if routing.graph is None:
+            return _Deployment(routing, self._cpu)
+        return _Deployment(routing, Executor(Program(routing.graph), self._threads, self._cpus))

@@ -1,0 +1,30 @@
+"""Where and on how many threads a model runs."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from ohai.devices import DeviceOptions
+
+
+class Affinity(IntEnum):
+    NONE = 0
+    BIG_CORES = 1
+    LITTLE_CORES = 2
+
+
+class Context(NamedTuple):
+    """`threads` 0 lets ohai choose. `cores` outranks `affinity`; both steer only ohai's workers.
+
+    `device` gets the first pick of nodes, except those named in `cpu_nodes`. Without `cpu`, a node
+    that it leaves fails the build.
+    """
+
+    threads: int = 0
+    affinity: Affinity = Affinity.NONE
+    cores: tuple[int, ...] = ()
+    device: DeviceOptions | None = None
+    cpu: bool = True
+    cpu_nodes: tuple[str, ...] = ()
