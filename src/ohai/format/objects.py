@@ -6,11 +6,17 @@ import numpy as np
 
 from ohai import limits
 from ohai.errors import ModelError, UnsupportedError
-from ohai.graph import Array, Shape, dtypes
+from ohai.graph import Array, Graph, Value, dtypes
 from ohai.ops.lists import TensorList
 
-# A list of which nothing is known: no element type, no element shape, no elements.
-UNKNOWN_LIST = np.array([0, 0, -1], "<i4")
+# For each operator that shows what a list holds: the positions of the list and of an element,
+# counting its inputs and then, from the end, its outputs.
+_LIST_AND_ELEMENT = {
+    "TensorListFromTensor": [(-1, 0)],
+    "TensorListGetItem": [(0, -1)],
+    "TensorListSetItem": [(0, 2), (-1, 2)],
+    "TensorListStack": [(0, -1)],
+}
 
 
 def read_strings(data: memoryview) -> Array:
@@ -23,15 +29,17 @@ def read_strings(data: memoryview) -> Array:
     return np.frombuffer(data, dtypes.STRING)
 
 
-def read_list(data: memoryview, shape: Shape) -> Array:
-    """A file holds no elements, only their type and shape; `shape` is [length]."""
+def read_list(data: memoryview) -> Array:
+    """A file holds no elements, only their type, their shape and their count."""
     words = _words(data)
     if words.size < 3 or not 0 <= words[1] <= words.size - 3:
         raise ModelError(f"its {len(data)} bytes do not describe a tensor list")
     type_id, rank = words[:2].tolist()
     limits.rank.check(rank, "its elements' rank")
     element_shape = tuple(words[2 : 2 + rank].tolist()) or None  # Rank 0 means unknown.
-    length = max(shape[0], 0) if shape else 0
+    length = max(int(words[2 + rank]), 0)
+    if length > words.size - 3 - rank:
+        raise ModelError(f"its {len(data)} bytes cannot describe a list of {length} tensors")
     boxed = np.empty((), dtypes.LIST)
     boxed[()] = TensorList(dtypes.from_id(type_id) if type_id else None, element_shape, length)
     return boxed
@@ -41,8 +49,20 @@ def list_words(tensors: TensorList) -> Array:
     if any(tensors.items()):
         raise UnsupportedError("a file can hold a tensor list only if none of its items is set")
     type_id = 0 if tensors.dtype is None else dtypes.to_id(tensors.dtype)
-    element_shape = tensors.element_shape or ()
-    return np.array([type_id, len(element_shape), *element_shape, 0], "<i4")
+    shape = tensors.element_shape or ()
+    element = [len(shape), *shape]
+    return np.array([type_id, *element, tensors.length or -1, *element * tensors.length], "<i4")
+
+
+def list_hints(graph: Graph) -> dict[Value, TensorList]:
+    """The element types of computed lists, by which MindSpore Lite picks kernels in a loop."""
+    hints = {}
+    for node in graph.nodes:
+        values = node.inputs + node.outputs
+        for whole, element in _LIST_AND_ELEMENT.get(node.op.primitive, ()):
+            if len(values) > max(element, 1) and (known := values[element].type):
+                hints[values[whole]] = TensorList(known.dtype)
+    return hints
 
 
 def _words(data: memoryview) -> Array:

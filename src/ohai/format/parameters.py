@@ -78,7 +78,7 @@ def to_columns(quantization: Quantization) -> dict[str, Array]:
     return columns
 
 
-def stored_axis(node: Node, position: int, shape: Shape, release: Release) -> int:
+def stored_axis(node: Node, position: int, shape: Shape, release: Release = NO_RELEASE) -> int:
     """The axis along which a file of this release holds the parameters of a node's input."""
     primitive, fields = node.op.primitive, fields_of(node.op)
     axis = 0

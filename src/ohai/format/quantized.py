@@ -18,9 +18,26 @@ _QUANT_TYPES = {kind.value: kind for kind in QuantType} | {
 }
 # Their int32 inputs after the first are shapes, axes or indices, whatever parameters they carry.
 _TAKE_COUNTS = frozenset(
-    "BatchToSpace BatchToSpaceND BroadcastTo Cast ExpandDims Gather GatherNd PadFusion "
-    "ReduceFusion Reshape Resize SliceFusion SpaceToBatch SpaceToBatchND StridedSlice TileFusion "
-    "TopKFusion Transpose".split()
+    [
+        "BatchToSpace",
+        "BatchToSpaceND",
+        "BroadcastTo",
+        "Cast",
+        "ExpandDims",
+        "Gather",
+        "GatherNd",
+        "PadFusion",
+        "ReduceFusion",
+        "Reshape",
+        "Resize",
+        "SliceFusion",
+        "SpaceToBatch",
+        "SpaceToBatchND",
+        "StridedSlice",
+        "TileFusion",
+        "TopKFusion",
+        "Transpose",
+    ]
 )
 
 

@@ -93,17 +93,17 @@ class Tensors:
         if declared.dtype == dtypes.STRING:
             return objects.read_strings(stored)
         if declared.dtype == dtypes.LIST:
-            return objects.read_list(stored, declared.shape)
+            return objects.read_list(stored)
         if min(declared.shape, default=1) < 1:
             raise ModelError(f"it holds data, yet its shape is {dims(declared.shape)}")
         check_size(declared)
         self._budget.spend(max(declared.nbytes - len(stored), 0))
 
         data = self._unpacked(record, declared.dtype, declared.size, stored, parameters)
-        if record["quantClusters"] and data.dtype == dtypes.INT8:
-            if parameters is None or parameters.scale.size == 1:
-                self._budget.spend(4 * data.size)
-                data = _cluster_centres(data, record["quantClusters"])
+        per_channel = parameters is not None and parameters.scale.size > 1
+        if record["quantClusters"] and data.dtype == dtypes.INT8 and not per_channel:
+            self._budget.spend(4 * data.size)
+            data = _cluster_centres(data, record["quantClusters"])
         return data.reshape(declared.shape)
 
     def _unpacked(

@@ -14,6 +14,7 @@ from ohai.format.parameters import Release, release_of, stored_axis, to_columns
 from ohai.format.primitives import operator_record
 from ohai.format.schema import RESULT_NODE, VALUE_NODE, Compression, Framework, Record
 from ohai.graph import Array, Graph, Node, QuantType, TensorType, Value, dtypes
+from ohai.ops.lists import TensorList
 from ohai.support.files import Path, write_atomically
 from ohai.support.text import dims, quoted
 
@@ -123,10 +124,12 @@ class _Tables:
     def __init__(self, release: Release) -> None:
         self._release = release
         self._indices: dict[tuple[Graph | None, Value], int] = {}
+        self._list_hints: dict[Value, TensorList] = {}
         self.nodes: list[Record] = []
         self.tensors: list[Record] = []
 
     def add_graph(self, graph: Graph, name: str) -> Record:
+        self._list_hints = objects.list_hints(graph)
         tensors = [self.index(graph, value) for value in graph.values()]
         first = len(self.nodes)
         for node in graph.nodes:
@@ -147,7 +150,7 @@ class _Tables:
         key = (graph if value.data is None else None, value)
         if key not in self._indices:
             try:
-                self.tensors.append(_tensor(value))
+                self.tensors.append(_tensor(value, self._list_hints.get(value)))
             except Error as error:
                 raise error.at(f"tensor {quoted(value.name)}") from None
             self._indices[key] = len(self.tensors) - 1
@@ -182,9 +185,10 @@ class _Tables:
             raise UnsupportedError(f"a file cannot hold the offsets of {quoted(value.name)} here")
 
 
-def _tensor(value: Value) -> Record:
+def _tensor(value: Value, list_hint: TensorList | None) -> Record:
     quantization = value.quantization
-    declared = value.type or TensorType(dtypes.INT8 if quantization else dtypes.FLOAT32, ())
+    likely = dtypes.LIST if list_hint else dtypes.INT8 if quantization else dtypes.FLOAT32
+    declared = value.type or TensorType(likely, ())
     if max(declared.shape, default=0) >= 1 << 31:
         raise LimitError(f"a file cannot hold the shape {dims(declared.shape)}")
     record: Record = {
@@ -196,11 +200,10 @@ def _tensor(value: Value) -> Record:
     }
     data = value.data
     if declared.dtype == dtypes.LIST:
-        if data is None:
-            data = objects.UNKNOWN_LIST
-        else:
-            record["dims"] = (data.item().length,)
-            data = objects.list_words(data.item())
+        tensors = (list_hint or TensorList()) if data is None else data.item()
+        data = objects.list_words(tensors)
+        if value.data is not None:
+            record["dims"] = (tensors.length or data.size,)  # As upstream's converter has it.
     if quantization is not None:
         if quantization.per_channel and data is None:
             raise UnsupportedError("a file can hold scales per channel only for a constant")

@@ -1,0 +1,113 @@
+"""Which nodes can run in int8, and how each treats its tensors.
+
+The files must also run on MindSpore Lite, so a node stays float wherever the int8 kernel of its
+2.0.0 release is missing or wrong.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from enum import Enum, auto
+
+from ohai.graph import Graph, Node, QuantType, TensorType, Value, dtypes
+from ohai.ops.attributes import ActivationType, ResizeMethod
+from ohai.ops.reshaping import Flatten, Reshape
+from ohai.passes.normalize import normalize
+from ohai.passes.quantizer.grids import finite_floats
+from ohai.passes.samples import samples
+
+Types = Mapping[Value, TensorType]
+
+
+class Role(Enum):
+    FLOAT = auto()
+    # Multiplies its first input by constant weights. It is worth quantising that input for.
+    WEIGHTED = auto()
+    # Combines all its inputs into a result with a range of its own.
+    COMPUTES = auto()
+    # Moves, selects or averages values of its first input, so the result is on the same grid.
+    MOVES = auto()
+
+
+_RESHAPES = ("ExpandDims", "Reshape", "Split", "Squeeze", "Transpose", "Unsqueeze")
+_CLAMPS = (ActivationType.NO_ACTIVATION, ActivationType.RELU, ActivationType.RELU6)
+# Upstream's sigmoid is wrong for an input of 127, and its leaky ReLU for most zero points.
+_ACTIVATIONS = (*_CLAMPS[1:], ActivationType.TANH, ActivationType.HSWISH)
+# Upstream sums an average's window in 16 bits.
+_LARGEST_AVERAGE = 256
+# Sizes to try for an unknown batch and for other unknown dimensions.
+_TRIAL_SIZES = ((2, 224), (2, 32), (1, 224), (1, 32), (1, 1))
+
+
+def typical_types(graph: Graph) -> Types:
+    """The types of the graph's values, for input shapes that it accepts."""
+    declared = [value.type for value in graph.inputs if value.type]
+    return next(samples(normalize(graph), declared, _TRIAL_SIZES), {})
+
+
+def with_int8_twin(node: Node) -> Node:
+    """The same computation by an operator that has an int8 form, if there is one."""
+    if isinstance(node.op, Flatten) and node.op.axis == 1:
+        shape = Graph.constant([0, -1], dtypes.INT32, f"{node.name}:shape")
+        return node.replace(op=Reshape(), inputs=[*node.inputs, shape])
+    return node
+
+
+def role_of(node: Node, types: Types) -> Role:
+    if node.quant_type != QuantType.NONE or not node.inputs:
+        return Role.FLOAT
+    fields = node.op.attributes
+    activation = fields.get("activation_type", ActivationType.NO_ACTIVATION)
+    match node.op.primitive:
+        case "Conv2DFusion" | "FullConnection" | "MatMulFusion":
+            role, usable = Role.WEIGHTED, activation in _CLAMPS and _has_plain_weights(node)
+        case "AddFusion" | "MulFusion" | "SubFusion":
+            role, usable = Role.COMPUTES, activation in _CLAMPS and _broadcasts_simply(node, types)
+        case "Activation":
+            role, usable = Role.COMPUTES, activation in _ACTIVATIONS
+        case "Concat":
+            role, usable = Role.COMPUTES, True
+        case "MaxPoolFusion":
+            role, usable = Role.MOVES, not activation
+        case "AvgPoolFusion":
+            role, usable = Role.MOVES, not activation and _window(node, types) <= _LARGEST_AVERAGE
+        case "Resize":
+            role, usable = Role.MOVES, fields["method"] == ResizeMethod.NEAREST
+        case other:
+            role, usable = Role.MOVES, other in _RESHAPES
+    return role if usable else Role.FLOAT
+
+
+def takes_channel_scales(node: Node) -> bool:
+    """Upstream's grouped convolution, unless it is depthwise, takes one scale for its weights."""
+    groups, weights = node.op.attributes.get("group", 1), node.inputs[1].type
+    return groups <= 1 or (weights is not None and weights.shape[::3] == (groups, 1))
+
+
+def _has_plain_weights(node: Node) -> bool:
+    """Constant weights of the usual rank, and at most a constant vector for a bias."""
+    ranks = (4 if node.op.primitive == "Conv2DFusion" else 2, 1)
+    arrays = [finite_floats(value.constant) for value in node.inputs[1:]]
+    found = tuple(-1 if array is None else array.ndim for array in arrays)
+    return node.inputs[0].data is None and found in (ranks, ranks[:1])
+
+
+def _broadcasts_simply(node: Node, types: Types) -> bool:
+    """Equal shapes, one row against many, or a scalar on the right. Upstream errs on others."""
+    if not all(value in types for value in node.inputs):
+        return False
+    left, right = (types[value] for value in node.inputs)
+    is_row = any(each.shape[-1:] == (each.size,) for each in (left, right))
+    return (
+        left.shape == right.shape
+        or right.size == 1
+        or (is_row and left.shape[-1:] == right.shape[-1:])
+    )
+
+
+def _window(node: Node, types: Types) -> float:
+    fields, x = node.op.attributes, types.get(node.inputs[0])
+    if not fields["global_"]:
+        return float(math.prod(fields["kernel_size"]))
+    return math.prod(x.shape[1:3]) if x else math.inf
