@@ -170,7 +170,7 @@ class OneHot(Operator):
         else:
             on, off = (value.reshape(()) for value in values)
         rows = np.where(hot[..., None] == np.arange(count), on, off)
-        return np.moveaxis(rows, -1, self.axis)
+        return np.asarray(np.moveaxis(rows, -1, self.axis))
 
 
 def _step_counts(starts: Array, stops: Array, deltas: Array) -> Array:

@@ -57,7 +57,7 @@ def check_element_indices(x: TensorType, indices: TensorType, axis: int) -> None
 
 def elements_index(shape: Shape, indices: Array, axis: int) -> tuple[Array, ...]:
     """The numpy index of those elements."""
-    index = list(np.indices(indices.shape, sparse=True))
+    index: list[Array] = list(np.indices(indices.shape, sparse=True))
     index[axis] = checked_indices(indices, shape[axis])
     return tuple(index)
 
