@@ -54,7 +54,7 @@ def _cubic_weights(distance: Array, a: float) -> Array:
     """Keys' kernel, for distances up to 2."""
     near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
     far = a * (((distance - 5) * distance + 8) * distance - 4)
-    return np.where(distance <= 1, near, far)
+    return np.asarray(np.where(distance <= 1, near, far))
 
 
 def _require_pixels(x: Operand, result: TensorType) -> TensorType:

@@ -16,6 +16,9 @@ from ohai.ops.shapes import require_rank
 from ohai.ops.windows import Window
 from ohai.support.text import dims
 
+# No weights bound a pool's work, as they do a convolution's. Devices stop at 50.
+_MOST_PADDING = 4096
+
 
 def max_pool(x: Array, window: Window) -> Array:
     """A window that lies wholly in the padding gives the lowest finite value."""
@@ -82,7 +85,7 @@ class Pooling(Operator):
         stride = windows.pair(self.strides, "strides")
         if windows.checked_pad_mode(self.pad_mode) == PadMode.SAME:
             return windows.checked_window(windows.same_window(plane, kernel, stride, (1, 1)))
-        pads = windows.paddings(self.pad)
+        pads = windows.paddings(self.pad, _MOST_PADDING)
         height, width = (self._count(plane[a], sum(pads[a]), kernel[a], stride[a]) for a in (0, 1))
         before = pads[0][0], pads[1][0]
         return windows.checked_window(Window(kernel, stride, (1, 1), before, (height, width)))

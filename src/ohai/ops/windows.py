@@ -82,14 +82,12 @@ def pair(values: Shape, role: str, least: int = 1) -> Pair:
     return values[0], values[1]
 
 
-def paddings(values: Shape) -> tuple[Pair, Pair]:
+def paddings(values: Shape, most: int = _LARGEST_ATTRIBUTE) -> tuple[Pair, Pair]:
     """A [top, bottom, left, right] attribute, by axis. An absent or short one is zeros."""
     if len(values) < 4:
         return (0, 0), (0, 0)
-    if len(values) > 4 or min(values) < 0 or max(values) > _LARGEST_ATTRIBUTE:
-        raise BadAttribute(
-            f"padding {dims(values)} must be four numbers from 0 to {_LARGEST_ATTRIBUTE}"
-        )
+    if len(values) > 4 or min(values) < 0 or max(values) > most:
+        raise BadAttribute(f"padding {dims(values)} must be four numbers from 0 to {most}")
     return (values[0], values[1]), (values[2], values[3])
 
 

@@ -30,6 +30,11 @@ _MOVEMENT = frozenset(
         "Unstack",
     }
 )
+# After their first input these take shapes, axes or indices, on which files leave stray parameters.
+_INDEXED = (_MOVEMENT - {"Concat", "Stack"}) | {
+    *("Cast", "CumSum", "PadFusion", "ReduceFusion", "Resize", "SpaceToBatch", "SpaceToBatchND"),
+    "TopKFusion",
+}
 # A result that is wider than these counts or indexes something, whatever parameters it carries.
 _ACTIVATION_TYPES = (dtypes.INT8, dtypes.UINT8, dtypes.INT16)
 _UINT8_SHIFT = 128
@@ -74,9 +79,12 @@ class _Expansion:
         self._inherited: dict[Value, _Grid] = {}
         self._dynamic: dict[Value, Sequence[Value]] = {}
         self._real: dict[Value, Value] = {}
+        self._indices: set[Value] = set()
 
     def add(self, node: Node) -> None:
         op = node.op
+        if op.primitive in _INDEXED:
+            self._indices.update(node.inputs[1:])
         if isinstance(op, QuantDTypeCast) and len(node.inputs) == len(node.outputs) == 1:
             self._add_cast(node, op)
         elif isinstance(op, DynamicQuant) and len(node.outputs) == 1:
@@ -95,7 +103,8 @@ class _Expansion:
         if value.quantization is None:
             return self._inherited.get(value)
         dtype = dtypes.INT8 if value.type is None else value.type.dtype
-        if dtype in _ACTIVATION_TYPES or (value.data is not None and dtype.kind in "iu"):
+        is_weight = value.data is not None and value not in self._indices
+        if dtype in _ACTIVATION_TYPES or (is_weight and dtype.kind in "iu"):
             return _Grid(dtype, value.quantization)
         return None
 
@@ -157,7 +166,7 @@ class _Expansion:
             self.nodes.append(node)
         elif target == dtypes.FLOAT32 and source:
             self.nodes.append(node.replace(op=Dequantize(quantization=source.quantization)))
-        elif target.kind == "f":
+        elif target.kind == "f" and self._is_quantized(x):
             self.nodes.append(node.replace(inputs=[self._as_real(x)]))
         elif y.quantization is not None and (self._is_quantized(x) or not _is_integer(x)):
             quantize = _quantize(_Grid(target, y.quantization))
