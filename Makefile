@@ -1,0 +1,64 @@
+# Needs Python 3.10 or later, a C compiler and make. Everything else goes into .venv.
+
+PYTHON ?= python3
+BIN := .venv/bin
+C_FILES = $(shell find include native examples tests benchmarks -name '*.[ch]')
+C_PROGRAMS = $(shell find examples tests/capi -name '*.c')
+WARNINGS := -Wall -Wextra -Werror
+
+# Arguments: the folder for the compiled parts, and one for intermediate files.
+define BUILD
+import sys
+from pathlib import Path
+from ohai.capi_build import build_capi
+from ohai.kernels_build import build_kernels
+package, work = (Path(name).resolve() for name in sys.argv[1:])
+build_capi(package, work, in_place=True)
+build_kernels(package, work)
+endef
+export BUILD
+
+.PHONY: demo build test lint format dist clean
+
+demo: build
+	@mkdir -p build
+	eval $(CC) -O2 examples/c/classify.c -o build/classify "$$($(BIN)/ohai-config --cflags --libs)"
+	build/classify examples/digits/digits.ms examples/digits/test.bin
+
+build: .venv/installed
+	@$(BIN)/python -c "$$BUILD" src/ohai build/native
+
+test: .venv/installed-dev build
+	$(BIN)/python -m pytest -n auto
+
+lint: .venv/installed-dev build
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	rm -rf build/lint && mkdir -p build/lint/ohai
+	CFLAGS="$(WARNINGS)" $(BIN)/python -c "$$BUILD" build/lint/ohai build/lint
+	$(CC) $(WARNINGS) -fsyntax-only -Iinclude -I. $(C_PROGRAMS)
+
+format: .venv/installed-dev
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	$(BIN)/clang-format -i $(C_FILES)
+
+dist: .venv/installed-dev
+	$(BIN)/python -m build
+
+clean:
+	rm -rf build dist src/*.egg-info src/ohai/*.so src/ohai/include src/ohai/lib
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@ .venv/installed

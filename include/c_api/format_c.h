@@ -1,0 +1,3 @@
+/* The name that mindspore/format.h has in MindSpore Lite's source tree. */
+
+#include "../mindspore/format.h"

@@ -1,0 +1,76 @@
+/* The library's plain C front: it finds Python, starts it, and lets each exported call in. */
+
+#ifndef OHAI_FRONT_H
+#define OHAI_FRONT_H
+
+#include <limits.h>
+
+#include "shared.h"
+
+/* ---- gate.c ---- */
+
+extern Front front;
+
+/* Starts Python if need be. After true, call a body and then `leave`. */
+bool enter(const char *function);
+void leave(void);
+
+/* ---- errors.c ---- */
+
+void set_last_error(const char *message);
+
+/* Sets the last error and prints it. Always false. */
+bool fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* ---- locate.c ---- */
+
+typedef struct Installation {
+  char interpreter[PATH_MAX];
+  char libpython[PATH_MAX];
+} Installation;
+
+/* The folder of the Python package that holds this library. */
+const char *package_dir(void);
+
+bool find_python(Installation *found);
+
+/* ---- python.c ---- */
+
+typedef enum Start { START_PENDING, START_DONE, START_FAILED } Start;
+
+bool python_is_running(void);
+bool launch_python(const Installation *installation);
+
+/* Runs _boot.py, which fills in `front.bodies`. Still pending if Ctrl-C cut it short. */
+Start boot_package(bool is_embedded);
+
+void interrupt_python(void);
+void python_before_fork(void);
+void python_after_fork(bool is_child);
+
+/* ---- slots.c ---- */
+
+Slot *slot_at(size_t index);
+
+/* The slot of a live handle of that kind, or NULL. */
+Slot *find_slot(const void *handle, SlotKind kind);
+
+void set_shortcut(Slot *model, Shortcut *shortcut);
+
+/* The model's shortcut, or NULL. It is the caller's alone until `release_shortcut`. */
+Shortcut *acquire_shortcut(Slot *model, const void *handle, bool may_wait);
+void release_shortcut(Slot *model);
+
+void reset_slots_in_child(void);
+
+/* ---- probe.c ---- */
+
+/* Whether the range lies in the frames of this thread's callers. No system call but the first. */
+bool is_on_stack(const void *start, size_t size);
+
+bool is_readable(const void *start, size_t size);
+
+/* Whether this thread has too little stack left to import Python modules. */
+bool stack_is_small(void);
+
+#endif

@@ -1,0 +1,167 @@
+/* The few calls into CPython. All go through dlsym, so that one binary serves every version, and a
+ * host that is itself Python gets no second interpreter. */
+
+#include <dlfcn.h>
+#include <signal.h>
+#include <stdio.h>
+#include <wchar.h>
+
+#include "front.h"
+
+typedef struct PyObject PyObject;
+
+typedef struct PyStatus {
+  int type; /* 0 for success. */
+  const char *function;
+  const char *message;
+  int exit_code;
+} PyStatus;
+
+typedef struct PyPreConfig {
+  int before[7];
+  int utf8_mode;
+  int after[8]; /* Two, and room to spare. */
+} PyPreConfig;
+
+/* Its layout changes with each version, so only Python reads and writes it. */
+typedef struct PyConfig {
+  long opaque[512];
+} PyConfig;
+
+enum { PY_FILE_INPUT = 257 };
+
+#define PYTHON_FUNCTIONS(X)                                                             \
+  X(int, Py_IsInitialized, (void))                                                      \
+  X(void, PyPreConfig_InitIsolatedConfig, (PyPreConfig *))                              \
+  X(PyStatus, Py_PreInitialize, (const PyPreConfig *))                                  \
+  X(wchar_t *, Py_DecodeLocale, (const char *, size_t *))                               \
+  X(void, Py_SetProgramName, (const wchar_t *))                                         \
+  X(void, PyConfig_InitIsolatedConfig, (PyConfig *))                                    \
+  X(PyStatus, Py_InitializeFromConfig, (const PyConfig *))                              \
+  X(PyObject *, PyImport_ImportModule, (const char *))                                  \
+  X(void *, PyEval_SaveThread, (void))                                                  \
+  X(int, PyGILState_Check, (void))                                                      \
+  X(int, PyGILState_Ensure, (void))                                                     \
+  X(void, PyGILState_Release, (int))                                                    \
+  X(PyObject *, Py_BuildValue, (const char *, ...))                                     \
+  X(PyObject *, PyRun_StringFlags, (const char *, int, PyObject *, PyObject *, void *)) \
+  X(PyObject *, PyDict_GetItemString, (PyObject *, const char *))                       \
+  X(char *, PyBytes_AsString, (PyObject *))                                             \
+  X(void, PyErr_Clear, (void))                                                          \
+  X(void, PyErr_SetInterrupt, (void))                                                   \
+  X(void, PyOS_BeforeFork, (void))                                                      \
+  X(void, PyOS_AfterFork_Parent, (void))                                                \
+  X(void, PyOS_AfterFork_Child, (void))
+
+#define DECLARE(Result, name, parameters) static Result(*name) parameters;
+PYTHON_FUNCTIONS(DECLARE)
+
+static bool resolve(void *library) {
+#define RESOLVE(Result, name, parameters)                                                       \
+  if (!(name = (Result(*) parameters)dlsym(library, #name))) {                                  \
+    return fail("cannot start: this Python lacks %s; ohai needs CPython 3.10 or later", #name); \
+  }
+  PYTHON_FUNCTIONS(RESOLVE)
+  return true;
+}
+
+bool python_is_running(void) {
+  int (*is_initialized)(void) = Py_IsInitialized;
+  if (!is_initialized) is_initialized = (int (*)(void))dlsym(RTLD_DEFAULT, "Py_IsInitialized");
+  return is_initialized && is_initialized();
+}
+
+/* Isolated, so that Python reads no variable and changes no locale, signal or stream. */
+static PyStatus initialize(const char *interpreter) {
+  PyPreConfig preconfig;
+  PyPreConfig_InitIsolatedConfig(&preconfig);
+  preconfig.utf8_mode = 1;
+  PyStatus status = Py_PreInitialize(&preconfig);
+  if (status.type != 0) return status;
+  Py_SetProgramName(Py_DecodeLocale(interpreter, NULL)); /* This selects the environment. */
+  static PyConfig config;
+  PyConfig_InitIsolatedConfig(&config);
+  return Py_InitializeFromConfig(&config);
+}
+
+bool launch_python(const Installation *installation) {
+  /* Global, because extension modules expect to find Python's symbols there. */
+  void *library = dlopen(installation->libpython, RTLD_NOW | RTLD_GLOBAL);
+  if (!library) return fail("cannot start: %s", dlerror());
+  if (!resolve(library)) return false;
+  if (dlsym(RTLD_DEFAULT, "Py_IsInitialized") != (void *)Py_IsInitialized) {
+    return fail(
+        "cannot start: this program has a Python other than %s; initialise it before calling ohai",
+        installation->libpython);
+  }
+
+  /* The first import of _signal takes SIGINT whatever the configuration says. Get it over with. */
+  struct sigaction host_action;
+  sigaction(SIGINT, NULL, &host_action);
+  PyStatus status = initialize(installation->interpreter);
+  if (status.type == 0 && !PyImport_ImportModule("_signal")) PyErr_Clear();
+  sigaction(SIGINT, &host_action, NULL);
+
+  if (status.type != 0) {
+    return fail("cannot start: %s: %s", installation->interpreter,
+                status.message ? status.message : "Python exited");
+  }
+  PyEval_SaveThread();
+  return true;
+}
+
+static const char BOOT[] =
+    "with open(package + b'/_boot.py', 'rb') as file:\n"
+    "    exec(compile(file.read(), file.name, 'exec'))\n"
+    "failure = start(package, front, is_embedded)\n";
+
+Start boot_package(bool is_embedded) {
+  if (!is_embedded && !resolve(RTLD_DEFAULT)) return START_FAILED;
+  int gil = PyGILState_Ensure();
+  /* Never released: through it, live models outlast a host's interpreter, so that the calls which
+   * C serves alone stay safe to the end. */
+  PyObject *scope =
+      Py_BuildValue("{s:y,s:K,s:i}", "package", package_dir(), "front",
+                    (unsigned long long)(uintptr_t)&front, "is_embedded", is_embedded);
+  Start outcome = START_FAILED;
+  if (!scope || !PyRun_StringFlags(BOOT, PY_FILE_INPUT, scope, scope, NULL)) {
+    PyErr_Clear();
+    fail(
+        "cannot start: cannot run %s/_boot.py; use the library where pip installed it, with Python "
+        "3.10 or later",
+        package_dir());
+  } else if (front.bodies) {
+    outcome = START_DONE;
+  } else {
+    const char *failure = PyBytes_AsString(PyDict_GetItemString(scope, "failure"));
+    fail("cannot start: %s", *failure ? failure : "interrupted");
+    if (!*failure) outcome = START_PENDING;
+  }
+  PyGILState_Release(gil);
+  return outcome;
+}
+
+void interrupt_python(void) { PyErr_SetInterrupt(); }
+
+/* A fork that Python makes holds the GIL, and takes these steps itself. */
+static _Thread_local bool took_gil;
+static _Thread_local int gil_before_fork;
+
+void python_before_fork(void) {
+  took_gil = !PyGILState_Check();
+  if (!took_gil) return;
+  gil_before_fork = PyGILState_Ensure();
+  PyOS_BeforeFork();
+}
+
+void python_after_fork(bool is_child) {
+  if (!took_gil) return;
+  if (is_child) {
+    PyOS_AfterFork_Child();
+    /* Releasing would delete the last thread state, after which 3.11 and 3.12 can make no other. */
+    PyEval_SaveThread();
+  } else {
+    PyOS_AfterFork_Parent();
+    PyGILState_Release(gil_before_fork);
+  }
+}

@@ -1,0 +1,118 @@
+"""Where exceptions become statuses. Bodies just raise, and each failure is logged here, once."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any, TypeVar
+
+from ohai.capi.native import CData, ffi, front, lib
+from ohai.errors import Error
+from ohai.support import log
+from ohai.support.text import encode, printable
+
+_Body = TypeVar("_Body", bound=Callable[..., Any])
+_COUNT = ffi.typeof("size_t *")
+
+exported: set[str] = set()
+
+
+class Status:
+    ERROR: int = lib.OH_AI_STATUS_LITE_ERROR
+    NULLPTR: int = lib.OH_AI_STATUS_LITE_NULLPTR
+    PARAM_INVALID: int = lib.OH_AI_STATUS_LITE_PARAM_INVALID
+    MEMORY_FAILED: int = lib.OH_AI_STATUS_LITE_MEMORY_FAILED
+    NOT_SUPPORT: int = lib.OH_AI_STATUS_LITE_NOT_SUPPORT
+    UNINITIALIZED_OBJ: int = lib.OH_AI_STATUS_LITE_UNINITIALIZED_OBJ
+    INPUT_TENSOR_ERROR: int = lib.OH_AI_STATUS_LITE_INPUT_TENSOR_ERROR
+    OP_EXECUTE_FAILURE: int = lib.OH_AI_STATUS_LITE_OP_EXECUTE_FAILURE
+    INPUT_PARAM_INVALID: int = lib.OH_AI_STATUS_LITE_INPUT_PARAM_INVALID
+    AIPP_NOT_SUPPORTED: int = lib.OH_AI_STATUS_LITE_AIPP_NOT_SUPPORTED
+    AIPP_INFER_ERROR: int = lib.OH_AI_STATUS_LITE_AIPP_INFER_ERROR
+    MODEL_REBUILD = 0xFFFFFFF4
+
+
+class Refusal(Error):
+    """A failure with a status of its own. Any other `Error` gives ERROR."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def required(pointer: CData, what: str, status: int = Status.NULLPTR) -> CData:
+    if not pointer:
+        raise Refusal(status, f"{what} is NULL")
+    return pointer
+
+
+def read_string(pointer: CData, what: str, status: int = Status.NULLPTR) -> bytes:
+    return bytes(ffi.string(required(pointer, what, status)))
+
+
+def forgive(misuse: str) -> None:
+    """Note a call that ohai takes in its stride, and that would crash or leak on a phone."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_name not in exported:
+        frame = frame.f_back
+    log.debug(f"{frame.f_code.co_name}: {misuse}" if frame else misuse)
+
+
+def export(body: _Body) -> _Body:
+    """Make `body` the C function of its name.
+
+    A function that returns a status succeeds by returning nothing. Any other gives zero or NULL
+    when it fails. A failure also clears any count that was to be returned through a pointer.
+    """
+    result = ffi.typeof(getattr(lib, body.__name__)).result
+    if result.cname == "OH_AI_Status":
+        return _bind(body, Status.ERROR, returns_status=True)
+    zero = None if result.kind == "void" else ffi.new(ffi.getctype(result, "*"))[0]
+    return _bind(body, zero, returns_status=False)
+
+
+def export_failing_with(failure: int) -> Callable[[_Body], _Body]:
+    """As `export`, for a getter whose answer to a bad handle is not zero."""
+    return lambda body: _bind(body, failure, returns_status=False)
+
+
+def _bind(body: _Body, failure: object, returns_status: bool) -> _Body:
+    name = body.__name__
+
+    def boundary(*arguments: object) -> object:
+        try:
+            result = body(*arguments)
+        except Exception as error:
+            status = _report(name, error)
+            for argument in arguments:
+                if isinstance(argument, ffi.CData) and ffi.typeof(argument) is _COUNT and argument:
+                    argument[0] = 0
+            return status if returns_status else failure
+        return lib.OH_AI_STATUS_SUCCESS if returns_status else result
+
+    def on_escape(kind: type[BaseException], error: BaseException, traceback: object) -> None:
+        if issubclass(kind, KeyboardInterrupt):
+            front.raise_interrupt_on_return()
+        _report(name, error)
+
+    # Without `error`, cffi answers an exception with 0, which callers would read as success.
+    ffi.def_extern(name=name, error=failure, onerror=on_escape)(boundary)
+    exported.add(name)
+    return body
+
+
+def _report(function: str, error: BaseException) -> int:
+    status = error.status if isinstance(error, Refusal) else Status.ERROR
+    if isinstance(error, Error):
+        reason = str(error)
+    elif isinstance(error, MemoryError):
+        status, reason = Status.MEMORY_FAILED, f"out of memory. {error}".strip()
+    elif isinstance(error, KeyboardInterrupt):
+        reason = "interrupted"
+    else:
+        reason = f"internal error: {type(error).__name__}: {error}"
+    line = printable(f"{function}: {reason}")
+    front.set_last_error(encode(line))
+    log.error(line)
+    return status

@@ -1,0 +1,107 @@
+"""The checks and steps that the four build functions share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ohai.capi import engine, handles
+from ohai.capi.boundary import Refusal, Status
+from ohai.capi.model import Model
+from ohai.capi.native import lib
+from ohai.capi.settings import Context, DeviceInfo
+from ohai.errors import Error
+from ohai.support import log
+
+if TYPE_CHECKING:
+    from ohai.capi.instance import Instance
+    from ohai.runtime.context import Context as EngineContext
+
+_MOST_DEVICES = 3
+
+
+def check_model_type(model_type: int) -> None:
+    if model_type != lib.OH_AI_MODELTYPE_MINDIR:
+        message = f"the model type is {model_type}; the only one is OH_AI_MODELTYPE_MINDIR"
+        raise Refusal(Status.PARAM_INVALID, message)
+
+
+def build(
+    model_handle: int,
+    source: str | bytes,
+    model_type: int,
+    context_handle: int,
+    loss_names: Sequence[str] | None = None,
+) -> None:
+    """Build from a path or from a file's content; with `loss_names`, for training."""
+    model, context = handles.get(model_handle, Model), handles.get(context_handle, Context)
+    check_model_type(model_type)
+    with model.turn():
+        if model.instance and not context.serves_other_than(model):
+            raise Refusal(Status.MODEL_REBUILD, "the model is already built; create another")
+        if not context.bind(model):
+            raise Refusal(Status.PARAM_INVALID, "the context has built a model; create another")
+        try:
+            if source == b"":
+                status = Status.INPUT_PARAM_INVALID if loss_names is None else Status.ERROR
+                raise Refusal(status, "the size of the model is 0")
+            _check(context)
+            model.instance = engine.call(lambda: _instance(model, source, context, loss_names))
+        except BaseException:
+            context.unbind()
+            raise
+        if model.early_workspace:
+            try:
+                model.instance.set_workspace(*model.early_workspace)
+            except Error as error:
+                log.warning(str(error))
+
+
+def _check(context: Context) -> None:
+    if context.threads < 0:
+        raise Refusal(Status.NULLPTR, f"the context's thread count is {context.threads}")
+    if not 1 <= len(context.devices) <= _MOST_DEVICES:
+        raise Refusal(
+            Status.NULLPTR,
+            f"the context has {len(context.devices)} devices; "
+            f"give it 1 to {_MOST_DEVICES} with OH_AI_ContextAddDeviceInfo",
+        )
+    if _first(context, lib.OH_AI_DEVICETYPE_GPU) or _first(context, lib.OH_AI_DEVICETYPE_KIRIN_NPU):
+        raise Refusal(Status.NULLPTR, "the context lists a GPU or KIRIN_NPU; use CPU and NNRT")
+
+
+def _first(context: Context, device_type: int) -> DeviceInfo | None:
+    return next((info for info in context.devices if info.device_type == device_type), None)
+
+
+def _instance(
+    model: Model, source: str | bytes, context: Context, loss_names: Sequence[str] | None
+) -> Instance:
+    with engine.importing():
+        from ohai.capi.instance import Instance
+        from ohai.runtime.model import Model as Engine
+
+        if loss_names is not None:
+            from ohai.capi.training import build_for_training
+        settings = _snapshot(context, model.config.cpu_nodes)
+    weights_dir = model.config.weights_dir
+    if loss_names is not None:
+        return build_for_training(source, settings, weights_dir, loss_names, model.shortcut)
+    return Instance(Engine(source, context=settings, weights_dir=weights_dir), model.shortcut)
+
+
+def _snapshot(context: Context, cpu_nodes: tuple[str, ...]) -> EngineContext:
+    from ohai.runtime.context import Affinity
+    from ohai.runtime.context import Context as EngineContext
+
+    settings = EngineContext(context.threads, Affinity(context.affinity_mode), context.cores)
+    info = _first(context, lib.OH_AI_DEVICETYPE_NNRT)
+    if info is None:
+        return settings
+    from ohai.devices import DeviceOptions
+
+    device = DeviceOptions(
+        info.device_id, info.performance_mode, info.priority, info.fp16, tuple(info.extensions)
+    )
+    has_cpu = _first(context, lib.OH_AI_DEVICETYPE_CPU) is not None
+    return settings._replace(device=device, cpu=has_cpu, cpu_nodes=cpu_nodes)

@@ -1,0 +1,156 @@
+"""Tensors. The front answers most getters itself, and comes here when a handle is bad."""
+
+from __future__ import annotations
+
+import math
+
+from ohai.capi import handles
+from ohai.capi.boundary import Refusal, Status, export, export_failing_with, read_string, required
+from ohai.capi.memory import Allocator, Buffer
+from ohai.capi.native import CData, address_of, ffi, lib
+from ohai.capi.tensor import LARGEST_DIMENSION, LARGEST_SIZE, Tensor, element_size, spell
+from ohai.errors import InputError
+
+
+def _read_shape(shape: CData, rank: int) -> tuple[int, ...]:
+    required(shape, "the shape")
+    if rank > lib.OH_AI_MAX_SHAPE_NUM:
+        raise InputError(f"the rank is {rank}, and may be at most {lib.OH_AI_MAX_SHAPE_NUM}")
+    return tuple(ffi.unpack(shape, rank))
+
+
+@export
+def OH_AI_TensorCreate(
+    name: CData, data_type: int, dimensions: CData, rank: int, data: CData, length: int
+) -> int:
+    text, shape = read_string(name, "the name"), _read_shape(dimensions, rank)
+    wanted = spell(data_type, shape)
+    size = 0 if -1 in shape else math.prod(shape) * element_size(data_type)
+    if not element_size(data_type):
+        raise InputError(f"cannot create {wanted}: the type has no element size")
+    if not all(-1 <= dimension <= LARGEST_DIMENSION for dimension in shape):
+        raise InputError(f"cannot create {wanted}: dimensions go from -1 to {LARGEST_DIMENSION}")
+    if size > LARGEST_SIZE:
+        raise InputError(f"cannot create {wanted}: it is too large")
+    if data and (-1 in shape or length != size):
+        raise InputError(f"{length} bytes of data do not make {wanted}")
+    if length and not data:
+        raise InputError(f"the data is NULL, but its length is {length}")
+    tensor = Tensor(text, data_type, shape)
+    tensor.borrow(address_of(data), length)
+    return tensor.handle
+
+
+@export
+def OH_AI_TensorDestroy(variable: CData) -> None:
+    handles.destroy(variable, Tensor)
+
+
+@export
+def OH_AI_TensorClone(handle: int) -> int:
+    tensor = handles.get(handle, Tensor)
+    if tensor.byte_size and not tensor.address:
+        raise InputError(f"{tensor} has no data to copy")
+    buffer = Buffer.zeroed(tensor.byte_size) if tensor.address and tensor.has_size else None
+    clone = Tensor(tensor.name + b"_duplicate", tensor.data_type, tensor.shape, tensor.state.format)
+    if buffer:
+        ffi.memmove(_pointer(buffer.address), _pointer(tensor.address), buffer.size)
+        clone.own(buffer)
+    return clone.handle
+
+
+def _pointer(address: int) -> CData:
+    return ffi.cast("void *", address)
+
+
+@export
+def OH_AI_TensorSetName(handle: int, name: CData) -> None:
+    handles.get(handle, Tensor).rename(read_string(name, "the name"))
+
+
+@export
+def OH_AI_TensorGetName(handle: int) -> CData:
+    return handles.get(handle, Tensor).state.name
+
+
+@export
+def OH_AI_TensorSetDataType(handle: int, data_type: int) -> None:
+    tensor = handles.get(handle, Tensor)
+    tensor.retype(data_type, tensor.shape)
+
+
+@export
+def OH_AI_TensorGetDataType(handle: int) -> int:
+    return handles.get(handle, Tensor).data_type
+
+
+@export
+def OH_AI_TensorSetShape(handle: int, shape: CData, rank: int) -> None:
+    tensor = handles.get(handle, Tensor)
+    tensor.retype(tensor.data_type, _read_shape(shape, rank))
+
+
+@export
+def OH_AI_TensorGetShape(handle: int, rank: CData) -> CData:
+    state = handles.get(handle, Tensor).state
+    required(rank, "the place for the rank")[0] = state.rank
+    state.shown_shape = state.shape
+    return state.shown_shape
+
+
+@export
+def OH_AI_TensorSetFormat(handle: int, format: int) -> None:
+    handles.get(handle, Tensor).state.format = format
+
+
+@export_failing_with(lib.OH_AI_FORMAT_NHWC)
+def OH_AI_TensorGetFormat(handle: int) -> int:
+    return int(handles.get(handle, Tensor).state.format)
+
+
+@export
+def OH_AI_TensorSetData(handle: int, data: CData) -> None:
+    tensor = handles.get(handle, Tensor)
+    tensor.borrow(address_of(data), tensor.byte_size or None)
+
+
+@export
+def OH_AI_TensorSetUserData(handle: int, data: CData, size: int) -> None:
+    tensor = handles.get(handle, Tensor)
+    if tensor.byte_size and size != tensor.byte_size:
+        message = f"{tensor} takes {tensor.byte_size} bytes, and {size} were given"
+        raise Refusal(Status.PARAM_INVALID, message)
+    tensor.borrow(address_of(data), size)
+    tensor.set_allocator(None)
+
+
+@export
+def OH_AI_TensorGetData(handle: int) -> CData:
+    return _pointer(handles.get(handle, Tensor).address)
+
+
+@export
+def OH_AI_TensorGetMutableData(handle: int) -> CData:
+    return _pointer(handles.get(handle, Tensor).ensure_data())
+
+
+@export
+def OH_AI_TensorGetElementNum(handle: int) -> int:
+    return int(handles.get(handle, Tensor).state.element_count)
+
+
+@export
+def OH_AI_TensorGetDataSize(handle: int) -> int:
+    return handles.get(handle, Tensor).byte_size
+
+
+@export
+def OH_AI_TensorGetAllocator(handle: int) -> int:
+    return int(handles.get(handle, Tensor).state.allocator)
+
+
+@export
+def OH_AI_TensorSetAllocator(handle: int, allocator_handle: int) -> None:
+    tensor = handles.get(handle, Tensor)
+    status = Status.PARAM_INVALID if allocator_handle else Status.NULLPTR
+    tensor.set_allocator(handles.get(allocator_handle, Allocator, status))

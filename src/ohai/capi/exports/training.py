@@ -1,0 +1,215 @@
+"""Training and exporting."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ohai.capi import engine, handles
+from ohai.capi.boundary import Refusal, Status, export, read_string, required
+from ohai.capi.building import build, check_model_type
+from ohai.capi.exports.model import read_content, read_path
+from ohai.capi.model import Model
+from ohai.capi.native import CData, ffi, lib, malloc_array, malloc_string
+from ohai.capi.settings import TrainConfig
+from ohai.capi.tensor_lists import read_tensors
+from ohai.support.files import write_atomically
+from ohai.support.text import decode
+
+if TYPE_CHECKING:
+    from ohai.capi.instance import Instance
+
+
+@export
+def OH_AI_TrainCfgCreate() -> int:
+    return TrainConfig().handle
+
+
+@export
+def OH_AI_TrainCfgDestroy(variable: CData) -> None:
+    handles.destroy(variable, TrainConfig)
+
+
+@export
+def OH_AI_TrainCfgGetLossName(handle: int, count: CData) -> CData:
+    names = handles.get(handle, TrainConfig).loss_names
+    required(count, "the place for the count")[0] = len(names)
+    return malloc_array("char *", [malloc_string(name) for name in names])
+
+
+@export
+def OH_AI_TrainCfgSetLossName(handle: int, names: CData, count: int) -> None:
+    config = handles.get(handle, TrainConfig)
+    config.loss_names = _read_names(required(names, "the list of names"), count)
+
+
+@export
+def OH_AI_TrainCfgGetOptimizationLevel(handle: int) -> int:
+    return handles.get(handle, TrainConfig).optimization_level
+
+
+@export
+def OH_AI_TrainCfgSetOptimizationLevel(handle: int, level: int) -> None:
+    handles.get(handle, TrainConfig).optimization_level = level
+
+
+@export
+def OH_AI_TrainModelBuild(
+    handle: int, data: CData, size: int, model_type: int, context: int, config: int
+) -> None:
+    build(handle, read_content(data, size), model_type, context, _loss_names(config))
+
+
+@export
+def OH_AI_TrainModelBuildFromFile(
+    handle: int, path: CData, model_type: int, context: int, config: int
+) -> None:
+    name = read_path(path)
+    if not os.path.isfile(name) and os.path.isfile(_with_suffix(name)):
+        name = _with_suffix(name)
+    build(handle, name, model_type, context, _loss_names(config))
+
+
+@export
+def OH_AI_RunStep(handle: int, before: CData, after: CData) -> None:
+    with _turn(handle) as instance:
+        instance.run(instance.inputs.tensors, instance.outputs.tensors, before, after)
+
+
+@export
+def OH_AI_ModelSetTrainMode(handle: int, training: bool) -> None:
+    with _turn(handle, Status.UNINITIALIZED_OBJ) as instance:
+        if training or instance.can_train:
+            engine.call(lambda: instance.for_training().set_training(training))
+
+
+@export
+def OH_AI_ModelGetTrainMode(handle: int) -> bool:
+    instance = handles.get(handle, Model).built()
+    return instance.can_train and instance.for_training().engine.training
+
+
+@export
+def OH_AI_ModelSetLearningRate(handle: int, rate: float) -> None:
+    with _turn(handle) as instance:
+        instance.for_training().engine.learning_rate = rate
+
+
+@export
+def OH_AI_ModelGetLearningRate(handle: int) -> float:
+    instance = handles.get(handle, Model).built()
+    return instance.for_training().engine.learning_rate if instance.can_train else 0.0
+
+
+@export
+def OH_AI_ModelSetupVirtualBatch(
+    handle: int, multiplier: int, rate: float, momentum: float
+) -> None:
+    with _turn(handle) as instance:
+        trainer = instance.for_training().engine
+        engine.call(lambda: trainer.set_virtual_batch(multiplier, rate, momentum))
+
+
+@export
+def OH_AI_ModelGetWeights(handle: int) -> CData:
+    listed = [tensor.handle for tensor in handles.get(handle, Model).built().weights]
+    return len(listed), malloc_array("OH_AI_TensorHandle", listed) if listed else ffi.NULL
+
+
+@export
+def OH_AI_ModelUpdateWeights(handle: int, weights: CData) -> None:
+    with _turn(handle) as instance:
+        if weights.handle_num == 0:
+            raise Refusal(Status.INPUT_PARAM_INVALID, "no weights were given")
+        tensors = read_tensors(weights, "weight", Status.NULLPTR)
+        engine.call(lambda: instance.for_training().update_weights(tensors))
+
+
+@export
+def OH_AI_ExportModel(
+    handle: int,
+    model_type: int,
+    path: CData,
+    quantization: int,
+    inference_only: bool,
+    outputs: CData,
+    count: int,
+) -> None:
+    name = _with_suffix(read_path(path, Status.PARAM_INVALID))
+    content = _export(handle, model_type, quantization, inference_only, outputs, count)
+    write_atomically(name, content)
+
+
+@export
+def OH_AI_ExportModelBuffer(
+    handle: int,
+    model_type: int,
+    data: CData,
+    size: CData,
+    quantization: int,
+    inference_only: bool,
+    outputs: CData,
+    count: int,
+) -> None:
+    place = ffi.cast("char **", required(data, "the place for the data", Status.PARAM_INVALID))
+    place[0] = ffi.NULL
+    required(size, "the place for the size", Status.PARAM_INVALID)
+    content = _export(handle, model_type, quantization, inference_only, outputs, count)
+    place[0], size[0] = malloc_array("char", content), len(content)
+
+
+@export
+def OH_AI_ExportWeightsCollaborateWithMicro(
+    handle: int,
+    model_type: int,
+    path: CData,
+    is_inference: bool,
+    fp16: bool,
+    changeable: CData,
+    count: int,
+) -> None:
+    name = read_path(path, Status.PARAM_INVALID)
+    names = [decode(name) for name in _read_names(changeable, count)]
+    with _turn(handle, Status.ERROR) as instance:
+        trainer = instance.for_training().engine
+        check_model_type(model_type)
+        if not is_inference:
+            raise Refusal(Status.NOT_SUPPORT, "only the weights for inference can be exported")
+        engine.call(lambda: trainer.export_micro_weights(name, fp16=fp16, changeable=names))
+
+
+def _export(
+    handle: int, model_type: int, quantization: int, inference_only: bool, names: CData, count: int
+) -> bytes:
+    outputs = [decode(name) for name in _read_names(names, count)]
+    quantize = quantization == lib.OH_AI_WEIGHT_QUANT
+    with _turn(handle, Status.ERROR) as instance:
+        write = instance.for_training().engine.export_bytes
+        check_model_type(model_type)
+        return engine.call(
+            lambda: write(inference_only=inference_only, quantize=quantize, outputs=outputs)
+        )
+
+
+@contextlib.contextmanager
+def _turn(handle: int, status_if_unbuilt: int = Status.NULLPTR) -> Iterator[Instance]:
+    model = handles.get(handle, Model, Status.PARAM_INVALID)
+    with model.turn():
+        yield model.built(status_if_unbuilt)
+
+
+def _loss_names(config: int) -> list[str]:
+    return [decode(name) for name in (handles.find(config, TrainConfig) or TrainConfig).loss_names]
+
+
+def _read_names(names: CData, count: int) -> tuple[bytes, ...]:
+    if count:
+        required(names, "the list of names", Status.PARAM_INVALID)
+    return tuple(read_string(names[i], f"name {i}", Status.PARAM_INVALID) for i in range(count))
+
+
+def _with_suffix(path: str) -> str:
+    """An empty path and a folder stay as they are, so that they fail."""
+    return path if not path or path.endswith(".ms") or os.path.isdir(path) else path + ".ms"

@@ -1,0 +1,68 @@
+"""A model handle, built or not, and the turns that calls take on it."""
+
+from __future__ import annotations
+
+import contextlib
+from _thread import get_ident
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ohai.capi.boundary import Refusal, Status, forgive
+from ohai.capi.config_file import ConfigFile
+from ohai.capi.handles import Handled
+from ohai.capi.native import lib
+from ohai.capi.shortcut import Shortcut
+from ohai.support.locks import Lock
+
+if TYPE_CHECKING:
+    from ohai.capi.instance import Instance
+
+
+class Model(Handled):
+    noun = "model"
+    slot_kind = lib.SLOT_MODEL
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.config = ConfigFile()
+        self.instance: Instance | None = None
+        self.shortcut = Shortcut(self.slot)
+        # A workspace that was given before the build, as its address and size.
+        self.early_workspace: tuple[int, int] | None = None
+        self._lock = Lock()
+        self._in_turn = 0  # The thread whose call is under way.
+
+    def built(self, status: int = Status.NULLPTR) -> Instance:
+        if self.instance is None:
+            raise Refusal(status, "the model is not built")
+        return self.instance
+
+    @contextlib.contextmanager
+    def turn(self) -> Iterator[None]:
+        """Have the model alone: neither another call nor the front runs it meanwhile."""
+        with self._lock:
+            if self._in_turn == get_ident():
+                raise Refusal(Status.ERROR, "a callback cannot run or change its own model")
+            try:
+                self._in_turn = get_ident()
+                self.shortcut.withdraw()
+                yield
+            finally:
+                self._in_turn = 0
+                self._settle()
+
+    def destroy(self) -> None:
+        if self._in_turn:
+            forgive("a call on the model is under way; its memory goes when that returns")
+        self.end()
+        self._settle()
+
+    def _settle(self) -> None:
+        """Hand the model back to the front or, if it has been destroyed, end its tensors."""
+        with self.shortcut:
+            if self.instance is None:
+                return
+            if self.is_live:
+                self.instance.offer(self.shortcut)
+            else:
+                self.instance.end()

@@ -1,0 +1,166 @@
+"""A run on whatever tensors a caller chose. The front serves the plainest case by itself."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ohai.capi.arrays import describe, view
+from ohai.capi.boundary import Refusal, Status
+from ohai.capi.callbacks import Callbacks
+from ohai.capi.native import CData
+from ohai.capi.tensor import Tensor, spell
+from ohai.errors import DeviceError, InputError
+from ohai.graph import Array, DType, Shape, dtypes
+from ohai.support.text import dims, quoted
+
+if TYPE_CHECKING:
+    from ohai.capi.instance import Instance
+
+
+def run(
+    instance: Instance,
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+    before: CData,
+    after: CData,
+    preprocessing: str | None = None,
+) -> None:
+    """Leaves result i in `outputs[i]`. `preprocessing` is the text of PredictWithConfig."""
+    engine = instance.engine
+    observer = Callbacks(before, after) if before or after else None
+    arrays = _input_arrays(instance, inputs, preprocessing is not None)
+    places = _output_places(instance, inputs, outputs)
+    try:
+        if preprocessing is None or engine.device is None:
+            results = engine.run(arrays, places, observer)
+        else:
+            results = engine.run(arrays, places, observer, preprocessing=preprocessing)
+    except DeviceError as error:
+        raise Refusal(_device_status(error), str(error)) from None
+
+    owns = instance.outputs.tensors
+    pending = [index for index, place in enumerate(places) if place is None]
+    for index in pending:
+        _check_room(outputs[index], owns[index], results[index].dtype, results[index].shape)
+    for index in pending:
+        result = results[index]
+        _make_room(outputs[index], owns[index], result.dtype, result.shape)[...] = result
+
+
+def _input_arrays(instance: Instance, inputs: Sequence[Tensor], has_config: bool) -> list[Array]:
+    ports = instance.inputs
+    if has_config:
+        _check_images(instance, inputs)
+        if instance.engine.device is not None:
+            return [_image(tensor) for tensor in inputs]
+    for own, info in zip(ports.tensors, ports.infos, strict=True):
+        if own.shape != info.shape:
+            raise InputError(
+                f"input {quoted(info.name)} was given the shape {dims(own.shape)}, but the model "
+                f"has {dims(info.shape)}; use OH_AI_ModelResize"
+            )
+    misfit = Status.INPUT_PARAM_INVALID if has_config else Status.INPUT_TENSOR_ERROR
+    for index, tensor in enumerate(inputs):
+        data_type, shape = ports.types[index]
+        if 0 not in shape:
+            _require_data(tensor, index)
+        if tensor.data_type != data_type or tensor.byte_size != ports.byte_sizes[index]:
+            raise Refusal(
+                misfit,
+                f"input {index}, {tensor}, is {spell(tensor.data_type, tensor.shape)}, but the "
+                f"model takes {spell(data_type, shape)}; match it, or resize the model",
+            )
+    instance.engine.require_known_shapes()
+    return [view(t, info.dtype, info.shape) for t, info in zip(inputs, ports.infos, strict=True)]
+
+
+def _require_data(tensor: Tensor, index: int) -> None:
+    if not tensor.address:
+        advice = "fill it" if tensor.has_size else "resize the model, then fill it"
+        message = f"input {index}, {tensor}, has no data; {advice} through GetMutableData"
+        raise Refusal(Status.INPUT_TENSOR_ERROR, message)
+
+
+def _check_images(instance: Instance, inputs: Sequence[Tensor]) -> None:
+    for index, tensor in enumerate(inputs):
+        _require_data(tensor, index)
+    for tensor in inputs:
+        if tensor in instance.inputs.tensors:
+            message = f"{tensor} is the model's own; pass tensors from OH_AI_TensorCreate"
+            raise Refusal(Status.PARAM_INVALID, message)
+
+
+def _image(tensor: Tensor) -> Array:
+    if not tensor.has_size:
+        return view(tensor, dtypes.UINT8, (0,))
+    info = describe(tensor)
+    return view(tensor, info.dtype, info.shape)
+
+
+def _output_places(
+    instance: Instance, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+) -> list[Array | None]:
+    """Where the engine may write each result; None for one that is to be copied out afterwards."""
+    ports = instance.outputs
+    triples = list(zip(outputs, ports.tensors, ports.infos, strict=True))
+    for tensor, own, info in triples:
+        if -1 not in info.shape:
+            _check_room(tensor, own, info.dtype, info.shape)
+    places = [
+        None
+        if -1 in info.shape or tensor in inputs
+        else _make_room(tensor, own, info.dtype, info.shape)
+        for tensor, own, info in triples
+    ]
+    tensors = [*inputs, *outputs]
+    if len(set(tensors)) == len(tensors) and not any(tensor.is_borrowed for tensor in tensors):
+        return places
+    for index, tensor in enumerate(outputs):
+        others = [*inputs, *outputs[:index], *outputs[index + 1 :]]
+        if any(_overlap(tensor, other) for other in others):
+            places[index] = None
+    return places
+
+
+def _overlap(a: Tensor, b: Tensor) -> bool:
+    return a.address < b.address + b.byte_size and b.address < a.address + a.byte_size
+
+
+def _takes_result_type(tensor: Tensor, own: Tensor) -> bool:
+    return tensor is own or tensor.byte_size == 0
+
+
+def _check_room(tensor: Tensor, own: Tensor, dtype: DType, shape: Shape) -> None:
+    if not _takes_result_type(tensor, own):
+        room: int | None = tensor.byte_size
+    else:
+        room = tensor.room if tensor.is_borrowed else None
+    needed = math.prod(shape) * dtype.itemsize
+    if room is not None and room < needed:
+        raise InputError(
+            f"{tensor} holds {room} bytes, and the result for {own}, "
+            f"{dtypes.name(dtype)}{dims(shape)}, needs {needed}"
+        )
+
+
+def _make_room(tensor: Tensor, own: Tensor, dtype: DType, shape: Shape) -> Array:
+    if _takes_result_type(tensor, own):
+        wanted = dtypes.to_id(dtype), shape
+        if (tensor.data_type, tensor.shape) != wanted:
+            tensor.retype(*wanted)
+    tensor.ensure_data()
+    return view(tensor, dtype, shape)
+
+
+def _device_status(error: DeviceError) -> int:
+    from ohai import devices
+
+    if isinstance(error, devices.DeviceLostError):
+        return Status.OP_EXECUTE_FAILURE
+    if isinstance(error, devices.NoPreprocessingError):
+        return Status.AIPP_NOT_SUPPORTED
+    if isinstance(error, devices.PreprocessingError):
+        return Status.AIPP_INFER_ERROR
+    return Status.ERROR

@@ -1,0 +1,77 @@
+"""The objects that only hold settings, of which a build takes a copy."""
+
+from __future__ import annotations
+
+from ohai.capi.boundary import forgive
+from ohai.capi.handles import Handled
+from ohai.capi.native import lib
+
+
+class DeviceInfo(Handled):
+    noun = "device info"
+
+    provider = b""
+    provider_device = b""
+    fp16 = False
+    frequency = 3
+    device_id = 0
+    performance_mode: int = lib.OH_AI_PERFORMANCE_NONE
+    priority: int = lib.OH_AI_PRIORITY_NONE
+
+    def __init__(self, device_type: int) -> None:
+        super().__init__()
+        self.device_type = device_type
+        self.extensions: list[tuple[str, bytes]] = []
+        self.contexts: set[int] = set()  # The handles of those that hold it.
+
+    def destroy(self) -> None:
+        if self.contexts:
+            forgive("a context holds this device info, and on a phone would free it again")
+        self.end()
+
+
+class Context(Handled):
+    noun = "context"
+
+    threads = 0
+    affinity_mode = 0
+    cores: tuple[int, ...] = ()
+    is_parallel = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.devices: list[DeviceInfo] = []
+        self._model: dict[None, int] = {}  # A cell whose `setdefault` lets one thread win.
+
+    def add(self, device: DeviceInfo) -> None:
+        if self.handle in device.contexts:
+            forgive("the context already holds this device info")
+            return
+        if device.contexts:
+            forgive("another context holds this device info, and on a phone both would free it")
+        device.contexts.add(self.handle)
+        self.devices.append(device)
+
+    def serves_other_than(self, model: Handled) -> bool:
+        return self._model.get(None, model.handle) != model.handle
+
+    def bind(self, model: Handled) -> bool:
+        """Serve this model from now on. False if another was first."""
+        return self._model.setdefault(None, model.handle) == model.handle
+
+    def unbind(self) -> None:
+        self._model.clear()
+
+    def end(self) -> None:
+        super().end()
+        for device in self.devices:
+            device.contexts.discard(self.handle)
+            if not device.contexts:
+                device.end()
+
+
+class TrainConfig(Handled):
+    noun = "training configuration"
+
+    loss_names: tuple[bytes, ...] = (b"loss_fct", b"_loss_fn", b"SigmoidCrossEntropy")
+    optimization_level: int = lib.OH_AI_KO0

@@ -1,0 +1,83 @@
+"""What lets the front serve a model without Python. See native/front/fast_model.c."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ohai.capi import handles
+from ohai.capi.native import CData, address_of, ffi, front
+from ohai.capi.tensor import Tensor
+from ohai.support.locks import Lock
+
+if TYPE_CHECKING:
+    from ohai.cpu import NativeCall
+
+_array_addresses: set[int] = set()
+
+
+def is_library_array(handle_list: CData) -> bool:
+    return address_of(handle_list) in _array_addresses
+
+
+class Side:
+    """A model's own inputs, or its outputs, with the array in which callers get them."""
+
+    def __init__(self, tensors: list[Tensor]) -> None:
+        self.tensors = tensors
+        self.handle_list = ffi.new("OH_AI_TensorHandle[]", [t.handle for t in tensors] or 1)
+        self._slots = ffi.new("Slot *[]", [tensor.slot for tensor in tensors])
+        self.array = (len(tensors), self.handle_list)
+        self.struct = (self.array, self._slots)
+        _array_addresses.add(address_of(self.handle_list))
+
+    def mend(self) -> None:
+        """Put the model's own handle back wherever the caller left none that is live."""
+        for index, tensor in enumerate(self.tensors):
+            if handles.peek(self.handle_list[index], Tensor) is None:
+                self.handle_list[index] = tensor.handle
+
+    def restore(self) -> None:
+        for index, tensor in enumerate(self.tensors):
+            self.handle_list[index] = tensor.handle
+
+    def end(self) -> None:
+        _array_addresses.discard(address_of(self.handle_list))
+        for tensor in self.tensors:
+            tensor.end()
+
+
+class Shortcut:
+    """Within `with`, the shortcut is withdrawn, no run uses it, and nobody else can offer it."""
+
+    def __init__(self, model_slot: CData) -> None:
+        self._slot = model_slot
+        self._lock = Lock()
+        self._struct = ffi.new("Shortcut *")
+        self._outputs: CData = None
+        self._is_offered = False
+
+    def __enter__(self) -> None:
+        self._lock.__enter__()
+        self.withdraw()
+
+    def __exit__(self, *exception: object) -> None:
+        self._lock.__exit__()
+
+    def withdraw(self) -> None:
+        with self._lock:
+            if self._is_offered:
+                front.set_shortcut(self._slot, ffi.NULL)
+                self._is_offered = False
+
+    def offer(self, inputs: Side, outputs: Side, call: NativeCall | None) -> None:
+        """Call this within `with`, and keep the sides alive until the next one."""
+        struct = self._struct
+        if self._outputs is not outputs.handle_list:
+            self._outputs = outputs.handle_list
+            struct.inputs, struct.outputs = inputs.struct, outputs.struct
+            count = len(inputs.tensors) + len(outputs.tensors)
+            struct.buffers = self._buffers = ffi.new("void *[]", count)
+        struct.run = ffi.cast("void *", call.function if call else 0)
+        struct.state = ffi.cast("void *", call.state if call else 0)
+        self._is_offered = True
+        front.set_shortcut(self._slot, struct)

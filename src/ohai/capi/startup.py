@@ -1,0 +1,21 @@
+"""The last step of the library's start: checking that both sides agree, and joining them."""
+
+from __future__ import annotations
+
+from ohai.capi import boundary, engine, exports, native
+from ohai.capi.native import ffi, lib
+from ohai.errors import Error
+
+
+def connect(front_address: int, is_embedded: bool) -> None:
+    front = ffi.cast("Front *", front_address)
+    if front.abi_digest != lib.ABI_DIGEST:
+        raise Error(f"the library and {exports.__path__[0]} are from different builds of ohai")
+    if len(boundary.exported) != len(lib.bodies):
+        declared = {name for name in dir(lib) if isinstance(getattr(lib, name), ffi.CData)}
+        raise Error(f"no body for {', '.join(sorted(declared - boundary.exported - {'bodies'}))}")
+    if native.front.bodies and native.front.slot_at != front.slot_at:
+        raise Error("another copy of the library is in use in this process")
+    engine.is_embedded = is_embedded
+    front.bodies = lib.bodies
+    native.front[0] = front[0]

@@ -1,0 +1,144 @@
+"""A tensor as the C API knows it. Each change is copied to its slot, where the getters read it."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from typing import TYPE_CHECKING
+
+from ohai.capi.boundary import forgive
+from ohai.capi.handles import Handled
+from ohai.capi.memory import Allocator, Buffer
+from ohai.capi.native import CData, ffi, lib
+from ohai.errors import InputError
+from ohai.support.locks import Lock
+from ohai.support.text import decode, dims, quoted
+
+if TYPE_CHECKING:
+    from ohai.graph import Array, Shape
+
+# By data type: its name, and the bytes of an element.
+_ELEMENTS: dict[int, tuple[str, int]] = {
+    lib.OH_AI_DATATYPE_OBJECTTYPE_STRING: ("string", 1),
+    lib.OH_AI_DATATYPE_NUMBERTYPE_BOOL: ("bool", 1),
+    **{
+        getattr(lib, f"OH_AI_DATATYPE_NUMBERTYPE_{kind}{bits}"): (
+            f"{kind.lower()}{bits}",
+            bits // 8,
+        )
+        for kind, narrowest in (("INT", 8), ("UINT", 8), ("FLOAT", 16))
+        for bits in (8, 16, 32, 64)
+        if bits >= narrowest
+    },
+}
+LARGEST_DIMENSION = 2**31 - 1
+LARGEST_SIZE = 2**63 - 1
+
+# Two threads that ask a tensor for data at once must get the same buffer.
+_allocating = Lock()
+
+
+def element_size(data_type: int) -> int:
+    """0 for a type that has none."""
+    return _ELEMENTS.get(data_type, ("", 0))[1]
+
+
+def spell(data_type: int, shape: Shape) -> str:
+    name, _ = _ELEMENTS.get(data_type, (f"data type {data_type} ", 0))
+    return name + dims(shape)
+
+
+class Tensor(Handled):
+    """`address` is the current data: 0 for none, else borrowed or in `buffer`, the tensor's own."""
+
+    noun = "tensor"
+    slot_kind = lib.SLOT_TENSOR
+
+    # Set for a model's tensors, which callers cannot destroy.
+    belongs_to_model = False
+    # Held while the type, shape or buffer changes; a model keeps C from running in the meantime.
+    guard: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
+
+    def __init__(
+        self, name: bytes, data_type: int, shape: Shape, format: int = lib.OH_AI_FORMAT_NHWC
+    ) -> None:
+        super().__init__()
+        self.state: CData = self.slot.tensor
+        self.buffer: Buffer | None = None
+        self.state.format = format
+        self.rename(name)
+        self.set_allocator(None)
+        self.borrow(0)
+        self.retype(data_type, shape)
+
+    def __str__(self) -> str:
+        return f"tensor {quoted(decode(self.name))}"
+
+    def destroy(self) -> None:
+        if self.belongs_to_model:
+            forgive(f"{self} belongs to a model, and lives on")
+        else:
+            self.end()
+
+    def rename(self, name: bytes) -> None:
+        self.name = name
+        self.state.name = self._c_name = ffi.new("char[]", name)
+
+    def set_allocator(self, allocator: Allocator | None) -> None:
+        self.allocator = allocator
+        self.state.allocator = allocator.handle if allocator else 0
+
+    def retype(self, data_type: int, shape: Shape) -> None:
+        """Take another type and shape. The bytes stay, unless they outgrow the own buffer."""
+        count = math.prod(shape) if min(shape, default=0) >= 0 else -1
+        size = count * element_size(data_type)
+        with self.guard:
+            self.data_type, self.shape = data_type, shape
+            self.has_size = bool(element_size(data_type)) and 0 <= size <= LARGEST_SIZE
+            self.byte_size = size if self.has_size else 0
+            if self.buffer and size > self.buffer.size:
+                self._drop_buffer()
+            state = self.state
+            state.data_type, state.shape, state.rank = data_type, shape, len(shape)
+            state.element_count = count if 0 <= count <= LARGEST_SIZE else 0
+            state.byte_size = self.byte_size
+
+    def reset(self, data_type: int, shape: Shape) -> None:
+        """Take another type and shape, and be left with no data."""
+        with self.guard:
+            self.borrow(0)
+            self.retype(data_type, shape)
+            if self.buffer and self.buffer.size != self.byte_size:
+                self._drop_buffer()
+
+    def borrow(self, address: int, room: int | None = None) -> None:
+        """Use `address` as the data. `room` is how many bytes are there, if the caller said."""
+        self.room = room
+        self.is_borrowed = bool(address) and not (self.buffer and self.buffer.address == address)
+        self.cached_array: Array | None = None
+        self.state.is_borrowed = self.is_borrowed
+        self.state.data = self.address = address
+
+    def own(self, buffer: Buffer) -> None:
+        self.buffer = buffer
+        self.borrow(buffer.address)
+
+    def ensure_data(self) -> int:
+        """The address of the data; if there is none, that of the own buffer."""
+        if not self.address:
+            if not self.has_size:
+                raise InputError(
+                    f"{self} is {spell(self.data_type, self.shape)}, which has no size; "
+                    "resize the model, or run it if this is an output"
+                )
+            with _allocating:
+                self.own(self.buffer or self._allocate())
+        return self.address
+
+    def _allocate(self) -> Buffer:
+        return self.allocator.allocate(self) if self.allocator else Buffer.zeroed(self.byte_size)
+
+    def _drop_buffer(self) -> None:
+        if self.buffer and self.buffer.holds(self.address):
+            self.borrow(0)
+        self.buffer = self.cached_array = None
