@@ -7,6 +7,8 @@ from ohai.ops import composites as composites
 from ohai.ops import control as control
 from ohai.ops import convolution as convolution
 from ohai.ops import detection as detection
+from ohai.ops import dropout as dropout
+from ohai.ops import elementwise_gradients as elementwise_gradients
 from ohai.ops import expanding as expanding
 from ohai.ops import generation as generation
 from ohai.ops import image as image
@@ -14,8 +16,12 @@ from ohai.ops import indexing as indexing
 from ohai.ops import joining as joining
 from ohai.ops import layout as layout
 from ohai.ops import lists as lists
+from ohai.ops import losses as losses
 from ohai.ops import matmul as matmul
+from ohai.ops import movement_gradients as movement_gradients
 from ohai.ops import normalization as normalization
+from ohai.ops import normalization_gradients as normalization_gradients
+from ohai.ops import optimizers as optimizers
 from ohai.ops import pooling as pooling
 from ohai.ops import quantization as quantization
 from ohai.ops import random as random
@@ -29,3 +35,4 @@ from ohai.ops import softmax as softmax
 from ohai.ops import sparse as sparse
 from ohai.ops import third_party as third_party
 from ohai.ops import unary as unary
+from ohai.ops import window_gradients as window_gradients

@@ -1,0 +1,167 @@
+"""Readies the forward pass: float weights with names of their own, and nodes that keep enough."""
+
+from __future__ import annotations
+
+import fnmatch
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+import numpy as np
+
+from ohai.errors import InputError
+from ohai.graph import Graph, Node, QuantType, Value, dtypes
+from ohai.ops import activation, arithmetic, normalization
+from ohai.ops.attributes import ActivationType
+from ohai.ops.convolution import Convolution
+from ohai.ops.dropout import Dropout
+from ohai.ops.expanding import BroadcastTo, TileFusion
+from ohai.ops.indexing import Gather
+from ohai.ops.joining import Concat
+from ohai.ops.layout import Transpose
+from ohai.ops.matmul import FullConnection, MatMulFusion
+from ohai.ops.quantization import DynamicQuant, QuantDTypeCast
+from ohai.ops.recurrent import GRU, LSTM
+from ohai.ops.reshaping import Reshaping
+from ohai.ops.slicing import Slicing
+from ohai.ops.unary import Cast
+from ohai.passes.layouts import resolve_layouts
+from ohai.support.text import quoted
+from ohai.train.derive.backward import fused_activation, varying
+from ohai.train.derive.terms import Builder
+from ohai.train.graphs import bypass, with_float_weights
+
+# Operators whose first three inputs are weights, if they are constant.
+_LAYERS = (
+    Convolution,
+    MatMulFusion,
+    FullConnection,
+    LSTM,
+    GRU,
+    arithmetic.BiasAdd,
+    arithmetic.ScaleFusion,
+    activation.PReLUFusion,
+    normalization.FusedBatchNorm,
+    normalization.LayerNormFusion,
+    normalization.ChannelGroupNorm,
+)
+# Operators that read tables, position embeddings, class tokens and the like, but also mere numbers.
+_COMBINING = (arithmetic.AddFusion, arithmetic.MulFusion, arithmetic.Eltwise, Concat)
+_MOVING = (Gather, Slicing, Reshaping, Transpose, BroadcastTo, TileFusion, Cast)
+# A constant that reaches this low is an attention mask.
+_MASKED = -1e4
+# MindSpore's and PyTorch's default. An inference file's attribute may mean one minus it.
+_BATCH_NORM_MOMENTUM = 0.1
+_OUTPUTS_NEEDED = {normalization.FusedBatchNorm: 5, normalization.LayerNormFusion: 3, Dropout: 2}
+_LISTED_WEIGHTS = 8
+
+
+def float_network(source: Graph) -> Graph:
+    """A clone that computes in float, in which each float constant has a name of its own."""
+    graph = with_float_weights(source)
+    graph.prune()
+    for value in graph.values():
+        if value.quantization is not None and value.type is not None:
+            value.quantization, value.type = None, value.type.with_dtype(dtypes.FLOAT32)
+    for result in [node.outputs[0] for node in graph.nodes if node.outputs]:
+        node = graph.producer(result)
+        if node and isinstance(node.op, QuantDTypeCast | DynamicQuant):
+            bypass(graph, node)
+        elif node:
+            graph.insert(node.replace(quant_type=QuantType.NONE))
+    _untie_uniform_vectors(graph)
+    _name_constants(graph)
+    return Graph(graph.inputs, graph.outputs, resolve_layouts(graph.nodes), graph.name)
+
+
+def _untie_uniform_vectors(graph: Graph) -> None:
+    """Exporters store equal constants once, such as the zero biases of an untrained network."""
+    seen: set[Value] = set()
+    for node in graph.nodes:
+        inputs = list(node.inputs)
+        for position, value in enumerate(inputs):
+            data = value.data
+            is_vector = data is not None and data.dtype == dtypes.FLOAT32 and data.ndim == 1
+            if value in seen and is_vector and np.unique(data).size == 1:
+                inputs[position] = value.replace()
+            seen.add(value)
+        if node.outputs:
+            graph.insert(node.replace(inputs=inputs))
+
+
+def _name_constants(graph: Graph) -> None:
+    taken = {value.name for value in graph.values()}
+    seen: Counter[str] = Counter()
+    for value in graph.values():
+        if value.data is not None:
+            stem = value.name or "weight"
+            if seen[stem] or not value.name:
+                while (name := f"{stem}.{seen[stem]}") in taken:
+                    seen[stem] += 1
+                value.name = name
+                taken.add(name)
+            seen[stem] += 1
+
+
+def choose_weights(graph: Graph, patterns: Iterable[str] | None) -> list[Value]:
+    """All that look like weights, or those named. An exact name may be any float constant's."""
+    floats = [v for v in graph.values() if v.data is not None and v.data.dtype == dtypes.FLOAT32]
+    weights = [v for v in floats if all(_is_weight_of(node, v) for node in graph.users(v))]
+    if patterns is None:
+        return weights
+    chosen: set[Value] = set()
+    for pattern in patterns:
+        matches = [value for value in floats if value.name == pattern]
+        matches = matches or [v for v in weights if fnmatch.fnmatchcase(v.name, pattern)]
+        if not matches:
+            last = ", ".join(quoted(value.name) for value in weights[-_LISTED_WEIGHTS:])
+            raise InputError(f"no weight is named {quoted(pattern)}; the model's last are {last}")
+        chosen.update(matches)
+    return [value for value in floats if value in chosen]
+
+
+def _is_weight_of(node: Node, constant: Value) -> bool:
+    if constant.data is None or constant.data.ndim == 0 or constant.data.size == 0:
+        return False
+    if isinstance(node.op, _LAYERS):
+        return constant not in node.inputs[3:]
+    if isinstance(node.op, _COMBINING) or (
+        isinstance(node.op, _MOVING) and node.inputs[0] is constant
+    ):
+        return constant.data.size > 1 and bool(constant.data.min() > _MASKED)
+    return False
+
+
+def prepare_nodes(builder: Builder, weights: Collection[Value], freeze_batch_norm: bool) -> None:
+    """Make each node that will be differentiated give what its rule reads."""
+    needed = varying(builder, weights)
+    trained = set() if freeze_batch_norm else set(weights)
+    for node in builder.graph.nodes:
+        changed = node
+        if isinstance(node.op, normalization.FusedBatchNorm):
+            momentum = node.op.momentum if node.op.mode == 1 else _BATCH_NORM_MOMENTUM
+            learns = not trained.isdisjoint(node.inputs[1:3])
+            changed = node.replace(op=node.op.replace(mode=int(learns), momentum=momentum))
+            builder.graph.insert(changed)
+        if not needed.isdisjoint(node.outputs) and all(map(builder.knows, node.outputs)):
+            _keep_enough(builder, changed)
+
+
+def _keep_enough(builder: Builder, node: Node) -> None:
+    fused = fused_activation(node)
+    missing = range(len(node.outputs), _OUTPUTS_NEEDED.get(type(node.op), 0))
+    if missing:
+        more = [Value(f"{node.name}:{index}") for index in missing]
+        builder.insert(node.replace(outputs=[*node.outputs, *more]))
+    elif fused != ActivationType.NO_ACTIVATION and not _may_stay_fused(node):
+        linear = node.op.replace(activation_type=ActivationType.NO_ACTIVATION)
+        before = Value(f"{node.name}/linear")
+        builder.graph.remove(node)
+        builder.insert(node.replace(op=linear, outputs=[before]))
+        op = activation.Activation(activation_type=fused)
+        builder.insert(Node(op, [before], node.outputs, f"{node.name}/activation"))
+
+
+def _may_stay_fused(node: Node) -> bool:
+    """Only a ReLU's gradient can be read off its result, and the L2 norm's rule reads that too."""
+    is_relu = fused_activation(node) == ActivationType.RELU
+    return is_relu and not isinstance(node.op, normalization.L2NormalizeFusion)

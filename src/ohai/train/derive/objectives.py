@@ -1,0 +1,149 @@
+"""The losses that a model can be given. Each adds the label input and starts the gradient."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ohai.errors import InputError
+from ohai.graph import Node, Value, dtypes
+from ohai.ops import losses
+from ohai.ops.activation import Activation
+from ohai.ops.attributes import ActivationType, ReduceMode, Reduction
+from ohai.ops.generation import Size
+from ohai.ops.layout import TO_NCHW, Transpose
+from ohai.ops.reduction import ReduceFusion
+from ohai.ops.reshaping import Reshape, Reshaping
+from ohai.ops.shapes import without_axes
+from ohai.ops.softmax import LogSoftmax, Softmax
+from ohai.ops.unary import Square
+from ohai.support.text import dims, quoted
+from ohai.train.derive.rules.activations import sigmoid
+from ohai.train.derive.terms import Builder, Term
+from ohai.train.roles import GRADIENT_NAME
+
+LOSS_SCOPE = "Default/_loss_fn"
+_GRADIENT_SCOPE = f"{GRADIENT_NAME}/{LOSS_SCOPE}"
+_LABEL = "label"
+
+
+class Objective(NamedTuple):
+    loss: Term
+    start: Term  # Where the backward pass starts,
+    gradient: Term  # and the loss's gradient there.
+
+
+def cross_entropy(builder: Builder, output: Term) -> Objective:
+    """Against int32 class numbers. A final softmax is looked through, for the sake of accuracy."""
+    head, tail = _ending(builder, output)
+    if head and isinstance(head.op, Softmax | LogSoftmax):
+        scores = _unlisted(builder, head.inputs[0])
+        axis = head.op.resolved_axis(scores.rank)
+    else:
+        scores, axis = output, _class_axis(output, tail)
+    if scores.rank == 0 or scores.shape[axis] < 2:
+        raise InputError(
+            f"output {quoted(output.value.name)} is {dims(output.shape)}, and cross-entropy needs "
+            "two classes or more; use the loss 'bce' for one"
+        )
+    builder.scope = LOSS_SCOPE
+    shape = without_axes(scores.shape, [axis]) or (1,)
+    while len(shape) > 1 and shape[-1] == 1:
+        shape = shape[:-1]
+    labels = builder.input(_LABEL, shape, dtypes.INT32)
+    order = [*without_axes(tuple(range(scores.rank)), [axis]), axis]
+    logits = scores.transpose(order).rows(scores.shape[axis])
+    labels = labels.reshape((labels.size,))
+    loss = logits.apply(losses.SparseSoftmaxCrossEntropyWithLogits(), labels)
+    builder.scope = _GRADIENT_SCOPE
+    gradient = logits.apply(losses.SparseSoftmaxCrossEntropyWithLogits(is_grad=True), labels)
+    return Objective(loss, logits, gradient)
+
+
+def binary_cross_entropy(builder: Builder, output: Term) -> Objective:
+    """Against targets from 0 to 1. The output is logits, unless a sigmoid or a softmax made it."""
+    head, tail = _ending(builder, output)
+    squashing = head.op.activation_type if head and isinstance(head.op, Activation) else None
+    labels = builder.input(_LABEL, output.shape, dtypes.FLOAT32)
+    if squashing == ActivationType.HSIGMOID or (head and isinstance(head.op, Softmax)):
+        return _of_probabilities(builder, output, labels)
+    logits = output
+    if head and squashing == ActivationType.SIGMOID:
+        logits = _unlisted(builder, head.inputs[0])
+        builder.scope = LOSS_SCOPE
+        for node in tail:
+            logits = _moved_like(node, logits)
+    builder.scope = LOSS_SCOPE
+    loss = _mean(logits.apply(losses.SigmoidCrossEntropyWithLogits(), labels))
+    builder.scope = _GRADIENT_SCOPE
+    return Objective(loss, logits, (sigmoid(logits) - labels) / _count(labels))
+
+
+def _of_probabilities(builder: Builder, p: Term, labels: Term) -> Objective:
+    builder.scope = LOSS_SCOPE
+    loss = p.apply(losses.BinaryCrossEntropy(reduction=Reduction.MEAN), labels)
+    builder.scope = _GRADIENT_SCOPE
+    gradient = p.apply(losses.BinaryCrossEntropyGrad(reduction=Reduction.MEAN), labels, 1.0)
+    return Objective(loss, p, gradient)
+
+
+def mean_squared_error(builder: Builder, output: Term) -> Objective:
+    builder.scope = LOSS_SCOPE
+    error = output - builder.input(_LABEL, output.shape, dtypes.FLOAT32)
+    loss = _mean(error.apply(Square()))
+    builder.scope = _GRADIENT_SCOPE
+    return Objective(loss, output, error * (2 / _count(error)))
+
+
+LOSSES: dict[str, Callable[[Builder, Term], Objective]] = {
+    "cross_entropy": cross_entropy,
+    "bce": binary_cross_entropy,
+    "mse": mean_squared_error,
+}
+
+
+def _mean(x: Term) -> Term:
+    return x.apply(ReduceFusion(mode=ReduceMode.ReduceMean), x.builder.ints(range(x.rank)))
+
+
+def _count(x: Term) -> Term:
+    """Not a constant, which would scale the gradient wrongly after a resize."""
+    return x.apply(Size()).cast(dtypes.FLOAT32)
+
+
+def _ending(builder: Builder, output: Term) -> tuple[Node | None, list[Node]]:
+    """The last node that computes anything, and those after it that only move its result."""
+    tail: list[Node] = []
+    node = builder.graph.producer(output.value)
+    while node and isinstance(node.op, Reshaping | Transpose):
+        tail.insert(0, node)
+        node = builder.graph.producer(node.inputs[0])
+    return node, tail
+
+
+def _permutation(node: Node, builder: Builder) -> tuple[int, ...] | None:
+    if not isinstance(node.op, Transpose):
+        return None
+    return node.op.arrangement(*(builder.term(value).type for value in node.inputs))[1]
+
+
+def _moved_like(node: Node, x: Term) -> Term:
+    permutation = _permutation(node, x.builder)
+    if permutation is None:
+        return x.reshape(x.builder.term(node.outputs[0]).shape)
+    return x.transpose(permutation)
+
+
+def _class_axis(output: Term, tail: list[Node]) -> int:
+    """The last axis longer than 1, or the channels of an image that was turned to NCHW."""
+    if tail and _permutation(tail[-1], output.builder) == TO_NCHW:
+        return 1
+    longer = [axis for axis in range(1, output.rank) if output.shape[axis] > 1]
+    return longer[-1] if longer else output.rank - 1
+
+
+def _unlisted(builder: Builder, value: Value) -> Term:
+    """What a loss reads counts as an output of the network, unless a gradient node made it."""
+    builder.scope = _GRADIENT_SCOPE
+    term = builder.term(value)
+    return term.apply(Reshape(), builder.ints((-1, *term.shape[1:])))

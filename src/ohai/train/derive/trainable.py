@@ -1,0 +1,160 @@
+"""From an inference model to a training one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from ohai.errors import InputError, ModelError, UnsupportedError
+from ohai.graph import Graph, Value, dtypes
+from ohai.ops.generation import Shape
+from ohai.passes.normalize import require_supported
+from ohai.runtime.loading import Source
+from ohai.runtime.model import Model
+from ohai.support.files import Path, write_atomically
+from ohai.support.text import dims, quoted
+from ohai.train import export, roles
+from ohai.train.derive import forward
+from ohai.train.derive.backward import backpropagate
+from ohai.train.derive.objectives import LOSS_SCOPE, LOSSES
+from ohai.train.derive.terms import Builder
+from ohai.train.derive.updating import OPTIMIZERS, Settings
+from ohai.train.graphs import read_graph, with_input_types
+from ohai.train.rates import checked_rate
+from ohai.train.rebatching import with_batch_size
+
+_T = TypeVar("_T")
+
+_BATCH_SIZE_IF_OPEN = 32
+
+
+def make_trainable(
+    model: Source | Model,
+    destination: Path | None = None,
+    *,
+    loss: str = "cross_entropy",
+    optimizer: str = "adam",
+    trainable: Iterable[str] | None = None,
+    batch_size: int | None = None,
+    input_shapes: Mapping[str, Sequence[int]] | None = None,
+    output: str | None = None,
+    learning_rate: float | None = None,
+    weight_decay: float | None = None,
+    momentum: float = 0.9,
+    betas: tuple[float, float] = (0.9, 0.999),
+    epsilon: float = 1e-8,
+    freeze_batch_norm: bool = False,
+) -> bytes:
+    """The training `.ms` file for an inference model; it is also written to any `destination`.
+
+    Its inputs are the model's and then the labels. `loss` is "cross_entropy", "bce" or "mse", and
+    applies to the output named `output`, by default the last. `optimizer` is "sgd", "momentum",
+    "adam" or "adamw". `trainable` holds the names of the weights to train, or patterns such as
+    "head.*"; by default all are trained. docs/training.md has the details.
+    """
+    add_loss, method = _look_up("loss", loss, LOSSES), _look_up("optimizer", optimizer, OPTIMIZERS)
+    rate = checked_rate(method.learning_rate if learning_rate is None else learning_rate)
+    decay = method.weight_decay if weight_decay is None else weight_decay
+    settings = _checked(Settings(momentum, decay, betas, epsilon))
+
+    graph = _network(model.graph if isinstance(model, Model) else read_graph(model))
+    graph = _with_shapes(graph, batch_size, input_shapes or {})
+    weights = forward.choose_weights(
+        graph, [trainable] if isinstance(trainable, str) else trainable
+    )
+    network_outputs = graph.outputs
+    builder = Builder(graph)
+    forward.prepare_nodes(builder, weights, freeze_batch_norm)
+
+    objective = add_loss(builder, builder.term(_trained_output(builder, output)))
+    gradients = backpropagate(builder, objective.start, objective.gradient, weights)
+    if not gradients:
+        raise InputError("the output that the loss reads depends on no weight to be trained")
+    builder.scope = "Default/optimizer"
+    by_weight = {builder.term(weight): gradient for weight, gradient in gradients.items()}
+    method.add_updates(builder, by_weight, builder.constant(rate, name="learning_rate"), settings)
+
+    graph.outputs = [objective.loss.value, *network_outputs]
+    graph.prune()
+    graph.outputs = [objective.loss.value]
+    content = export.serialize(_listing_outputs(graph, network_outputs), quantize=False)
+    if destination is not None:
+        write_atomically(destination, content)
+    return content
+
+
+def _look_up(role: str, name: str, choices: Mapping[str, _T]) -> _T:
+    key = str(name).strip().lower().replace("-", "_")
+    if key not in choices:
+        raise InputError(f"there is no {role} {quoted(str(name))}; choose {', '.join(choices)}")
+    return choices[key]
+
+
+def _checked(settings: Settings) -> Settings:
+    for role in ("momentum", "weight_decay", "epsilon"):
+        checked_rate(getattr(settings, role), role)
+    if len(settings.betas) != 2 or not all(0 <= beta < 1 for beta in settings.betas):
+        raise InputError(f"betas must be two numbers from 0 to below 1, not {settings.betas}")
+    return settings
+
+
+def _network(source: Graph) -> Graph:
+    if roles.is_trainable(source, roles.DEFAULT_LOSS_NAMES):
+        raise ModelError("the model has a loss or an optimiser already; give it to Trainer")
+    if source.subgraphs:
+        raise UnsupportedError(
+            "there is no gradient for control flow (Call, PartialFusion, Switch)"
+        )
+    require_supported(source)
+    return forward.float_network(source)
+
+
+def _with_shapes(graph: Graph, batch_size: int | None, given: Mapping[str, Sequence[int]]) -> Graph:
+    declared = {value: value.type for value in graph.inputs if value.type is not None}
+    names = [value.name for value in declared]
+    for name in given:
+        if name not in names:
+            listed = ", ".join(map(quoted, names))
+            raise InputError(f"there is no input {quoted(name)}; the model takes {listed}")
+    if batch_size is not None and batch_size < 1:
+        raise InputError(f"the batch size must be at least 1, not {batch_size}")
+    types = []
+    for value, old in declared.items():
+        shape = tuple(given.get(value.name, old.shape))
+        if shape[:1] == (-1,):
+            shape = (batch_size or _BATCH_SIZE_IF_OPEN, *shape[1:])
+        if min(shape, default=1) < 1:
+            raise InputError(
+                f"input {quoted(value.name)} has the shape {dims(shape)}; "
+                "give all its sizes in `input_shapes`"
+            )
+        types.append(old.with_shape(shape))
+    graph = with_input_types(graph, types)
+    return graph if batch_size is None else with_batch_size(graph, batch_size)
+
+
+def _trained_output(builder: Builder, name: str | None) -> Value:
+    outputs = builder.graph.outputs
+    matches = [value for value in outputs if name in (None, value.name)]
+    if not matches:
+        listed = ", ".join(quoted(value.name) for value in outputs)
+        raise InputError(f"there is no output {quoted(name or '')}; the model gives {listed}")
+    found = builder.term(matches[-1])
+    if found.type.dtype != dtypes.FLOAT32 or found.size == 0:
+        raise InputError(
+            f"output {quoted(found.value.name)} is {found.type}, and a loss needs float32 values"
+        )
+    return found.value
+
+
+def _listing_outputs(graph: Graph, outputs: Sequence[Value]) -> Graph:
+    """Evaluation gives what the loss nodes read, in order, so a free node reads each output."""
+    if roles.eval_outputs(graph, roles.DEFAULT_LOSS_NAMES) == outputs:
+        return graph
+    listing = Graph(graph.inputs, graph.outputs, graph.ancestors(outputs), graph.name)
+    for index, value in enumerate(outputs):
+        listing.add(Shape(), value, name=f"{LOSS_SCOPE}/output{index}")
+    for node in graph.nodes:
+        if node not in listing:
+            listing.insert(node)
+    return listing

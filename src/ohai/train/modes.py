@@ -1,0 +1,89 @@
+"""The two graphs that a training file holds: one that evaluates, and one that takes a step.
+
+Both share the file's variables, so that each sees at once what the other, or a caller, wrote.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from ohai.graph import Graph, Node, Value, dtypes
+from ohai.ops.arithmetic import MulFusion
+from ohai.ops.dropout import Dropout, TrainingDropout
+from ohai.ops.normalization import FusedBatchNorm
+from ohai.ops.normalization_gradients import BatchNormGrad, TrainingBatchNorm, VarianceCorrection
+from ohai.ops.optimizers import MovingAverage, Optimizer, Snapshot
+from ohai.ops.unary import Cast
+from ohai.train import roles
+
+# The name of the nodes that are not in the file. Observers are not told of them.
+BOOKKEEPING = "(training state)"
+_BATCH_NORM_OUTPUTS = 5
+
+
+def evaluation_graph(whole: Graph, outputs: Sequence[Value]) -> Graph:
+    """It keeps all the inputs, labels included, so that both modes take the same ones."""
+    nodes = map(_in_single_precision, whole.ancestors(outputs))
+    return Graph(whole.inputs, outputs, nodes, whole.name)
+
+
+def step_graph(whole: Graph, momenta: Mapping[Value, Value]) -> Graph:
+    """`momenta` holds a variable for each batch norm that learns, by the norm's result."""
+    graph = Graph(whole.inputs, roles.train_outputs(whole), name=whole.name)
+    for node in whole.nodes:
+        if isinstance(node.op, FusedBatchNorm) and node.outputs[0] in momenta:
+            _add_learning_batch_norm(graph, node, node.op.epsilon, momenta[node.outputs[0]])
+        elif isinstance(node.op, Dropout):
+            graph.insert(node.replace(op=TrainingDropout(keep_prob=node.op.keep_prob)))
+        elif isinstance(node.op, BatchNormGrad) and "FusedBatchNormGradCPU" in node.name:
+            graph.insert(node.replace(inputs=node.inputs[:3] + node.inputs[4:]))
+        else:
+            graph.insert(_in_single_precision(node))
+    graph.prune()
+    return _with_writes_last(graph)
+
+
+def _in_single_precision(node: Node) -> Node:
+    """A mixed-precision file casts to float16 around its layers; a CPU is better off without."""
+    if isinstance(node.op, Cast) and len(node.inputs) == 2:
+        x, target = node.inputs
+        if target.data is not None and target.data.ravel().tolist() == [
+            dtypes.to_id(dtypes.FLOAT16)
+        ]:
+            single = Graph.constant([dtypes.to_id(dtypes.FLOAT32)], dtypes.INT32, target.name)
+            return node.replace(inputs=(x, single))
+    return node
+
+
+def _add_learning_batch_norm(graph: Graph, node: Node, epsilon: float, momentum: Value) -> None:
+    missing = range(len(node.outputs), _BATCH_NORM_OUTPUTS)
+    outputs = [*node.outputs, *(Value(f"{node.name}:{index}") for index in missing)]
+    graph.insert(node.replace(op=TrainingBatchNorm(epsilon=epsilon), outputs=outputs))
+    correction = graph.add(VarianceCorrection(), *node.inputs[:1], name=BOOKKEEPING)
+    variance = graph.add(MulFusion(), outputs[4], correction, name=BOOKKEEPING)
+    for stored, batch in zip(roles.written(node), (outputs[3], variance), strict=False):
+        graph.add(MovingAverage(), stored, batch, momentum, name=BOOKKEEPING)
+
+
+def _with_writes_last(graph: Graph) -> Graph:
+    """Every read must see the values from before the step, and the file's order does not ensure it.
+
+    It follows that a step which fails, as on a label out of range, has changed nothing.
+    """
+    writers = [node for node in graph.nodes if node.op.writes]
+    # Optimisers lead, because they alone among the writers may refuse their values.
+    writers.sort(key=lambda node: not isinstance(node.op, Optimizer))
+    readers = (node for node in graph.nodes if not node.op.writes)
+    ordered = Graph(graph.inputs, graph.outputs, readers, graph.name)
+    overwritten: set[Value] = set()
+    last = []
+    for node in writers:
+        inputs = list(node.inputs)
+        for position, value in enumerate(inputs):
+            if value in overwritten and position not in node.op.writes:
+                inputs[position] = ordered.add(Snapshot(), value, name=BOOKKEEPING)
+        overwritten.update(roles.written(node))
+        last.append(node.replace(inputs=inputs))
+    for node in last:
+        ordered.insert(node)
+    return ordered

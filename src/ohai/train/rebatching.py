@@ -1,0 +1,165 @@
+"""Gives another batch size to a model that was converted for a fixed one."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ohai.errors import Error, InputError, UnsupportedError
+from ohai.graph import Array, Graph, NeedsData, Node, Operand, Shape, TensorType, Value, dtypes
+from ohai.graph.evaluation import infer
+from ohai.ops.expanding import TileFusion
+from ohai.ops.joining import Concat
+from ohai.ops.reshaping import Reshape
+from ohai.passes.inference import Folder, infer_types, stored_operands
+from ohai.runtime.model import Model
+from ohai.support.text import quoted
+from ohai.train.graphs import with_input_types
+
+# Of an output's largest value. Another batch size may choose other kernels, which round otherwise.
+_TOLERANCE = 1e-3
+
+
+def with_batch_size(source: Graph, batch_size: int) -> Graph:
+    """A copy whose inputs start with `batch_size`.
+
+    The old size is baked into constants, where only a guess can tell it from other numbers. So the
+    copy is run, and refused unless it computes for a sample what the original does.
+    """
+    if batch_size < 1:
+        raise InputError(f"the batch size must be at least 1, not {batch_size}")
+    old_types = [value.type for value in source.inputs if value.type is not None]
+    old_size = next((t.shape[0] for t in old_types if t.rank), batch_size)
+    if old_size == batch_size:
+        return source
+    types = [
+        t.with_shape((batch_size, *t.shape[1:])) if t.shape[:1] == (old_size,) else t
+        for t in old_types
+    ]
+    graph = with_input_types(source, types)
+    if all(t.is_known and t.size for t in old_types):
+        before = infer_types(source, old_types)
+        before.update(
+            {new: before[old] for old, new in zip(source.inputs, graph.inputs, strict=True)}
+        )
+        try:
+            _Rewriter(graph, before, old_size, batch_size).run()
+            _compare(source, graph, old_size)
+        except Error as error:
+            raise UnsupportedError(
+                f"the model was made for a batch of {old_size} and cannot take {batch_size} "
+                f"({error}); convert it again with that batch size"
+            ) from None
+    return graph
+
+
+class _Rewriter:
+    def __init__(
+        self, graph: Graph, before: dict[Value, Operand], old_size: int, new_size: int
+    ) -> None:
+        self._graph = graph
+        self._before = before
+        self._old_size = old_size
+        self._new_size = new_size
+        self._folder = Folder()
+        self._after = stored_operands(graph.values())
+        self._after |= {v: Operand(v.type.dtype, v.type.shape) for v in graph.inputs if v.type}
+
+    def run(self) -> None:
+        for node in self._graph.nodes:
+            if all(value in self._before for value in node.inputs + node.outputs):
+                if isinstance(node.op, Reshape):
+                    node = self._reshape(node)
+                elif isinstance(node.op, Concat):
+                    node = self._concat(node)
+                self._insert(node)
+
+    def _insert(self, node: Node) -> None:
+        self._graph.insert(node)
+        self._after |= stored_operands(node.inputs)
+        try:
+            results = self._folder.results(node, [self._after[value] for value in node.inputs])
+        except NeedsData:
+            raise UnsupportedError(f"{node}: its shape would depend on data") from None
+        self._after.update(zip(node.outputs, results, strict=True))
+
+    def _batch_axis(self, value: Value) -> int | None:
+        sizes = zip(self._before[value].shape, self._after[value].shape, strict=False)
+        return next((axis for axis, (old, new) in enumerate(sizes) if old != new), None)
+
+    def _reshape(self, node: Node) -> Node:
+        """Leave the batch's axis open in the target shape."""
+        x, target = node.inputs
+        axis = self._batch_axis(x)
+        if axis is None or target.data is None:
+            return node
+        names_old_size = axis == 0 and target.data.ravel().tolist()[:1] == [self._old_size]
+        if not names_old_size and self._accepts(node):
+            return node
+        shape = list(self._before[node.outputs[0]].shape) or [1]
+        shape[self._axis_after(math.prod(self._before[x].shape[:axis]), tuple(shape))] = -1
+        return node.replace(inputs=(x, target.replace(data=np.array(shape, dtypes.INT32))))
+
+    def _accepts(self, node: Node) -> bool:
+        try:
+            infer(node, [self._after[value] for value in node.inputs])
+        except Error:
+            return False
+        return True
+
+    def _axis_after(self, outer: int, shape: Shape) -> int:
+        """The axis of `shape` that most likely holds a batch with `outer` elements outside it."""
+        reached = [axis for axis in range(len(shape)) if math.prod(shape[:axis]) <= outer]
+        exact = [axis for axis in reached if math.prod(shape[:axis]) == outer]
+        return next((axis for axis in exact if shape[axis] == self._old_size), reached[-1])
+
+    def _concat(self, node: Node) -> Node:
+        """Repeat for each sample what is joined to the batch, such as a class token."""
+        if self._old_size != 1 or 0 not in map(self._batch_axis, node.inputs):
+            return node
+        inputs = list(node.inputs)
+        for position, part in enumerate(node.inputs):
+            if self._batch_axis(part) is None:
+                name = f"{node.name}/repeat{position}"
+                multiples = [self._new_size] + [1] * (self._after[part].rank - 1)
+                inputs[position] = Value(name)
+                operands = part, Graph.constant(multiples, dtypes.INT32, f"{name}/multiples")
+                self._insert(Node(TileFusion(), operands, [inputs[position]], name))
+        return node.replace(inputs=inputs)
+
+
+def _compare(source: Graph, rebatched: Graph, old_size: int) -> None:
+    """Run different samples through the copy, and the last of them through the original."""
+    random = np.random.default_rng(0)
+    old_model, new_model = Model(source), Model(rebatched)
+    new_inputs = [_sample(info.type, random) for info in new_model.inputs]
+    old_inputs = [
+        array if array.shape == info.shape else np.repeat(array[-1:], old_size, 0)
+        for array, info in zip(new_inputs, old_model.inputs, strict=True)
+    ]
+    results = zip(source.outputs, old_model.run(old_inputs), new_model.run(new_inputs), strict=True)
+    for value, old, new in results:
+        last = _last_sample(old.shape, new.shape, old_size)
+        if last is None or not _agree(old[last], new[last]):
+            raise UnsupportedError(f"output {quoted(value.name)} would change")
+
+
+def _sample(wanted: TensorType, random: np.random.Generator) -> Array:
+    """Zeros and ones are valid as masks and as indices into any table."""
+    if wanted.dtype.kind == "f":
+        return random.random(wanted.shape).astype(wanted.dtype)
+    return random.integers(2, size=wanted.shape).astype(wanted.dtype)
+
+
+def _last_sample(old: Shape, new: Shape, old_size: int) -> tuple[slice, ...] | None:
+    """Its index in an output of either shape; None unless exactly one axis holds the batch."""
+    if len(old) != len(new) or sum(a != b for a, b in zip(old, new, strict=True)) != 1:
+        return None
+    sizes = zip(old, new, strict=True)
+    return tuple(slice(None if a == b else -(a // old_size), None) for a, b in sizes)
+
+
+def _agree(old: Array, new: Array) -> bool:
+    tolerance = _TOLERANCE * np.abs(np.nan_to_num(old.astype(float))).max(initial=0)
+    return old.shape == new.shape and np.allclose(old, new, 0, tolerance, equal_nan=True)

@@ -1,0 +1,97 @@
+"""A trainer's own weights: which constants are writable, and how callers replace them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from ohai.errors import InputError, ModelError
+from ohai.graph import Array, Format, Graph, TensorType, Value, dtypes
+from ohai.graph.evaluation import checked_type
+from ohai.support.text import quoted
+from ohai.train import roles
+from ohai.train.errors import WrongWeightType
+from ohai.train.graphs import with_float_weights
+
+NewWeights = Mapping[str, Array | TensorType] | Iterable[tuple[str, Array | TensorType]]
+
+# Float inputs that decide a shape. They stay constant, so that the step can be planned ahead.
+_SHAPE_INPUTS = {"Resize": slice(1, None), "Range": slice(None)}
+
+
+class Weight(NamedTuple):
+    """`data` is the array that the model reads and training changes, in the file's layout."""
+
+    name: str
+    data: Array
+    format: Format
+
+
+def with_own_variables(source: Graph) -> Graph:
+    """A copy with data of its own, in which all that training or a caller may change is variable."""
+    graph = with_float_weights(source)
+    shapes = {v for n in graph.nodes for v in n.inputs[_SHAPE_INPUTS.get(n.op.primitive, slice(0))]}
+    steered = {update.rate for update in roles.updates(graph)}
+    for node in graph.nodes:
+        for value in roles.written(node):
+            if value.data is None:
+                raise ModelError(f"{node} overwrites {quoted(value.name)}, which is not a constant")
+            steered.add(value)
+    for value in graph.values():
+        if value.data is not None:
+            value.data = np.array(value.data, order="C")
+            value.is_variable = value in steered or (_is_weight(value.data) and value not in shapes)
+    return graph
+
+
+def weights_of(graph: Graph) -> list[Weight]:
+    return [
+        Weight(value.name, value.data, value.format)
+        for value in graph.values()
+        if value.is_variable and value.data is not None and _is_weight(value.data)
+    ]
+
+
+def _is_weight(data: Array) -> bool:
+    return data.dtype == dtypes.FLOAT32 and data.ndim > 0 and data.size > 0
+
+
+class Changes:
+    """New values for constants, checked and copied but not yet applied."""
+
+    def __init__(self, graph: Graph, given: NewWeights) -> None:
+        stored = {v.name: (v, v.data) for v in reversed(graph.values()) if v.data is not None}
+        self._in_place: list[tuple[Array, Array]] = []
+        # Those that only a rebuild can apply: other shapes, and what may have been folded.
+        self.replacements: dict[Value, Value] = {}
+        latest: dict[str, Array] = {}
+        for name, new in given.items() if isinstance(given, Mapping) else given:
+            if name not in stored or stored[name][1].ndim == 0:
+                raise InputError(f"the model has no weight named {quoted(name)}")
+            latest[name] = _new_data(name, latest.get(name, stored[name][1]), new)
+        for name, data in latest.items():
+            value, old = stored[name]
+            if value.is_variable and data.shape == old.shape:
+                self._in_place.append((old, data))
+            else:
+                self.replacements[value] = value.replace(data=data)
+
+    def apply_in_place(self) -> None:
+        for old, new in self._in_place:
+            old[...] = new
+
+
+def _new_data(name: str, old: Array, new: Array | TensorType) -> Array:
+    new = new if isinstance(new, TensorType) else np.asarray(new)
+    wanted = TensorType(new.dtype, new.shape)
+    if wanted.dtype != old.dtype:
+        raise WrongWeightType(
+            f"weight {quoted(name)} is {dtypes.name(old.dtype)}, and cannot take {wanted}"
+        )
+    if min(wanted.shape, default=0) < 1:
+        raise InputError(f"weight {quoted(name)} needs dimensions of 1 or more, not {wanted}")
+    if isinstance(new, TensorType):
+        return np.resize(old, checked_type(new).shape)
+    return np.array(new, order="C")
