@@ -222,10 +222,3 @@ def test_unsupported_operators_are_listed_together():
         "the model uses operators that ohai lacks: "
         "Mfcc (node 'first' and 1 more), Custom 'Odd\\n' (node 'third')"
     )
-
-
-def test_a_third_party_model_needs_its_device():
-    graph = Graph()
-    graph.add(registry.create("Custom", {"type": "ThirdPartyModel"}), name="blob")
-    with pytest.raises(UnsupportedError, match=r"node 'blob'.*NNRT device"):
-        require_supported(graph)

@@ -12,6 +12,7 @@ from ohai.devices.partition import DeviceCall, Partition, SizedGraph
 from ohai.devices.placement import Placement
 from ohai.errors import DeviceError, ModelError
 from ohai.graph import Graph, Node, TensorType, Value
+from ohai.passes.normalize import Normalized
 from ohai.support.text import quoted
 
 
@@ -32,7 +33,7 @@ class Division(NamedTuple):
         }
         taken = {node for partition in self.partitions for node in partition.nodes}
         nodes = (calls.get(n, n) for n in self.graph.nodes if n in calls or n not in taken)
-        graph = Graph(self.graph.inputs, self.graph.outputs, nodes, self.graph.name)
+        graph = Normalized(self.graph.inputs, self.graph.outputs, nodes, self.graph.name)
         graph.prune()
         return graph
 

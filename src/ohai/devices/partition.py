@@ -13,6 +13,7 @@ from ohai.devices.errors import blaming
 from ohai.graph import Array, Graph, Node, Operand, Operator, TensorType, Value
 from ohai.graph.evaluation import evaluate
 from ohai.passes.inference import infer_types
+from ohai.passes.normalize import Normalized
 
 
 class Partition(NamedTuple):
@@ -62,7 +63,7 @@ class SizedGraph:
             )
             for node in nodes
         ]
-        graph = Graph(map(self._plain, inputs), map(self._plain, outputs), typed_nodes)
+        graph = Normalized(map(self._plain, inputs), map(self._plain, outputs), typed_nodes)
         return Partition(nodes, graph, inputs, outputs)
 
     def _decodes_weights(self, node: Node) -> bool:

@@ -71,7 +71,7 @@ def _parse_file(text: str) -> list[Settings]:
 
 
 def _parse_block(block: str) -> Settings:
-    settings = {}
+    settings: dict[str, float] = {}
     for text in filter(str.strip, block.split(";")):
         group, _, body = (part.strip() for part in text.partition(":"))
         pairs = (pair.partition("=") for pair in body.split(",") if pair.strip())

@@ -90,8 +90,8 @@ class Router:
         device, graph = self.device, self._program.graph
         if device is None:
             return self._on_cpu(f"there is no device with the id {self._wanted}")
-        if blob_of(graph) is not None:
-            division = offline(graph, types, device)
+        if blob_of(self._program.source) is not None:
+            division = offline(self._program.source, types, device)
             return self._on_device(division, self._compile(division, device), types or (), device)
         if device.route is Route.OFFLINE_ONLY:
             raise DeviceError(f"device {quoted(device.name)} takes only third-party models")

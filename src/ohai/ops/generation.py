@@ -98,16 +98,16 @@ class FillV2(Operator):
     kinds: ClassVar[str] = "biuf"
 
     @staticmethod
-    def _shape_comes_first(first: TensorType, second: TensorType) -> bool:
+    def shape_comes_first(first: TensorType, second: TensorType) -> bool:
         return first.dtype.kind in "iu" and first.rank == 1 and second.size == 1
 
     def infer(self, first: Operand, second: Operand) -> TensorType:
-        if self._shape_comes_first(first, second):
+        if self.shape_comes_first(first, second):
             first, second = second, first
         return Fill().infer(first, second)
 
     def reference(self, first: Array, second: Array) -> Array:
-        if self._shape_comes_first(Operand.of(first), Operand.of(second)):
+        if self.shape_comes_first(Operand.of(first), Operand.of(second)):
             first, second = second, first
         return Fill().reference(first, second)
 

@@ -151,7 +151,7 @@ def _interleaved(first: Sequence[int], second: Sequence[int]) -> list[int]:
     return [item for pair in zip(first, second, strict=True) for item in pair]
 
 
-def _blocks_first(count: int, rank: int) -> Shape:
+def blocks_first(count: int, rank: int) -> Shape:
     """Takes (batch, rows, block, columns, block, ...) to (block, block, batch, rows, columns)."""
     end = 2 * count + 1
     return (*range(2, end, 2), 0, *range(1, end, 2), *range(end, rank + count))
@@ -177,7 +177,7 @@ class ToBatch(BatchMove):
         shape, end = self.infer(*operands).shape, len(sizes) + 1
         padded = np.pad(x, [(0, 0), *widths] + [(0, 0)] * (x.ndim - end))
         blocks = padded.reshape(len(x), *_interleaved(shape[1:end], sizes), *shape[end:])
-        return blocks.transpose(_blocks_first(len(sizes), x.ndim)).reshape(shape)
+        return blocks.transpose(blocks_first(len(sizes), x.ndim)).reshape(shape)
 
 
 class FromBatch(BatchMove):
@@ -197,7 +197,7 @@ class FromBatch(BatchMove):
     def reference(self, x: Array, *others: Array) -> Array:
         sizes, widths = self.geometry(*map(Operand.of, (x, *others)))
         batch, end = len(x) // math.prod(sizes), len(sizes) + 1
-        order = np.argsort(_blocks_first(len(sizes), x.ndim))
+        order = np.argsort(blocks_first(len(sizes), x.ndim))
         blocks = x.reshape(*sizes, batch, *x.shape[1:]).transpose(order)
         lengths = [count * size for count, size in zip(x.shape[1:end], sizes, strict=True)]
         kept = [slice(a, length - b) for length, (a, b) in zip(lengths, widths, strict=True)]

@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections import Counter
 
 from ohai.errors import UnsupportedError
-from ohai.graph import Graph, Operator
-from ohai.ops.registry import CustomOperator, Unsupported
+from ohai.graph import Graph
+from ohai.ops.registry import Unsupported
 from ohai.passes.half_precision import widen_float16
 from ohai.passes.layouts import resolve_layouts
 from ohai.passes.quantized import expand_quantization
 from ohai.support.text import printable, quoted
+
+
+class Normalized(Graph):
+    """Made of pieces of a normalised graph, whose labels no longer tell the whole story."""
 
 
 def normalize(source: Graph) -> Graph:
@@ -18,6 +22,8 @@ def normalize(source: Graph) -> Graph:
 
     It has the same input and output Values, and normalising it again changes nothing.
     """
+    if isinstance(source, Normalized):
+        return source.copy()
     graph = _normalize_one(source)
     graph.subgraphs = [_normalize_one(subgraph) for subgraph in source.subgraphs]
     return graph
@@ -35,23 +41,12 @@ def require_supported(graph: Graph) -> None:
     first_names: dict[str, str] = {}
     counts: Counter[str] = Counter()
     for node in (node for part in (graph, *graph.subgraphs) for node in part.nodes):
-        if _custom_type(node.op) == "ThirdPartyModel":
-            raise UnsupportedError(
-                f"{node} is a third-party model, compiled for an NNRT device; the CPU cannot "
-                "run it, so add that device to the context"
-            )
         if isinstance(node.op, Unsupported):
             first_names.setdefault(node.op.label, node.name)
             counts[node.op.label] += 1
     if counts:
         listed = (_describe(label, name, counts[label]) for label, name in first_names.items())
         raise UnsupportedError(f"the model uses operators that ohai lacks: {', '.join(listed)}")
-
-
-def _custom_type(op: Operator) -> object:
-    if isinstance(op, Unsupported):
-        return op.name == "Custom" and op.fields.get("type")
-    return isinstance(op, CustomOperator) and op.custom_type
 
 
 def _describe(label: str, first_name: str, count: int) -> str:

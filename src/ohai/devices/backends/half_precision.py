@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from ohai.graph import Array, Graph, Node, Operand, Operator, TensorType, Value, dtypes
+from ohai.passes.normalize import Normalized
 
 
 class RoundToHalf(Operator):
@@ -17,7 +18,7 @@ class RoundToHalf(Operator):
 
 def in_half_precision(graph: Graph, except_nodes: Collection[str]) -> Graph:
     """Each node's operands and results are rounded; its sums still run in float32."""
-    rounded = Graph(graph.inputs, graph.outputs)
+    rounded = Normalized(graph.inputs, graph.outputs)
     rounded.subgraphs = graph.subgraphs
     for node in graph.nodes:
         if node.name in except_nodes:

@@ -1,0 +1,122 @@
+"""Element-wise arithmetic, comparisons and logic."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ohai.format.onnx.builder import (
+    Builder,
+    Results,
+    Source,
+    Tensor,
+    Untranslatable,
+)
+from ohai.format.onnx.registry import FLOATS, NUMBERS, rule
+from ohai.format.onnx.rules.activation import fused
+from ohai.graph import Operator, dtypes
+from ohai.ops import arithmetic as ops
+from ohai.ops import comparison
+from ohai.ops.attributes import ActivationType, EltwiseMode
+
+_BINARY: dict[type[Operator], str] = {
+    ops.AddFusion: "Add",
+    ops.BiasAdd: "Add",
+    ops.DivFusion: "Div",
+    ops.Maximum: "Max",
+    ops.Minimum: "Min",
+    ops.MulFusion: "Mul",
+    ops.RealDiv: "Div",
+    ops.SubFusion: "Sub",
+    comparison.Equal: "Equal",
+    comparison.Greater: "Greater",
+    comparison.GreaterEqual: "GreaterOrEqual",
+    comparison.Less: "Less",
+    comparison.LessEqual: "LessOrEqual",
+}
+_ELTWISE = {EltwiseMode.PROD: "Mul", EltwiseMode.SUM: "Add", EltwiseMode.MAXIMUM: "Max"}
+
+
+def scaled(b: Builder, x: Tensor, scale: float, shift: float) -> Source:
+    product = x if scale == 1 else b.op("Mul", x, x.scalar(scale))
+    return product if shift == 0 else b.op("Add", product, x.scalar(shift))
+
+
+@rule(*_BINARY, types=NUMBERS)
+def binary(b: Builder, op: Operator, results: Results, x: Tensor, y: Tensor) -> Source:
+    kind = _BINARY[type(op)]
+    if kind == "Div":
+        _require_safe_divisor(y)
+    activation = getattr(op, "activation_type", ActivationType.NO_ACTIVATION)
+    return fused(b, b.op(kind, x, y), x, activation)
+
+
+@rule(comparison.NotEqual, types=NUMBERS | {dtypes.BOOL})
+def not_equal(b: Builder, op: Operator, results: Results, x: Tensor, y: Tensor) -> Source:
+    return b.op("Not", b.op("Equal", x, y))
+
+
+@rule(ops.Eltwise, types=NUMBERS)
+def eltwise(b: Builder, op: ops.Eltwise, results: Results, x: Tensor, y: Tensor) -> Source:
+    return b.op(_ELTWISE[op.mode], x, y)
+
+
+@rule(ops.AddN, types=NUMBERS)
+def add_n(b: Builder, op: Operator, results: Results, first: Tensor, *others: Tensor) -> Source:
+    total: Source = first
+    for term in others:
+        total = b.op("Add", total, term)
+    return total
+
+
+@rule(ops.SquaredDifference, types=NUMBERS)
+def squared_difference(b: Builder, op: Operator, results: Results, x: Tensor, y: Tensor) -> Source:
+    difference = b.op("Sub", x, y)
+    return b.op("Mul", difference, difference)
+
+
+@rule(ops.FloorDiv, types=NUMBERS)
+def floor_div(b: Builder, op: Operator, results: Results, x: Tensor, y: Tensor) -> Source:
+    if x.dtype.kind == "f":
+        return b.op("Floor", b.op("Div", x, y))
+    _require_safe_divisor(y)
+    misses = _has_other_sign(b, b.op("Mod", x, y, fmod=1), y)
+    return b.op("Sub", b.op("Div", x, y), b.cast(misses, x.dtype))
+
+
+@rule(ops.Mod, ops.FloorMod, types=NUMBERS)
+def remainder(b: Builder, op: Operator, results: Results, x: Tensor, y: Tensor) -> Source:
+    _require_safe_divisor(y)
+    truncated = b.op("Mod", x, y, fmod=1)
+    if isinstance(op, ops.Mod):
+        return truncated
+    return b.op("Where", _has_other_sign(b, truncated, y), b.op("Add", truncated, y), truncated)
+
+
+@rule(ops.PowFusion, types=FLOATS)
+def power(b: Builder, op: ops.PowFusion, results: Results, x: Tensor, y: Tensor) -> Source:
+    return b.op("Pow", scaled(b, x, op.scale, op.shift), b.cast(y, x.dtype))
+
+
+@rule(ops.ScaleFusion, types=NUMBERS)
+def scale(b: Builder, op: ops.ScaleFusion, results: Results, x: Tensor, *terms: Tensor) -> Source:
+    y: Source = x
+    for kind, term in zip(("Mul", "Add"), terms, strict=False):
+        y = b.op(kind, y, b.reshape(term, op.aligned_shape(x.stand_in, term.operand)))
+    return fused(b, y, x, op.activation_type)
+
+
+@rule(comparison.LogicalAnd, types=FLOATS | {dtypes.BOOL})  # On integers it is bitwise.
+@rule(comparison.LogicalOr)
+def logical(b: Builder, op: Operator, results: Results, x: Tensor, y: Tensor) -> Source:
+    truth = b.op(op.primitive.removeprefix("Logical"), b.truth(x), b.truth(y))
+    return b.from_truth(truth, x.dtype)
+
+
+def _has_other_sign(b: Builder, remainder: Source, divisor: Tensor) -> Source:
+    return b.op("Less", b.op("Mul", remainder, b.op("Sign", divisor)), divisor.scalar(0))
+
+
+def _require_safe_divisor(y: Tensor) -> None:
+    """Dividing by 0, or the lowest integer by -1, is a processor fault that would end the host."""
+    if y.dtype.kind != "f" and (y.data is None or np.isin(y.data, (0, -1)).any()):
+        raise Untranslatable("an integer divisor must be a constant other than 0 and -1")

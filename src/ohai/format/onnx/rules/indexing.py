@@ -1,0 +1,122 @@
+"""Operators that read or write elements by position or by condition."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ohai.format.onnx.builder import (
+    Builder,
+    Results,
+    Source,
+    Tensor,
+    Untranslatable,
+    int64s,
+)
+from ohai.format.onnx.registry import INTEGERS, NUMBERS, require_type, rule
+from ohai.graph import Array, Operator, Shape, dtypes
+from ohai.ops import indexing, scatter, selection
+
+
+@rule(indexing.Gather)
+def gather(
+    b: Builder, op: Operator, results: Results, x: Tensor, indices: Tensor, *given: Tensor
+) -> Source:
+    """An index out of range gives zeros here, and is an error in ONNX."""
+    axis = given[0].values.item() % x.rank if given else 0
+    sure = max(x.dims[axis], 1)
+    if indices.data is not None and -sure <= indices.data.min() <= indices.data.max() < sure:
+        return b.op("Gather", x, b.cast(indices, dtypes.INT64), axis=axis)
+    require_type(x, NUMBERS)
+    require_type(indices, INTEGERS)
+    length = b.cast(b.size_of(x, axis), indices.dtype)
+    last = b.op("Sub", length, indices.scalar(1))
+    nearest = b.op("Min", b.op("Max", indices, b.op("Neg", length)), last)
+    inside = b.op("Equal", nearest, indices)
+    if trailing := range(indices.rank, indices.rank + x.rank - axis - 1):
+        inside = b.op("Unsqueeze", inside, int64s(trailing))
+    return b.op("Where", inside, b.op("Gather", x, nearest, axis=axis), x.scalar(0))
+
+
+@rule(indexing.GatherD)
+def gather_elements(
+    b: Builder, op: Operator, results: Results, x: Tensor, axis: Tensor, indices: Tensor
+) -> Source:
+    along = axis.values.item() % x.rank
+    if indices.data is not None:
+        positions = indexing.checked_indices(indices.data, x.size(along)) % x.size(along)
+        return b.op("GatherElements", x, positions, axis=along)
+    return b.op("GatherElements", x, b.cast(indices, dtypes.INT64), axis=along)
+
+
+@rule(indexing.GatherNd)
+def gather_nd(b: Builder, op: Operator, results: Results, x: Tensor, indices: Tensor) -> Source:
+    if indices.data is not None:
+        return b.op("GatherND", x, _coordinates(x.shape, indices))
+    return b.op("GatherND", x, b.cast(indices, dtypes.INT64))
+
+
+@rule(scatter.ScatterNdUpdate)
+@rule(scatter.TensorScatterAdd, types=NUMBERS)
+def scatter_into(
+    b: Builder, op: Operator, results: Results, x: Tensor, indices: Tensor, updates: Tensor
+) -> Source:
+    coordinates = _distinct_coordinates(x.shape, indices)
+    if isinstance(op, scatter.TensorScatterAdd):
+        return b.op(
+            "ScatterND", x, coordinates, b.op("Add", b.op("GatherND", x, coordinates), updates)
+        )
+    return b.op("ScatterND", x, coordinates, updates)
+
+
+@rule(scatter.ScatterNd)
+def scatter_nd(
+    b: Builder, op: Operator, results: Results, indices: Tensor, updates: Tensor, shape: Tensor
+) -> Source:
+    zeros = b.op("Expand", updates.scalar(0), int64s(results[0].shape))
+    return b.op("ScatterND", zeros, _distinct_coordinates(results[0].shape, indices), updates)
+
+
+@rule(selection.Where, selection.Select)
+def choose(
+    b: Builder, op: Operator, results: Results, condition: Tensor, *choices: Tensor
+) -> list[Source]:
+    if not choices:
+        raise Untranslatable("its shapes depend on data")
+    if_true, if_false = choices[: len(choices) // 2], choices[len(choices) // 2 :]
+    truth = b.truth(condition)
+    if isinstance(op, selection.Select) and set(condition.dims) <= {1}:
+        if condition.data is not None:
+            return list(if_true if condition.data.item() else if_false)
+        truth = b.reshape(truth, ())
+    for choice in if_true:
+        require_type(choice, NUMBERS)
+    return [b.op("Where", truth, x, y) for x, y in zip(if_true, if_false, strict=True)]
+
+
+@rule(selection.MaskedFill, types=NUMBERS)
+def masked_fill(
+    b: Builder, op: Operator, results: Results, x: Tensor, mask: Tensor, value: Tensor
+) -> Source:
+    return b.op("Where", mask, b.reshape(b.cast(value, x.dtype), ()), x)
+
+
+@rule(selection.Triangle, types=NUMBERS)
+def triangle(
+    b: Builder, op: selection.Triangle, results: Results, x: Tensor, *given: Tensor
+) -> Source:
+    offset = b.reshape(b.cast(given[0], dtypes.INT64), ()) if given else None
+    return b.op("Trilu", x, offset, upper=int(op.upper))
+
+
+def _coordinates(shape: Shape, indices: Tensor) -> Array:
+    """Checked, and counted from the front."""
+    columns = indexing.slices_index(shape, indices.values)
+    return np.stack(columns, -1).astype(np.int64) % int64s(shape[: len(columns)])
+
+
+def _distinct_coordinates(shape: Shape, indices: Tensor) -> Array:
+    coordinates = _coordinates(shape, indices)
+    rows = coordinates.reshape(-1, coordinates.shape[-1])
+    if len(np.unique(rows, axis=0)) < len(rows):
+        raise Untranslatable("ONNX leaves the result of repeated indices open")
+    return coordinates

@@ -1,0 +1,51 @@
+"""Operators whose outputs are regions of their first input."""
+
+from __future__ import annotations
+
+from ohai.format.onnx.builder import (
+    Builder,
+    Results,
+    Source,
+    Tensor,
+    int64s,
+)
+from ohai.format.onnx.registry import rule
+from ohai.format.onnx.rules.reshaping import integers
+from ohai.ops.slicing import Region, Slicing, StridedSlice
+
+# As an end, before the first element: -1 would mean the last.
+_BEFORE_THE_START = -(1 << 31)
+
+
+@rule(Slicing)
+def slicing(b: Builder, op: Slicing, results: Results, x: Tensor, *given: Tensor) -> list[Source]:
+    regions = op.regions(x.stand_in, *(tensor.operand for tensor in given))
+    pairs = zip(regions, results, strict=False)
+    return [_take(b, x, region, result) for region, result in pairs]
+
+
+@rule(StridedSlice)
+def strided_slice(
+    b: Builder, op: StridedSlice, results: Results, x: Tensor, *bounds: Tensor
+) -> list[Source]:
+    """The form with axes and steps is ONNX's own, which copes with sizes and bounds that vary."""
+    if len(bounds) < 4 or (x.is_fixed and all(bound.data is not None for bound in bounds)):
+        return slicing(b, op, results, x, *bounds)
+    return [b.op("Slice", x, *(None if 0 in v.dims else integers(b, v) for v in bounds))]
+
+
+def _take(b: Builder, x: Tensor, region: Region, result: Tensor) -> Source:
+    whole = x.stand_in.shape
+    cuts = {axis: indices for axis, indices in enumerate(region) if indices != range(whole[axis])}
+    y: Source = x
+    if cuts:
+        bounds = [_bounds(indices, x.size(axis)) for axis, indices in cuts.items()]
+        starts, ends, steps = map(int64s, zip(*bounds, strict=True))
+        y = b.op("Slice", x, starts, ends, int64s(cuts), steps)
+    kept = tuple(len(cuts[axis]) if axis in cuts else size for axis, size in enumerate(x.dims))
+    return y if kept == result.dims else b.reshape(y, result.dims)
+
+
+def _bounds(indices: range, size: int) -> tuple[int, int, int]:
+    end = min(indices.stop, size) if indices.stop >= 0 else _BEFORE_THE_START
+    return indices.start, end, indices.step

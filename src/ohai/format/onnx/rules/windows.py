@@ -1,0 +1,120 @@
+"""Convolution and pooling, which ONNX does in NCHW."""
+
+from __future__ import annotations
+
+from ohai.format.onnx.builder import (
+    Builder,
+    Results,
+    Source,
+    Tensor,
+    Untranslatable,
+)
+from ohai.format.onnx.registry import FLOATS, rule
+from ohai.format.onnx.rules.activation import fused
+from ohai.graph import Shape
+from ohai.ops import windows
+from ohai.ops.attributes import PadMode, RoundMode
+from ohai.ops.convolution import Conv2DFusion, Conv2dTransposeFusion, Convolution
+from ohai.ops.layout import TO_NCHW, TO_NHWC
+from ohai.ops.pooling import MaxPoolFusion, Pooling
+from ohai.ops.windows import Window
+
+Attributes = dict[str, object]
+
+_LARGE_PLANE = 1 << 12
+
+
+@rule(Conv2DFusion, types=FLOATS)
+def convolution(
+    b: Builder, op: Convolution, results: Results, x: Tensor, w: Tensor, *bias: Tensor
+) -> Source:
+    window = op.window(x.stand_in.shape, w.shape)
+    padding = _same(x, window) if op.pad_mode == PadMode.SAME else _stated(op.pad_list)
+    return _convolve(b, "Conv", op, window, padding, x, w, *bias)
+
+
+@rule(Conv2dTransposeFusion, types=FLOATS)
+def transposed_convolution(
+    b: Builder, op: Convolution, results: Results, x: Tensor, w: Tensor, *bias: Tensor
+) -> Source:
+    # The crops are the same for every plane that leaves something, so any large one will do.
+    plane = tuple(_LARGE_PLANE if size < 0 else size for size in x.dims)
+    window = op.window(plane, w.shape)
+    full = window._replace(output=(plane[1], plane[2]))
+    after = [full.reach(axis) - window.before[axis] - window.output[axis] for axis in (0, 1)]
+    if any(-crop >= stride for crop, stride in zip(after, window.stride, strict=True)):
+        raise Untranslatable("ONNX's output padding must be less than the stride")
+    padding: Attributes = {
+        "pads": [*window.before, *(max(crop, 0) for crop in after)],
+        "output_padding": [max(-crop, 0) for crop in after],
+    }
+    return _convolve(b, "ConvTranspose", op, window, padding, x, w, *bias)
+
+
+@rule(Pooling, types=FLOATS)
+def pooling(b: Builder, op: Pooling, results: Results, x: Tensor) -> Source:
+    kind = "MaxPool" if isinstance(op, MaxPoolFusion) else "AveragePool"
+    planar = b.transpose(x, TO_NCHW)
+    if op.global_:
+        y = b.op(f"Global{kind}", planar)
+    else:
+        window = op.window(x.stand_in.shape)
+        padding = _pool_padding(op, x, window)
+        y = b.op(kind, planar, kernel_shape=window.kernel, strides=window.stride, **padding)
+    return b.transpose(fused(b, y, x, op.activation_type), TO_NHWC)
+
+
+def _convolve(
+    b: Builder,
+    kind: str,
+    op: Convolution,
+    window: Window,
+    padding: Attributes,
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+) -> Source:
+    y = b.op(
+        kind,
+        b.transpose(x, TO_NCHW),
+        b.transpose(w, TO_NCHW),
+        bias and b.reshape(bias, (-1,)),
+        kernel_shape=window.kernel,
+        strides=window.stride,
+        dilations=window.dilation,
+        group=op.groups((*x.dims[:3], x.size(3)), w.shape),
+        **padding,
+    )
+    return b.transpose(fused(b, y, x, op.activation_type), TO_NHWC)
+
+
+def _pool_padding(op: Pooling, x: Tensor, window: Window) -> Attributes:
+    if op.pad_mode == PadMode.SAME:
+        return _same(x, window)
+    if -1 not in x.dims[1:3]:
+        # Padding up to the last window takes care of rounding up, which runtimes disagree about.
+        reach: Shape = window.after(x.dims[1:3])
+        padding: Attributes = {"pads": [*window.before, *reach]}
+    else:
+        rounds_up = op.round_mode == RoundMode.CEIL
+        stated = zip(windows.paddings(op.pad), window.stride, strict=True)
+        reach = tuple(after + (stride - 1) * rounds_up for (_, after), stride in stated)
+        padding = _stated(op.pad) | {"ceil_mode": int(rounds_up)}
+    if any(
+        pad >= size for pad, size in zip((*window.before, *reach), window.kernel * 2, strict=True)
+    ):
+        raise Untranslatable("a window lies wholly in the padding")
+    return padding
+
+
+def _same(x: Tensor, window: Window) -> Attributes:
+    if -1 not in x.dims[1:3] or window.stride == (1, 1):
+        return {"pads": [*window.before, *window.after(x.stand_in.shape[1:3])]}
+    if window.dilation != (1, 1) or any(map(int.__lt__, window.kernel, window.stride)):
+        raise Untranslatable("it needs a fixed height and width")
+    return {"auto_pad": "SAME_UPPER"}
+
+
+def _stated(padding: Shape) -> Attributes:
+    (top, bottom), (left, right) = windows.paddings(padding)
+    return {"pads": [top, left, bottom, right]}

@@ -1,0 +1,126 @@
+"""Applies the rules to a normalised graph."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import onnx
+from onnx import helper
+
+import ohai
+from ohai.errors import Error, UnsupportedError
+from ohai.format.onnx import rules  # noqa: F401
+from ohai.format.onnx.builder import Builder, Tensor, Untranslatable
+from ohai.format.onnx.registry import require_type, rule_for
+from ohai.graph import Graph, NeedsData, Node, Operand, Value, dtypes
+from ohai.passes.inference import infer_types
+from ohai.support.text import printable
+
+# The first with LayerNormalization; every maintained runtime reads it.
+_OPSET = 17
+_IR_VERSION = 8
+_MOST_NODES_LISTED = 8
+
+Known = Mapping[Value, Operand]
+
+
+def refusals(graph: Graph) -> list[str | None]:
+    """For each node, why it cannot be translated at the inputs' declared shapes, or None."""
+    translation = _Translation(graph, _at_declared_shapes(graph))
+    return [translation.add(node) for node in graph.nodes]
+
+
+def translate(graph: Graph, known: Known | None = None) -> onnx.ModelProto:
+    """The ONNX model with the same inputs and outputs, in order.
+
+    `known` describes the values, with -1 for sizes that vary; by default, at the declared shapes.
+    """
+    translation = _Translation(graph, _at_declared_shapes(graph) if known is None else known)
+    failures = [f"{node}: {reason}" for node in graph.nodes if (reason := translation.add(node))]
+    if failures:
+        more = len(failures) - _MOST_NODES_LISTED
+        listed = "; ".join(failures[:_MOST_NODES_LISTED]) + (
+            f"; and {more} more" if more > 0 else ""
+        )
+        raise UnsupportedError(f"cannot translate the model to ONNX: {listed}")
+    return translation.finish()
+
+
+def _at_declared_shapes(graph: Graph) -> Known:
+    return infer_types(graph, [value.type for value in graph.inputs])
+
+
+class _Translation:
+    def __init__(self, graph: Graph, known: Known) -> None:
+        self._graph, self._known = graph, known
+        self._builder = builder = Builder()
+        # The model's own names are claimed first, so that they stay as they are.
+        self._tensors = {v: Tensor(known[v], builder.unique(v.name)) for v in graph.inputs}
+        self._output_names = [builder.unique(value.name) for value in graph.outputs]
+
+    def add(self, node: Node) -> str | None:
+        """Translate a node, or say why not. Either way, the nodes after it can be tried."""
+        self._builder.label = node.name
+        try:
+            self._add(node)
+        except NeedsData:
+            reason = "it needs constant parameters"
+        except Error as error:
+            reason = str(error)
+        else:
+            return None
+        for value in node.outputs:
+            if value in self._known:
+                self._tensors[value] = Tensor(self._known[value], "untranslated")
+        return reason
+
+    def finish(self) -> onnx.ModelProto:
+        opsets = [helper.make_opsetid("", _OPSET)]
+        model = onnx.ModelProto(ir_version=_IR_VERSION, opset_import=opsets, producer_name="ohai")
+        model.producer_version = ohai.__version__
+        model.graph.name = printable(self._graph.name) or "model"
+        for value in self._graph.inputs:
+            model.graph.input.append(_describe(self._tensor(value).name, self._tensor(value)))
+        for value, name in zip(self._graph.outputs, self._output_names, strict=True):
+            self._builder.emit("Identity", [self._tensor(value)], [name])
+            model.graph.output.append(_describe(name, self._tensor(value)))
+        self._builder.finish(model.graph)
+        return model
+
+    def _add(self, node: Node) -> None:
+        if any(value not in self._known for value in node.inputs + node.outputs):
+            raise Untranslatable("its shapes depend on data")
+        inputs = list(map(self._tensor, node.inputs))
+        results = list(map(self._tensor, node.outputs))
+        for tensor in inputs + results:
+            if tensor.dtype.kind not in "biuf":
+                raise Untranslatable(f"{dtypes.name(tensor.dtype)} data is not translated")
+        if any(0 in tensor.dims for tensor in inputs + results if tensor.data is None):
+            raise Untranslatable("runtimes disagree about empty tensors")
+        if results and all(result.data is not None for result in results):
+            return
+        translator, types = rule_for(node.op)
+        if types is not None:
+            require_type(inputs[0], types)
+        with np.errstate(all="ignore"):
+            sources = translator(self._builder, node.op, results, *inputs)
+        sources = sources if isinstance(sources, list) else [sources]
+        if len(sources) < len(results):
+            raise Untranslatable(f"only {len(sources)} of its outputs can be translated")
+        for result, source in zip(results, sources, strict=False):
+            result.name = self._builder.name(source)
+
+    def _tensor(self, value: Value) -> Tensor:
+        if value not in self._tensors:
+            # A variable is exported with the values that it has now.
+            known = self._known[value] if value.data is None else Operand.of(value.data)
+            self._tensors[value] = Tensor(known)
+        return self._tensors[value]
+
+
+def _describe(name: str, tensor: Tensor) -> onnx.ValueInfoProto:
+    sizes: Sequence[int | str] = [
+        size if size >= 0 else f"{name}_dim{axis}" for axis, size in enumerate(tensor.dims)
+    ]
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(tensor.dtype), sizes)
