@@ -54,24 +54,33 @@ class Columns:
         return self._count
 
     def read(self, *names: str) -> list[Array]:
+        wanted = {f.name: (slot, f) for slot, f in enumerate(schema.fields(self._table))}
+        slots, fields = zip(*(wanted[name] for name in names), strict=True)
         entries = np.arange(self._start, self._start + 4 * self._count, 4, dtype=np.int64)
-        rows = entries + self._gather("I", entries)
-        vtables = rows - self._gather("i", rows)
-        sizes = self._gather("H", vtables)
-        slots = {field.name: (slot, field) for slot, field in enumerate(schema.fields(self._table))}
         columns = []
-        for name in names:
-            slot, field = slots[name]
-            listed = sizes >= 6 + 2 * slot
-            offsets = self._gather("H", (vtables + 4 + 2 * slot) * listed) * listed
-            stored = self._gather(field.of, (rows + offsets) * (offsets > 0))
-            columns.append(np.where(offsets > 0, stored, field.default))
+        try:
+            rows = entries + self._gather("I", entries)
+            for field, offsets in zip(fields, self._offsets(rows, slots), strict=True):
+                stored = self._gather(field.of, (rows + offsets) * (offsets > 0))
+                columns.append(np.where(offsets, stored, field.default))
+        except IndexError:
+            raise damaged(f"a {self._table} lies outside its {len(self._content)} bytes") from None
         return columns
+
+    def _offsets(self, rows: Array, slots: tuple[int, ...]) -> Array:
+        """For each slot, where it lies in each row; 0 where it is absent."""
+        vtables = rows - self._gather("i", rows)
+        if vtables.min() < 0:
+            raise IndexError
+        if (vtables == vtables[0]).all():
+            vtables = vtables[:1]
+        places = 4 + 2 * np.array(slots)[:, None]
+        listed = places + 2 <= self._gather("H", vtables)
+        offsets: Array = self._gather("H", (vtables + places) * listed) * listed
+        return offsets
 
     def _gather(self, code: str, positions: Array) -> Array:
         starts = len(self._content) - _SIZES[code] + 1
-        if positions.min() < 0 or positions.max() >= starts:
-            raise damaged(f"a {self._table} lies outside its {len(self._content)} bytes")
         at_each_byte: Array = np.ndarray((starts,), "<" + code, self._content, strides=(1,))
         gathered: Array = at_each_byte[positions]
         return gathered

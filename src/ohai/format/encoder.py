@@ -16,7 +16,7 @@ from ohai.errors import BadAttribute
 from ohai.format import schema
 from ohai.format.schema import Field, Record
 from ohai.graph import Array
-from ohai.support.text import encode
+from ohai.support.text import encode, quoted
 
 Piece = bytes | bytearray | memoryview
 
@@ -89,11 +89,17 @@ class _Encoder:
             case "union":
                 return self.table(schema.PRIMITIVE_NAMES[record["value_type"]], value)
             case _:
-                offsets = [self.table(field.of, item) for item in value]
+                offsets = [self._named_table(field.of, item) for item in value]
                 self.builder.StartVector(4, len(offsets), 4)
                 for offset in reversed(offsets):
                     self.builder.PrependUOffsetTRelative(offset)
                 return self.builder.EndVector()
+
+    def _named_table(self, table: str, record: Record) -> int:
+        try:
+            return self.table(table, record)
+        except BadAttribute as error:
+            raise (error.at(quoted(record["name"])) if "name" in record else error) from None
 
     def _append(self, count: int, elements: Piece) -> int:
         """Put a vector in the tail, with its elements aligned."""
@@ -109,7 +115,7 @@ class _Encoder:
         present = [(f.name, np.dtype("<" + f.of)) for f in fields if f.name in columns]
         present.sort(key=lambda pair: pair[1].itemsize)
         row = np.dtype([("to_vtable", "<i4"), *present], align=True)
-        places = row.fields or {}
+        places: Mapping[str, Any] = row.fields or {}
         offsets = [places[f.name][1] if f.name in columns else 0 for f in fields]
         vtable = struct.pack(f"<{2 + len(fields)}H", 4 + 2 * len(fields), row.itemsize, *offsets)
 

@@ -99,11 +99,9 @@ def _members(subgraphs: list[Record], nodes: list[Node]) -> list[list[Node]]:
 def _subgraph(record: Record, nodes: list[Node], tensors: Tensors) -> Graph:
     try:
         inputs = tensors.read(record["inputIndices"])
-        graph = _graph(record["name"], inputs, tensors.read(record["outputIndices"]), nodes)
-        _check_sources(graph)
+        return _graph(record["name"], inputs, tensors.read(record["outputIndices"]), nodes)
     except Error as error:
         raise error.at(f"subgraph {quoted(record['name'])}") from None
-    return graph
 
 
 def _graph(name: str, inputs: list[Value], outputs: list[Value], nodes: list[Node]) -> Graph:
@@ -125,18 +123,32 @@ def _graph(name: str, inputs: list[Value], outputs: list[Value], nodes: list[Nod
     return Graph(inputs, outputs, nodes, name)
 
 
-def _check_sources(graph: Graph) -> None:
-    """Every value that is read has a source, and no node depends on itself."""
-    inputs = set(graph.inputs)
-    for value in graph.values():
-        if value.data is not None or value in inputs or graph.producer(value):
-            continue
-        if value.type is None or 0 not in value.type.shape or not value.type.is_known:
+def _check_sources(model: Graph) -> None:
+    """Every value has a source in each graph that reads it, and no node depends on itself."""
+    computed = {
+        graph: {*graph.inputs, *(value for node in graph.nodes for value in node.outputs)}
+        for graph in (model, *model.subgraphs)
+    }
+    anywhere = set().union(*computed.values())
+    for graph, available in computed.items():
+        for value in graph.values():
+            if value.data is not None or value in available:
+                continue
+            if value not in anywhere and _fill_if_empty(value):
+                continue
+            place = "" if graph is model else f"subgraph {quoted(graph.name)}: "
             reader = next(iter(graph.users(value)), "the list of outputs")
             raise ModelError(
-                f"{reader} needs tensor {quoted(value.name)}, which has no data, "
+                f"{place}{reader} needs tensor {quoted(value.name)}, which has no data, "
                 "is not an input, and is produced by no node"
             )
-        check_size(value.type)
-        value.data = np.empty(value.type.shape, value.type.dtype)
-        value.data.flags.writeable = False
+
+
+def _fill_if_empty(value: Value) -> bool:
+    """A constant with no elements has no bytes to tell it by."""
+    if value.type is None or min(value.type.shape, default=1) != 0:
+        return False
+    check_size(value.type)
+    value.data = np.empty(value.type.shape, value.type.dtype)
+    value.data.flags.writeable = False
+    return True
