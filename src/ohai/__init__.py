@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ohai.errors import Error as Error
 
 if TYPE_CHECKING:
+    from ohai.converter.conversion import convert as convert
     from ohai.runtime.context import Context as Context
     from ohai.runtime.model import Model as Model
 
@@ -17,6 +18,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Context": "ohai.runtime.context",
     "Model": "ohai.runtime.model",
+    "convert": "ohai.converter.conversion",
 }
 
 

@@ -1,0 +1,1 @@
+"""Makes `.ms` models from other formats. Importing this package does not import onnx."""

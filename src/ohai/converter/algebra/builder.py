@@ -1,0 +1,213 @@
+"""Adds primitives to a graph, folding what is constant and sharing what repeats."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ohai import limits
+from ohai.converter.algebra import folding, symbols
+from ohai.converter.algebra.tensor import Tensor
+from ohai.graph import (
+    Array,
+    DType,
+    Graph,
+    NeedsData,
+    Node,
+    Operand,
+    Shape,
+    TensorType,
+    Value,
+    dtypes,
+)
+from ohai.graph.evaluation import infer
+from ohai.ops.registry import create
+
+# A result's element type and shape, which may hold symbols, or be None for an unknown rank.
+Described = tuple[DType, Shape | None]
+
+_SAME: Any = object()
+_SMALL_BYTES = 1024
+# A larger constant is made when the model is built, which keeps the file small.
+_MOST_GROWTH_BYTES = 256 << 10
+# How often a model's weights may be reworked by folding, on average.
+_FOLDS_PER_WEIGHT = 32
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.main = self.graph = Graph()
+        self.label = ""  # What is being built: new nodes and values are named after it.
+        self.warnings: dict[str, None] = {}
+        self._emitted: dict[Hashable, list[Tensor]] = {}
+        self._parameters: dict[Hashable, Value] = {}
+        self._node_count = 0
+        self._fold_budget = limits.decoded_bytes.value
+
+    def warn(self, message: str) -> None:
+        self.warnings[message] = None
+
+    def finish(self) -> Graph:
+        self._emitted.clear()  # Tensors point back here, and the cycle would hold the weights.
+        return self.main
+
+    @contextlib.contextmanager
+    def subgraph(self) -> Iterator[int]:
+        """Build into a new subgraph, whose index is yielded."""
+        outer = self.graph, self._emitted
+        index = len(self.main.subgraphs) + 1
+        self.graph, self._emitted = Graph(name=f"subgraph_{index}"), {}
+        self.main.subgraphs.append(self.graph)
+        try:
+            yield index
+        finally:
+            self.graph, self._emitted = outer
+
+    def placeholder(self, dtype: DType, shape: Shape | None, name: str = "") -> Tensor:
+        hint = TensorType(dtype, (-1,) if shape is None else symbols.declared(shape))
+        return Tensor(self, Value(name or self.label, hint), dtype, shape)
+
+    def input(self, dtype: DType, shape: Shape | None, name: str = "") -> Tensor:
+        tensor = self.placeholder(dtype, shape, name)
+        self.graph.inputs.append(tensor.value)
+        return tensor
+
+    def weight(self, data: Array, name: str = "") -> Tensor:
+        """A constant that the source model stores."""
+        self._fold_budget += _FOLDS_PER_WEIGHT * data.nbytes
+        return self.constant(data, name)
+
+    def constant(self, data: Array, name: str = "") -> Tensor:
+        data = folding.narrowed(data)
+        value = Value(name or f"{self.label}/constant", data=data)
+        # Equal float constants stay apart, because training may move them apart.
+        if data.dtype == dtypes.INT32 and data.nbytes <= _SMALL_BYTES:
+            value = self._parameters.setdefault((data.shape, data.tobytes()), value)
+        dtype = dtypes.INT32 if data.dtype == dtypes.INT64 else data.dtype
+        return Tensor(self, value, dtype, data.shape)
+
+    def integers(self, numbers: Tensor | int | Sequence[int]) -> Tensor:
+        if isinstance(numbers, Tensor):
+            return numbers
+        return self.constant(np.array(numbers, np.int64))
+
+    def emit(
+        self,
+        primitive: str,
+        /,
+        *inputs: Tensor | int | Sequence[int],
+        shape: Shape | None = _SAME,
+        dtype: DType | None = None,
+        **attributes: Any,
+    ) -> Tensor:
+        """One result, by default of the first input's type and shape."""
+        tensors = [self.integers(x).plain() for x in inputs]
+        dtype = tensors[0].dtype if dtype is None else dtype
+        shape = tensors[0].stored_shape if shape is _SAME else shape
+        return self.emit_many(primitive, tensors, [(dtype, shape)], **attributes)[0]
+
+    def emit_many(
+        self,
+        primitive: str,
+        inputs: Sequence[Tensor],
+        results: Sequence[Described],
+        /,
+        **attributes: Any,
+    ) -> list[Tensor]:
+        inputs = [x.plain() for x in inputs]
+        key = (primitive, repr(attributes), len(results), *(x.value for x in inputs))
+        if key in self._emitted:
+            return self._emitted[key]
+        name = f"{self.label}/{primitive}"
+        values = [Value(name) for _ in results]
+        node = Node(create(primitive, attributes), [x.value for x in inputs], values, name)
+        outputs = self._folded(node, inputs) or self._inserted(node, inputs, results)
+        if node.op.pure:
+            self._emitted[key] = outputs
+        return outputs
+
+    def elementwise(self, primitive: str, *operands: Tensor, dtype: DType | None = None) -> Tensor:
+        """A broadcasting operator, in the layout of its largest operand."""
+        dtype = operands[-1].dtype if dtype is None else dtype
+        shape = symbols.broadcast(*(x.shape for x in operands))
+        order = leading_order([x for x in operands if x.rank == len(shape)])
+        aligned = [self._aligned(x, order) for x in operands]
+        stored_shape = tuple(shape[axis] for axis in order)
+        return self.emit(primitive, *aligned, shape=stored_shape, dtype=dtype).viewed(order)
+
+    def _aligned(self, x: Tensor, order: Shape) -> Tensor:
+        """`x`, to broadcast against a tensor that is stored in `order`."""
+        missing = len(order) - x.rank
+        if order == tuple(sorted(order)) or (missing and set(x.shape) <= {1}):
+            return x
+        shape = (1,) * missing + x.shape
+        if x.data is not None:
+            data = x.data.reshape(shape).transpose(order)
+            while data.ndim > 1 and len(data) == 1:
+                data = data[0]
+            return self.constant(data, x.value.name)
+        if missing:
+            x = self.emit("Unsqueeze", x, shape=shape, axis=tuple(range(missing)))
+        return x.transpose(order)
+
+    def _folded(self, node: Node, inputs: Sequence[Tensor]) -> list[Tensor] | None:
+        arrays = [x.data for x in inputs if x.data is not None]
+        if len(arrays) < len(inputs) or not _is_foldable(node):
+            return None
+        try:
+            size = sum(t.nbytes for t in infer(node, [_operand(x) for x in inputs]))
+        except NeedsData:
+            return None
+        read = sum(array.size * max(array.itemsize, 4) for array in arrays)
+        if size > _SMALL_BYTES and size > min(read + _MOST_GROWTH_BYTES, self._fold_budget):
+            return None
+        self._fold_budget -= size
+        name = max(inputs, key=lambda x: symbols.product(x.shape)).value.name
+        return [self.constant(result, name) for result in folding.fold(node, arrays)]
+
+    def _inserted(
+        self, node: Node, inputs: Sequence[Tensor], results: Sequence[Described]
+    ) -> list[Tensor]:
+        if _is_foldable(node) and all(map(_is_static, inputs)):
+            with contextlib.suppress(NeedsData):
+                results = [(t.dtype, t.shape) for t in infer(node, [_operand(x) for x in inputs])]
+        outputs = [self.placeholder(dtype, shape, node.name) for dtype, shape in results]
+        self._node_count += 1
+        limits.node_count.check(self._node_count, "the number of nodes")
+        fitted = [folding.fitted(value, node.op.primitive) for value in node.inputs]
+        self.graph.insert(node.replace(inputs=fitted, outputs=[x.value for x in outputs]))
+        for index, entries in enumerate(folding.trace(node, inputs) or ()):
+            if folding.is_known(entries):
+                is_bool = outputs[index].dtype == dtypes.BOOL
+                outputs[index] = self.constant(entries.astype(bool) if is_bool else entries)
+            elif entries.ndim <= 1:
+                outputs[index].trace = entries
+        return outputs
+
+
+def leading_order(tensors: Sequence[Tensor]) -> Shape:
+    """The order in which to work on tensors of one rank, so that the least is transposed."""
+
+    def weight(x: Tensor) -> tuple[bool, int, bool]:
+        return x.data is None, x.rank - x.shape.count(1), not x.is_plain
+
+    leader = max(tensors, key=weight)
+    return leader.order if leader.data is None else tuple(range(leader.rank))
+
+
+def _is_foldable(node: Node) -> bool:
+    """Closures and tensor lists have no shape rule, and no form as constants."""
+    primitive = node.op.primitive
+    is_opaque = primitive in ("PartialFusion", "Switch", "Call") or "TensorList" in primitive
+    return node.op.pure and not is_opaque
+
+
+def _is_static(x: Tensor) -> bool:
+    return x.stored_shape is not None and symbols.is_static(x.stored_shape)
+
+
+def _operand(x: Tensor) -> Operand:
+    return Operand(x.dtype, x.shape, x.data)

@@ -1,0 +1,130 @@
+"""Reshapes, with constant targets where there are any, and without transposing first."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from ohai.converter.algebra import symbols
+from ohai.converter.algebra.movement import Size, dimensions, size_list, sizes, vector
+from ohai.converter.algebra.tensor import Tensor
+from ohai.errors import ShapeError
+from ohai.graph import Shape
+from ohai.support.text import dims
+
+
+def reshape(x: Tensor, target: Tensor | Sequence[Size], zero_copies: bool = False) -> Tensor:
+    """`zero_copies` says that a 0 in `target` stands for the size that `x` has there."""
+    target = vector(x.builder, target)
+    if not symbols.is_static(target.shape):
+        return x.builder.emit("Reshape", x, target, shape=None)
+    if x.stored_shape is None:
+        shape = tuple(size or symbols.fresh() for size in dimensions(target))
+        return x.builder.emit("Reshape", x, target, shape=shape)
+    entries = target.entries()
+    if zero_copies:
+        entries = tuple(entry or x.shape[axis] for axis, entry in enumerate(entries))
+    shape = _resolved(x.shape, entries)
+    if shape == x.shape:
+        return x
+    if not x.is_plain and (order := _order_after(x, shape)) is not None:
+        stored_shape = tuple(shape[axis] for axis in order)
+        if (constant := _constant_target(x.stored.shape, stored_shape)) is not None:
+            return x.builder.emit("Reshape", x.stored, constant, shape=stored_shape).viewed(order)
+    # The source's own constant is kept: its 0 and -1 let a fixed batch size be changed.
+    if (target.data is None or x.is_empty) and (constant := _constant_target(x.shape, shape)):
+        return x.builder.emit("Reshape", x, constant, shape=shape)
+    return x.builder.emit("Reshape", x, target, shape=shape)
+
+
+def reshape_like(x: Tensor, model: Tensor) -> Tensor:
+    return reshape(x, sizes(model))
+
+
+def merge(x: Tensor, *counts: int) -> Tensor:
+    """Merge runs of axes, `counts[i]` of them into axis i."""
+    lengths = iter(size_list(x))
+    return reshape(x, [element_count(x, [next(lengths) for _ in range(n)]) for n in counts])
+
+
+def element_count(x: Tensor, lengths: Sequence[Tensor]) -> Tensor:
+    return functools.reduce(Tensor.__mul__, lengths) if lengths else x.builder.integers(1)
+
+
+def scalar(x: Tensor) -> Tensor:
+    return reshape(x, [])
+
+
+def _resolved(source: Shape, entries: Shape) -> Shape:
+    """The shape that `entries` give to a tensor of the shape `source`."""
+    if any(symbols.UNKNOWN < entry < -1 for entry in entries) or entries.count(-1) > 1:
+        raise ShapeError(f"{dims(entries)} is not a shape")
+    open_axes = [axis for axis, entry in enumerate(entries) if entry in (-1, symbols.UNKNOWN)]
+    if len(open_axes) != 1:
+        shape = tuple(map(symbols.as_dimension, entries))
+    else:
+        others = symbols.replaced(entries, open_axes[0])
+        shape = symbols.replaced(entries, open_axes[0], _quotient(source, others))
+    if symbols.is_static(source + shape) and math.prod(source) != math.prod(shape):
+        raise ShapeError(f"cannot reshape {dims(source)} to {dims(entries)}")
+    return shape
+
+
+def _quotient(whole: Shape, part: Shape) -> int:
+    above, below = (Counter(size for size in shape if size < 0) for shape in (whole, part))
+    top, bottom = (math.prod(size for size in shape if size >= 0) for shape in (whole, part))
+    if below - above or bottom == 0:
+        return symbols.fresh()
+    left = list((above - below).elements())
+    return symbols.fresh() if left and top % bottom else symbols.product([*left, top // bottom])
+
+
+def _constant_target(source: Shape, shape: Shape) -> Shape | None:
+    """`shape` in the terms of the primitive, where 0 copies a size and one may be -1."""
+    if symbols.is_static(shape):
+        return shape
+    target = symbols.declared(shape)
+    if target.count(-1) > 1:
+        copied = [
+            size < 0 and source[axis : axis + 1] == (size,) for axis, size in enumerate(shape)
+        ]
+        target = tuple(0 if copy else size for copy, size in zip(copied, target, strict=True))
+    return target if target.count(-1) <= 1 and 0 not in shape else None
+
+
+def _order_after(x: Tensor, shape: Shape) -> Shape | None:
+    """The order in which `x`'s memory holds its reshape, if there is one."""
+    stored = [axis for axis in x.order if x.shape[axis] != 1]
+    runs = []
+    for sources, targets in _groups(x.shape, shape):
+        start = stored.index(sources[0]) if sources else len(stored)
+        if stored[start : start + len(sources)] != sources:
+            return None
+        runs.append((start, targets))
+    order = [axis for _, targets in sorted(runs) for axis in targets]
+    for axis, size in enumerate(shape):
+        if size == 1:
+            order.insert(axis, axis)
+    return tuple(order)
+
+
+def _groups(source: Shape, shape: Shape) -> list[tuple[list[int], list[int]]]:
+    """Runs of axes that hold the same elements before and after. Axes of 1 are left out."""
+    before, after = ([i for i, size in enumerate(s) if size != 1] for s in (source, shape))
+    groups = []
+    taken = given = 1
+    while taken <= len(before) and given <= len(after):
+        have = symbols.product(source[axis] for axis in before[:taken])
+        want = symbols.product(shape[axis] for axis in after[:given])
+        if have == want:
+            groups.append((before[:taken], after[:given]))
+            before, after, taken, given = before[taken:], after[given:], 1, 1
+        elif min(have, want) <= 0:
+            break
+        elif have < want:
+            taken += 1
+        else:
+            given += 1
+    return [*groups, (before, after)]

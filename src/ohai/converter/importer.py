@@ -1,0 +1,189 @@
+"""From an ONNX model to a graph of standard primitives."""
+
+from __future__ import annotations
+
+import operator
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+import onnx
+
+from ohai.converter import functions, source
+from ohai.converter.algebra import flow, folding, symbols
+from ohai.converter.algebra.movement import sizes
+from ohai.converter.algebra.tensor import TO_NHWC, Tensor, inverse
+from ohai.converter.fusion import fuse
+from ohai.converter.portability import device_warnings
+from ohai.converter.translation import Scope, Translation, Unconvertible
+from ohai.errors import Error, InputError, ModelError, UnsupportedError
+from ohai.graph import Array, Format, Graph, Node, Shape, Value
+from ohai.ops.reshaping import Reshape
+from ohai.support.text import dims, quoted
+
+InputShapes = Mapping[str, Iterable[int]]
+
+
+class Held(NamedTuple):
+    """The value that holds an ONNX tensor. `order` is None if it keeps the order of its axes."""
+
+    value: Value
+    order: Shape | None
+
+    def from_source(self, array: Array) -> Array:
+        return array if self.order is None else array.transpose(self.order)
+
+    @property
+    def source_shape(self) -> Shape:
+        shape = self.value.type.shape if self.value.type else ()
+        return shape if self.order is None else tuple(shape[i] for i in inverse(self.order))
+
+
+class Imported(NamedTuple):
+    graph: Graph
+    inputs: dict[str, Held]
+    # By ONNX name: the inputs, the outputs, and the results that fusion has left in the main graph.
+    tensors: dict[str, Held]
+    warnings: list[str]
+
+
+def import_onnx(
+    model: source.Source,
+    input_format: str = "NHWC",
+    output_format: str = "NCHW",
+    input_shapes: InputShapes | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Imported:
+    """The formats apply to tensors of four axes. `input_shapes` are in the source's order."""
+    layouts = _layout("input", input_format), _layout("output", output_format)
+    proto, folder = source.load(model)
+    shared = Translation(proto, folder)
+    builder, graph = shared.builder, proto.graph
+    try:
+        scope = Scope(shared, _opsets(proto), ChainMap())
+        _declare_inputs(scope, graph, layouts[0], dict(input_shapes or {}))
+        inputs = {value.name: _held(scope.tensor(value.name)) for value in builder.graph.inputs}
+        names = [output.name for output in graph.output]
+        scope.run(graph.node, names, [*graph.initializer, *graph.sparse_initializer], progress)
+        if shared.refusals:
+            raise Unconvertible(shared.refusals)
+        tensors = {name: _held(x) for name, x in scope.tensors.items() if x is not None}
+        for name in names:
+            tensors[name] = _add_output(scope, name, layouts[1])
+    finally:
+        result = builder.finish()
+    result.name = graph.name
+    flow.drop_unused(result)
+    for part in (result, *result.subgraphs):
+        fuse(part)
+    _make_names_unique(result)
+    present = set(result.values())
+    tensors = {name: held for name, held in tensors.items() if held.value in present}
+    return Imported(result, inputs, tensors, [*builder.warnings, *device_warnings(result)])
+
+
+def _layout(role: str, name: str) -> Format:
+    if str(name).strip().upper() not in ("NHWC", "NCHW"):
+        raise InputError(f"the {role} format must be NHWC or NCHW, not {name!r}")
+    return Format[name.strip().upper()]
+
+
+def _opsets(model: onnx.ModelProto) -> dict[str, int]:
+    opsets = {"": 1} | functions.opsets_of(model.opset_import)
+    if opsets[""] > (newest := onnx.defs.onnx_opset_version()):
+        raise UnsupportedError(
+            f"the model uses opset {opsets['']}, and the onnx package knows {newest}; upgrade it"
+        )
+    return opsets
+
+
+def _declare_inputs(
+    scope: Scope, graph: onnx.GraphProto, layout: Format, shapes: dict[str, Iterable[int]]
+) -> None:
+    weights = {tensor.name for tensor in graph.initializer}
+    inputs = [info for info in graph.input if info.name not in weights]
+    if unknown := set(shapes) - {info.name for info in inputs}:
+        listed = ", ".join(quoted(info.name) for info in inputs)
+        raise InputError(f"there is no input {quoted(min(unknown))}; the model takes {listed}")
+    for info in inputs:
+        try:
+            if not info.type.HasField("tensor_type"):
+                raise UnsupportedError(
+                    "only tensors are supported, not sequences, maps or optionals"
+                )
+            dtype = scope.element_type(info.type.tensor_type.elem_type)
+            shape = _input_shape(info.type.tensor_type, shapes.get(info.name))
+        except Error as error:
+            raise error.at(f"input {quoted(info.name)}") from None
+        order = _order(len(shape), layout)
+        x = scope.builder.input(dtype, tuple(shape[axis] for axis in order), info.name)
+        x.value.format = layout
+        scope.tensors[info.name] = x.viewed(order)
+
+
+def _order(rank: int, layout: Format) -> Shape:
+    return TO_NHWC if rank == 4 and layout == Format.NHWC else tuple(range(rank))
+
+
+def _input_shape(declared: onnx.TypeProto.Tensor, given: Iterable[int] | None) -> Shape:
+    """Sizes of one name get symbols of their own, because models reuse names carelessly."""
+    shape = [max(d.dim_value, -1) if d.HasField("dim_value") else -1 for d in declared.shape.dim]
+    if given is not None:
+        try:
+            wanted = [operator.index(size) for size in given]
+        except TypeError:
+            raise InputError(f"{given!r} is not a shape") from None
+        fits = len(wanted) == len(shape) and all(
+            old in (-1, new) for old, new in zip(shape, wanted, strict=True)
+        )
+        if min(wanted, default=0) < -1 or (declared.HasField("shape") and not fits):
+            raise InputError(f"the shape {dims(wanted)} does not fit the source's {dims(shape)}")
+        shape = wanted
+    elif not declared.HasField("shape"):
+        raise ModelError("the source does not give its rank; give its shape, with -1 for any size")
+    return tuple(map(symbols.as_dimension, shape))
+
+
+def _held(x: Tensor) -> Held:
+    return Held(x.value, None if x.is_plain else x.order)
+
+
+def _add_output(scope: Scope, name: str, layout: Format) -> Held:
+    builder, graph = scope.builder, scope.builder.graph
+    builder.label = name
+    try:
+        x = scope.tensor(name)
+        order = () if x.stored_shape is None else _order(x.rank, layout)
+        x = x.transpose(order).plain() if order else x
+        value = folding.fitted(x.value, "Cast")
+    except Error as error:
+        raise error.at(f"output {quoted(name)}") from None
+    if value.data is not None:
+        value = value.replace()
+    elif value in graph.inputs or value in graph.outputs:
+        # Each output needs a tensor of its own, to carry its name.
+        copy = Node(Reshape(), [value, sizes(x).value], [value.replace()], f"{name}/Reshape")
+        (value,) = graph.insert(copy).outputs
+    value.name = name
+    value.format = layout if len(order) == 4 else Format.NHWC
+    graph.outputs.append(value)
+    return Held(value, order if order == TO_NHWC else None)
+
+
+def _make_names_unique(graph: Graph) -> None:
+    """The inputs and outputs keep their names, and after them the results."""
+    parts = [graph, *graph.subgraphs]
+    fixed = {*graph.inputs, *graph.outputs}
+    values = dict.fromkeys(v for part in parts for v in part.values() if v not in fixed)
+    _number_repeats(sorted(values, key=lambda v: v.data is not None), {v.name for v in fixed})
+    _number_repeats([node for part in parts for node in part.nodes], set())
+
+
+def _number_repeats(items: Iterable[Node | Value], taken: set[str]) -> None:
+    counts: dict[str, int] = {}
+    for item in items:
+        stem = item.name
+        while item.name in taken:
+            counts[stem] = counts.get(stem, 0) + 1
+            item.name = f"{stem}:{counts[stem]}"
+        taken.add(item.name)

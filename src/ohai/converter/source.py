@@ -1,0 +1,138 @@
+"""Reads an ONNX file, and its tensors as the arrays that a `.ms` model can hold."""
+
+from __future__ import annotations
+
+import math
+import os
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import TensorProto, numpy_helper
+
+from ohai import limits
+from ohai.errors import FileError, ModelError, UnsupportedError
+from ohai.graph import Array, DType, dtypes
+from ohai.support.files import Path, read_bytes
+from ohai.support.text import dims, quoted
+
+Source = Path | bytes | onnx.ModelProto
+
+HALF_TYPES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
+_DTYPES: dict[int, DType] = {
+    TensorProto.BOOL: dtypes.BOOL,
+    TensorProto.INT8: dtypes.INT8,
+    TensorProto.UINT8: dtypes.UINT8,
+    TensorProto.INT16: dtypes.INT16,
+    TensorProto.UINT16: np.dtype(np.uint16),
+    TensorProto.INT32: dtypes.INT32,
+    TensorProto.INT64: dtypes.INT32,
+    TensorProto.FLOAT: dtypes.FLOAT32,
+    TensorProto.DOUBLE: dtypes.FLOAT32,
+    **dict.fromkeys(HALF_TYPES, dtypes.FLOAT32),
+}
+_LOOK_ALIKES = {
+    (4, b"MSL2"): "it is a .ms model already",
+    (4, b"TFL3"): "it is a TensorFlow Lite model; export it to ONNX first",
+    (0, b"PK"): "it is a zip archive, such as a PyTorch checkpoint; export it to ONNX first",
+    (0, b"version https:"): "it is a Git LFS pointer; download the model itself",
+}
+
+
+def load(source: Source) -> tuple[onnx.ModelProto, str | None]:
+    """The model, without its external data, and the folder in which that lies."""
+    if isinstance(source, onnx.ModelProto):
+        return source, None
+    if isinstance(source, bytes):
+        return _parse(source), None
+    content = read_bytes(source)
+    try:
+        return _parse(content), os.path.dirname(os.path.abspath(source))
+    except ModelError as error:
+        raise error.at(quoted(os.fspath(source))) from None
+
+
+def _parse(content: bytes) -> onnx.ModelProto:
+    for (offset, mark), what in _LOOK_ALIKES.items():
+        if content.startswith(mark, offset):
+            raise ModelError(f"not an ONNX model: {what}")
+    model = onnx.ModelProto()
+    try:
+        model.ParseFromString(content)
+    except DecodeError:
+        raise ModelError("not an ONNX model, or one that is cut short") from None
+    if not model.graph.output:
+        raise ModelError("not an ONNX model, or one without outputs")
+    return model
+
+
+def element_type(code: int) -> DType:
+    """The type that stands for an ONNX type: int64 is narrowed, and all floats are float32."""
+    if code not in _DTYPES:
+        known = code in TensorProto.DataType.values()
+        name = TensorProto.DataType.Name(code).lower() if known else code
+        raise UnsupportedError(f"tensors of type {name} are not supported")
+    return _DTYPES[code]
+
+
+def element_code(dtype: DType) -> int:
+    return next(code for code, known in _DTYPES.items() if known == dtype)
+
+
+def read_tensor(tensor: TensorProto, folder: str | None) -> Array:
+    """The tensor's values. int64 is left for the builder, which knows where it must fit."""
+    try:
+        dtype = element_type(tensor.data_type)
+        if min(tensor.dims, default=0) < 0:
+            raise ModelError(f"{dims(tensor.dims)} is not a shape")
+        if tensor.data_location == TensorProto.EXTERNAL:
+            data = _read_external(tensor, folder)
+        else:
+            data = numpy_helper.to_array(tensor)
+    except (ValueError, TypeError) as error:
+        raise ModelError(f"tensor {quoted(tensor.name)} is damaged: {error}") from None
+    except (ModelError, FileError, UnsupportedError) as error:
+        raise error.at(f"tensor {quoted(tensor.name)}") from None
+    if data.dtype == dtypes.FLOAT64:
+        return _single_precision(data, tensor.name)
+    return data if data.dtype == dtypes.INT64 else data.astype(dtype, copy=False)
+
+
+def read_sparse(tensor: onnx.SparseTensorProto, folder: str | None) -> Array:
+    values, indices = read_tensor(tensor.values, folder), read_tensor(tensor.indices, folder)
+    limits.decoded_bytes.check(math.prod(tensor.dims) * values.itemsize, "a sparse tensor's size")
+    dense = np.zeros(tuple(tensor.dims), values.dtype)
+    if indices.ndim == 1:
+        dense.reshape(-1)[indices] = values
+    else:
+        dense[tuple(indices.T)] = values
+    return dense
+
+
+def _single_precision(data: Array, name: str) -> Array:
+    largest = float(np.finfo(np.float32).max)
+    magnitude = np.abs(data)
+    # The greatest double means "no limit", as the greatest float does.
+    if (beyond := data[(magnitude > largest) & (magnitude < np.finfo(np.float64).max)]).size:
+        raise UnsupportedError(f"tensor {quoted(name)}: {beyond[0]} does not fit in float32")
+    return np.where(np.isinf(data), data, data.clip(-largest, largest)).astype(np.float32)
+
+
+def _read_external(tensor: TensorProto, folder: str | None) -> Array:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    location = entries.get("location", "")
+    if folder is None:
+        raise ModelError(f"its data is in {quoted(location)}; give the model by its path")
+    if os.path.isabs(location) or os.path.normpath(location).split(os.sep)[0] == os.pardir:
+        raise ModelError(f"its data file {quoted(location)} is outside the model's folder")
+    path = os.path.join(folder, os.path.normpath(location))
+    if not os.path.isfile(path):
+        raise FileError(f"its data file {quoted(path)} is missing")
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
+    offset, count = int(entries.get("offset", 0)), math.prod(tensor.dims)
+    try:
+        if not 0 <= offset <= os.path.getsize(path) - count * dtype.itemsize:
+            raise ModelError(f"its data file {quoted(path)} is cut short")
+        return np.fromfile(path, dtype, count, offset=offset).reshape(tuple(tensor.dims))
+    except OSError as error:
+        raise FileError(f"cannot read {quoted(path)}: {error.strerror}") from None
