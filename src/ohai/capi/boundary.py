@@ -66,7 +66,7 @@ def export(body: _Body) -> _Body:
     when it fails. A failure also clears any count that was to be returned through a pointer.
     """
     result = ffi.typeof(getattr(lib, body.__name__)).result
-    if result.cname == "OH_AI_Status":
+    if result is ffi.typeof("OH_AI_Status"):
         return _bind(body, Status.ERROR, returns_status=True)
     zero = None if result.kind == "void" else ffi.new(ffi.getctype(result, "*"))[0]
     return _bind(body, zero, returns_status=False)
@@ -111,8 +111,16 @@ def _report(function: str, error: BaseException) -> int:
     elif isinstance(error, KeyboardInterrupt):
         reason = "interrupted"
     else:
-        reason = f"internal error: {type(error).__name__}: {error}"
+        reason = f"internal error: {type(error).__name__}: {error}{_origin(error)}"
     line = printable(f"{function}: {reason}")
     front.set_last_error(encode(line))
     log.error(line)
     return status
+
+
+def _origin(error: BaseException) -> str:
+    """Where an exception that nobody expected was raised, for a bug report."""
+    step = error.__traceback__
+    while step and step.tb_next:
+        step = step.tb_next
+    return f" ({step.tb_frame.f_code.co_filename}:{step.tb_lineno})" if step else ""
