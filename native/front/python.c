@@ -118,8 +118,7 @@ static const char BOOT[] =
 Start boot_package(bool is_embedded) {
   if (!is_embedded && !resolve(RTLD_DEFAULT)) return START_FAILED;
   int gil = PyGILState_Ensure();
-  /* Never released: through it, live models outlast a host's interpreter, so that the calls which
-   * C serves alone stay safe to the end. */
+  /* Never released: see `immortal` in _boot.py. */
   PyObject *scope =
       Py_BuildValue("{s:y,s:K,s:i}", "package", package_dir(), "front",
                     (unsigned long long)(uintptr_t)&front, "is_embedded", is_embedded);

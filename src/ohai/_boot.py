@@ -6,6 +6,10 @@ The library runs this file by path, because `ohai` may not be importable yet.
 import os
 import sys
 
+# The library never releases this file's globals. What they hold outlasts even a host's
+# interpreter, so the calls that C serves alone stay safe to the end.
+immortal: "list[object]" = []
+
 
 def start(package: bytes, front: int, is_embedded: bool) -> bytes:
     """On a failure, gives the reason; an empty one for Ctrl-C, after which it is tried again."""
@@ -13,8 +17,10 @@ def start(package: bytes, front: int, is_embedded: bool) -> bytes:
         return b"this program is Python %d.%d, and ohai needs 3.10 or later" % sys.version_info[:2]
     try:
         _import_package(os.fsdecode(package), is_embedded)
+        from ohai.capi import handles
         from ohai.capi.startup import connect
 
+        immortal.append(handles.live)
         connect(front, is_embedded)
     except KeyboardInterrupt:
         pass

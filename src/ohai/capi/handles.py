@@ -12,7 +12,7 @@ _GENERATION = 1 << lib.INDEX_BITS
 # Handles lie in this range, which holds no address and no small number.
 _FIRST, _END = 1 << 62, 1 << 63
 
-_live: dict[int, Handled] = {}
+live: dict[int, Handled] = {}
 _new_indices = itertools.count()
 _next_handles: list[int] = []  # One for each slot that is free again.
 
@@ -41,16 +41,16 @@ class Handled:
             raise MemoryError("there is no room for another handle")
         self.slot.kind = self.slot_kind
         self.slot.handle = self.handle = handle
-        _live[handle] = self
+        live[handle] = self
 
     @property
     def is_live(self) -> bool:
-        return self.handle in _live
+        return self.handle in live
 
     def end(self) -> None:
         """From now on the handle acts as NULL."""
         self.slot.handle = 0
-        _live.pop(self.handle, None)
+        live.pop(self.handle, None)
 
     def destroy(self) -> None:
         """What a caller's Destroy means."""
@@ -66,7 +66,7 @@ _T = TypeVar("_T", bound=Handled)
 
 def peek(handle: int, kind: type[_T]) -> _T | None:
     """The object, if this number happens to be a live handle of that kind."""
-    found = _live.get(handle)
+    found = live.get(handle)
     return found if isinstance(found, kind) else None
 
 
@@ -97,6 +97,6 @@ def destroy(variable: CData, kind: type[Handled]) -> None:
 def _complaint(handle: int, kind: type[Handled]) -> str:
     if not handle:
         return f"the {kind.noun} is NULL"
-    if other := _live.get(handle):
+    if other := live.get(handle):
         return f"the handle given as the {kind.noun} is that of a {other.noun}"
     return f"the {kind.noun} {handle:#x} was destroyed, or never created"

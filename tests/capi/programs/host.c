@@ -1,0 +1,281 @@
+/* Living in someone else's process. */
+
+#include "check.h"
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <locale.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/wait.h>
+
+static size_t entries_in(const char *path) {
+  size_t count = 0;
+  DIR *folder = opendir(path);
+  while (readdir(folder)) count++;
+  closedir(folder);
+  return count - 2;
+}
+
+static long resident_kib(void) {
+  long pages;
+  FILE *file = fopen("/proc/self/statm", "r");
+  CHECK(fscanf(file, "%*d %ld", &pages) == 1);
+  fclose(file);
+  return pages * (sysconf(_SC_PAGESIZE) / 1024);
+}
+
+static bool has_mapped(const char *name) {
+  char line[4096];
+  bool found = false;
+  FILE *maps = fopen("/proc/self/maps", "r");
+  while (!found && fgets(line, sizeof(line), maps)) found = strstr(line, name);
+  fclose(maps);
+  return found;
+}
+
+static void *use_a_model(void *unused) {
+  Model model = filled_pair();
+  for (int i = 0; i < 20; i++) OK(predict(model));
+  CHECK(holds(output(model, 0), SUM));
+  OK(resize(model, DIMS(5, 3)));
+  OH_AI_ModelDestroy(&model);
+  return unused;
+}
+
+static Model filled_wide(int threads) {
+  Model model = OH_AI_ModelCreate();
+  Context context = cpu_context();
+  OH_AI_ContextSetThreadNum(context, threads);
+  OK(build_into(model, "wide.ms", context));
+  OH_AI_TensorGetMutableData(input(model, 0));
+  return model;
+}
+
+static int exit_status_of(void (*work)(void)) {
+  pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    work();
+    exit(0);
+  }
+  int status;
+  CHECK(waitpid(child, &status, 0) == child && WIFEXITED(status));
+  return WEXITSTATUS(status);
+}
+
+CASE(each_part_loads_only_when_it_is_needed) {
+  CHECK(!has_mapped("libpython") && entries_in("/proc/self/task") == 1 &&
+        same(OHAI_LastError(), ""));
+  cpu_context();
+  OH_AI_TensorClone(fill(blank(DIMS(1)), VALUES(1)));
+  OH_AI_ModelCreate();
+  CHECK(has_mapped("libpython") && !has_mapped("numpy"));
+  OK(predict(filled_wide(1)));
+  CHECK(has_mapped("numpy") && entries_in("/proc/self/task") == 1);
+}
+
+CASE(the_hosts_state_is_left_alone) {
+  struct sigaction before[32], after;
+  cpu_set_t cpus_before, cpus_after;
+  for (int i = 1; i < 32; i++) sigaction(i, NULL, &before[i]);
+  sched_getaffinity(0, sizeof(cpus_before), &cpus_before);
+  setenv("LC_ALL", "C.UTF-8", 1);
+  setenv("PYTHONHOME", "/nowhere", 1);
+  setenv("PYTHONPATH", ".", 1);
+  write_file("numpy.py", "raise SystemExit(9)");
+
+  errno = EDOM;
+  Context context = cpu_context();
+  OH_AI_ContextSetThreadAffinityCoreList(context, LIST(int32_t, 0));
+  Model model = OH_AI_ModelCreate();
+  GIVES(ERROR, OH_AI_ModelBuildFromFile(model, "missing.ms", MINDIR, context));
+  OK(build_into(model, "wide.ms", context));
+  OH_AI_TensorGetMutableData(input(model, 0));
+  OK(predict(model));
+  GIVES(ERROR, predict_with(model, (Tensors){1, (Tensor *)8}, (Tensors){0, NULL}));
+  CHECK(errno == EDOM);
+
+  for (int i = 1; i < 32; i++)
+    CHECK(sigaction(i, NULL, &after) || after.sa_handler == before[i].sa_handler);
+  sched_getaffinity(0, sizeof(cpus_after), &cpus_after);
+  CHECK(CPU_EQUAL(&cpus_before, &cpus_after) && same(setlocale(LC_ALL, NULL), "C"));
+}
+
+static void *fail_in_another_way(void *unused) {
+  CHECK(same(OHAI_LastError(), ""));
+  OH_AI_TensorClone(NULL);
+  SAYS("OH_AI_TensorClone");
+  return unused;
+}
+
+CASE(the_last_error_is_per_thread) {
+  OH_AI_DeviceInfoCreate(7);
+  on_threads(1, 0, fail_in_another_way, NULL);
+  OH_AI_ContextCreate();
+  CHECK(same(OHAI_LastError(), "OH_AI_DeviceInfoCreate: 7 is not a device type"));
+}
+
+CASE(the_first_call_comes_from_eight_threads) { on_threads(8, 0, use_a_model, NULL); }
+
+CASE(the_first_call_comes_from_a_small_stack) {
+  size_t least = sysconf(_SC_THREAD_STACK_MIN), wanted = 64 * 1024;
+  on_threads(2, least > wanted ? least : wanted, use_a_model, NULL);
+  use_a_model(NULL);
+}
+
+static void *run_on_own_tensors(void *model) {
+  static atomic_int next;
+  float x = next++;
+  Tensor in = fill(blank(DIMS(3)), VALUES(x, x, x)), sum = blank(DIMS(3)), rest = blank(DIMS(3));
+  for (int i = 0; i < 200; i++) {
+    OK(predict_with(model, TENSORS(in, in), TENSORS(sum, rest)));
+    CHECK(holds(sum, VALUES(2 * x, 2 * x, 2 * x)));
+    OK(predict(model));
+  }
+  return NULL;
+}
+
+CASE(threads_take_turns_on_one_model) { on_threads(4, 0, run_on_own_tensors, filled_pair()); }
+
+static atomic_long runs;
+
+static void *run_until_destroyed(void *model) {
+  Tensor x = OH_AI_ModelGetInputByTensorName(model, "x");
+  while (predict_with(model, TENSORS(x), (Tensors){0, NULL}) != OH_AI_STATUS_LITE_NULLPTR) runs++;
+  return NULL;
+}
+
+static void wait_for_runs(void) {
+  for (long goal = runs + 3; runs < goal;) sched_yield();
+}
+
+static pthread_t keep_busy(Model model) {
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, run_until_destroyed, model) == 0);
+  wait_for_runs();
+  return thread;
+}
+
+CASE(a_running_model_is_resized_and_destroyed) {
+  setenv("OHAI_LOG", "off", 1);
+  for (int round = 0; round < 5; round++) {
+    Model model = filled_wide(2);
+    pthread_t thread = keep_busy(model);
+    for (int batch = 1; batch < 40; batch += 13) {
+      OK(resize(model, DIMS(batch, 512)));
+      OH_AI_TensorGetMutableData(input(model, 0));
+      wait_for_runs();
+      OH_AI_TensorSetShape(output(model, 0), DIMS(1 << 20));
+    }
+    OH_AI_ModelDestroy(&model);
+    pthread_join(thread, NULL);
+  }
+}
+
+static Model inherited;
+
+static void use_models_in_child(void) {
+  if (inherited) OK(predict(inherited));
+  use_a_model(NULL);
+}
+
+static void *fork_and_check(void *unused) {
+  CHECK(exit_status_of(use_models_in_child) == 0);
+  return unused;
+}
+
+CASE(forking_before_and_during_the_start) {
+  fork_and_check(NULL);
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, use_a_model, NULL) == 0);
+  while (!has_mapped("numpy")) usleep(1000);
+  fork_and_check(NULL);
+  pthread_join(thread, NULL);
+}
+
+CASE(forking_while_a_model_runs) {
+  keep_busy(inherited = filled_wide(2));
+  for (int i = 0; i < 3; i++) fork_and_check(NULL);
+  on_threads(1, 0, fork_and_check, NULL);
+}
+
+static void *build_forever(void *unused) {
+  for (;; runs++) {
+    Model model = OH_AI_ModelCreate();
+    build_into(model, "wide.ms", cpu_context());
+    OH_AI_ModelDestroy(&model);
+  }
+  return unused;
+}
+
+static void use_a_model_at_exit(void) { OK(predict(inherited)); }
+
+static void exit_while_busy(void) {
+  atexit(use_a_model_at_exit);
+  inherited = filled_pair();
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, build_forever, NULL) == 0);
+  keep_busy(filled_wide(2));
+  exit(42);
+}
+
+CASE(the_exit_status_survives_busy_threads) { CHECK(exit_status_of(exit_while_busy) == 42); }
+
+CASE(runs_do_not_grow_the_process) {
+  Model model = filled_pair();
+  Tensor mine = fill(blank(DIMS(3)), VALUES(1, 2, 3));
+  long start = 0;
+  for (int i = 0; i < 10000; i++) {
+    if (i == 100) start = resident_kib();
+    Tensor result = blank(DIMS(3));
+    OK(predict_with(model, TENSORS(mine, mine), TENSORS(result, output(model, 1))));
+    OH_AI_TensorDestroy(&result);
+    OK(predict(model));
+  }
+  CHECK(resident_kib() - start < 1024);
+}
+
+CASE(destroying_a_model_releases_it_at_once) {
+  long start = 0;
+  size_t files = 0, threads = 0;
+  for (int i = 0; i < 20; i++) {
+    Model model = filled_wide(2);
+    OK(predict(model));
+    long built = resident_kib();
+    OH_AI_ModelDestroy(&model);
+    CHECK(built - resident_kib() > 3 * 1024); /* Its weights are 4 MiB. */
+    if (i == 2) {
+      start = resident_kib();
+      files = entries_in("/proc/self/fd");
+      threads = entries_in("/proc/self/task");
+    }
+  }
+  CHECK(resident_kib() - start < 2 * 1024);
+  CHECK(entries_in("/proc/self/fd") == files && entries_in("/proc/self/task") <= threads);
+}
+
+static void *run_without_python(void *model) {
+  Tensors inputs = OH_AI_ModelGetInputs(model), outputs;
+  memset(&outputs, 0xa5, sizeof(outputs));
+  fill(inputs.handle_list[1], VALUES(0, 0, 1));
+  for (int i = 0; i < 2; i++) OK(OH_AI_ModelPredict(model, inputs, &outputs, NULL, NULL));
+  OK(predict_with(model, TENSORS(input(model, 0), input(model, 1)),
+                  TENSORS(output(model, 0), output(model, 1))));
+  CHECK(has_shape(outputs.handle_list[0], DIMS(1, 3)) &&
+        holds(outputs.handle_list[0], VALUES(10, 20, 31)));
+  return NULL;
+}
+
+/* This thread keeps the GIL, so a call that entered Python would hang until the alarm. */
+CASE(a_plain_run_needs_no_python) {
+  Model model = filled_pair();
+  OK(predict(model));
+  OH_AI_TensorSetData(input(model, 0), (float[]){10, 20, 30});
+  int (*take_gil)(void) = (int (*)(void))dlsym(RTLD_DEFAULT, "PyGILState_Ensure");
+  alarm(20);
+  take_gil();
+  on_threads(1, 0, run_without_python, model);
+}

@@ -1,0 +1,173 @@
+/* Training trainable.ms: dense.ms's scores, a squared error and SGD. */
+
+#include "check.h"
+
+#define NO_QUANT OH_AI_NO_QUANT
+#define INVALID OH_AI_MODELTYPE_INVALID
+
+static Model build_trainable(const char *path) {
+  Model model = OH_AI_ModelCreate();
+  OK(OH_AI_TrainModelBuildFromFile(model, path, MINDIR, cpu_context(), NULL));
+  fill(input(model, 0), FEATURES);
+  fill(input(model, 1), VALUES(0, 0, 0));
+  return model;
+}
+
+static Tensor weight(Model model, const char *name) {
+  Tensors weights = OH_AI_ModelGetWeights(model);
+  Tensor found = NULL;
+  for (size_t i = 0; i < weights.handle_num; i++) {
+    if (same(OH_AI_TensorGetName(weights.handle_list[i]), name)) found = weights.handle_list[i];
+  }
+  free(weights.handle_list);
+  return found;
+}
+
+static float first(Tensor tensor) { return *(const float *)OH_AI_TensorGetData(tensor); }
+
+CASE(the_training_configuration) {
+  OH_AI_TrainCfgHandle config = OH_AI_TrainCfgCreate();
+  size_t count;
+  char **names = OH_AI_TrainCfgGetLossName(config, &count);
+  CHECK(count == 3 && same(names[0], "loss_fct") && same(names[1], "_loss_fn") &&
+        same(names[2], "SigmoidCrossEntropy"));
+  for (size_t i = 0; i < count; i++) free(names[i]);
+  free(names);
+  OH_AI_TrainCfgSetLossName(config, (const char *[]){"mine", NULL}, 1);
+  OH_AI_TrainCfgSetLossName(config, (const char *[]){"other", NULL}, 2);
+  OH_AI_TrainCfgSetLossName(config, NULL, 0);
+  CHECK(same(OH_AI_TrainCfgGetLossName(config, &count)[0], "mine") && count == 1);
+  CHECK(!OH_AI_TrainCfgGetLossName(config, NULL) && !OH_AI_TrainCfgGetLossName(NULL, &count) &&
+        !count);
+  CHECK(OH_AI_TrainCfgGetOptimizationLevel(config) == OH_AI_KO0);
+  OH_AI_TrainCfgSetOptimizationLevel(config, OH_AI_KOPTIMIZATIONTYPE);
+  CHECK(OH_AI_TrainCfgGetOptimizationLevel(config) == OH_AI_KOPTIMIZATIONTYPE);
+  OH_AI_TrainCfgDestroy(&config);
+  CHECK(!config && OH_AI_TrainCfgGetOptimizationLevel(config) == OH_AI_KO0);
+}
+
+CASE(models_that_cannot_train) {
+  enum { ERROR = -1, NULLPTR = -2, PARAM = -3, UNINITIALIZED = -9 };
+  struct {
+    Model model;
+    int mode, setting, exporting;
+  } rows[] = {{NULL, PARAM, PARAM, PARAM},
+              {OH_AI_ModelCreate(), UNINITIALIZED, NULLPTR, ERROR},
+              {filled_pair(), ERROR, ERROR, ERROR}};
+  for (size_t i = 0; i < COUNT(rows); i++) {
+    Model model = rows[i].model;
+    char *data = "stale";
+    size_t size = 5;
+    CHECK((int)OH_AI_ModelSetTrainMode(model, true) == rows[i].mode);
+    CHECK((int)OH_AI_ModelSetLearningRate(model, 1) == rows[i].setting);
+    CHECK((int)OH_AI_ModelSetupVirtualBatch(model, 2, -1, -1) == rows[i].setting);
+    CHECK((int)OH_AI_ModelUpdateWeights(model, TENSORS(blank(DIMS(1)))) == rows[i].setting);
+    CHECK((int)OH_AI_ExportModel(model, INVALID, "out", NO_QUANT, true, NULL, 0) ==
+          rows[i].exporting);
+    CHECK((int)OH_AI_ExportModelBuffer(model, MINDIR, &data, &size, NO_QUANT, true, NULL, 0) ==
+          rows[i].exporting);
+    CHECK((int)OH_AI_ExportWeightsCollaborateWithMicro(model, MINDIR, "out", true, false, NULL,
+                                                       0) == rows[i].exporting);
+    CHECK(!data && !size && !OH_AI_ModelGetTrainMode(model) &&
+          OH_AI_ModelGetLearningRate(model) == 0);
+    CHECK(!OH_AI_ModelGetWeights(model).handle_list);
+    GIVES(PARAM_INVALID, OH_AI_ExportModel(model, MINDIR, NULL, NO_QUANT, true, NULL, 0));
+    GIVES(PARAM_INVALID, OH_AI_ExportModel(model, MINDIR, "out", NO_QUANT, true, NULL, 1));
+    GIVES(PARAM_INVALID,
+          OH_AI_ExportModelBuffer(model, MINDIR, &data, NULL, NO_QUANT, true, NULL, 0));
+  }
+  GIVES(PARAM_INVALID, OH_AI_RunStep(NULL, NULL, NULL));
+  GIVES(NULLPTR, OH_AI_RunStep(rows[1].model, NULL, NULL));
+  GIVES(ERROR, OH_AI_TrainModelBuild(rows[1].model, "x", 0, MINDIR, cpu_context(), NULL));
+  OK(OH_AI_ModelSetTrainMode(rows[2].model, false));
+  OK(OH_AI_RunStep(rows[2].model, NULL, NULL));
+  CHECK(holds(output(rows[2].model, 0), SUM));
+}
+
+static int steps_seen;
+
+static bool count_step(Tensors inputs, Tensors outputs, OH_AI_CallBackParam node) {
+  steps_seen += inputs.handle_num && outputs.handle_num && same(node.node_name, "scores");
+  return true;
+}
+
+CASE(steps_change_the_live_weights) {
+  Model model = build_trainable("trainable");
+  Tensor bias = weight(model, "bias"), variable = bias;
+  OH_AI_TensorDestroy(&variable);
+  Tensors scores = OH_AI_ModelGetOutputs(model);
+  OK(OH_AI_RunStep(model, NULL, NULL));
+  CHECK(!OH_AI_ModelGetTrainMode(model) && holds(scores.handle_list[0], SCORES) &&
+        holds(bias, VALUES(1, 2, 3)));
+
+  OK(OH_AI_ModelSetTrainMode(model, true));
+  GIVES(ERROR, OH_AI_ModelSetLearningRate(model, -1));
+  OK(OH_AI_ModelSetLearningRate(model, 0.015f));
+  CHECK(OH_AI_ModelGetTrainMode(model) && OH_AI_ModelGetLearningRate(model) == 0.015f);
+  OK(OH_AI_RunStep(model, count_step, count_step));
+  CHECK(steps_seen == 2 && OH_AI_ModelGetOutputs(model).handle_list != scores.handle_list);
+  CHECK(holds(output(model, 0), VALUES((21 * 21 + 12 * 12 + 3 * 3) / 3.0f)));
+  CHECK(holds(bias, VALUES(1 - 0.21f, 2 - 0.12f, 3 - 0.03f)));
+
+  OK(OH_AI_ModelSetupVirtualBatch(model, 2, -1, -1));
+  OK(OH_AI_RunStep(model, NULL, NULL));
+  CHECK(OH_AI_ModelGetLearningRate(model) == 0.0075f && holds(bias, VALUES(0.79f)));
+  OK(predict(model));
+  CHECK(first(bias) < 0.7f);
+  OK(OH_AI_ModelSetTrainMode(model, false));
+  CHECK(OH_AI_ModelGetOutputs(model).handle_list == scores.handle_list);
+  OH_AI_ModelDestroy(&model);
+  CHECK(!OH_AI_TensorGetData(bias));
+}
+
+CASE(updating_weights) {
+  Model model = build_trainable("trainable.ms");
+  Tensor bias = weight(model, "bias");
+  Tensor fresh = OH_AI_TensorCreate("bias", FLOAT32, DIMS(3), (float[]){0, 0, 0}, 12);
+  GIVES(INPUT_PARAM_INVALID, OH_AI_ModelUpdateWeights(model, (Tensors){0, NULL}));
+  GIVES(NULLPTR, OH_AI_ModelUpdateWeights(model, TENSORS(fresh, NULL)));
+  GIVES(ERROR, OH_AI_ModelUpdateWeights(model, TENSORS(fresh, fill(blank(DIMS(1)), VALUES(1)))));
+  GIVES(PARAM_INVALID, OH_AI_ModelUpdateWeights(
+                           model, TENSORS(OH_AI_TensorCreate("bias", INT32, DIMS(3), NULL, 0))));
+  CHECK(holds(bias, VALUES(1, 2, 3)));
+  OK(OH_AI_ModelUpdateWeights(model, TENSORS(fresh)));
+  OK(OH_AI_RunStep(model, NULL, NULL));
+  CHECK(holds(bias, VALUES(0, 0, 0)) && holds(output(model, 0), VALUES(20, 10, 0)));
+
+  fill(bias, VALUES(1, 2, 3));
+  OK(OH_AI_ModelUpdateWeights(model, OH_AI_ModelGetWeights(model)));
+  OK(OH_AI_RunStep(model, NULL, NULL));
+  CHECK(holds(output(model, 0), SCORES));
+}
+
+CASE(exporting) {
+  Model model = build_trainable("trainable.ms");
+  fill(weight(model, "bias"), VALUES(0, 0, 0));
+  GIVES(PARAM_INVALID, OH_AI_ExportModel(model, INVALID, "out", NO_QUANT, true, NULL, 0));
+  GIVES(ERROR, OH_AI_ExportModel(model, MINDIR, "out", NO_QUANT, true, LIST(char *, "nothing")));
+  const char *paths[] = {"", ".", "missing/out"};
+  for (size_t i = 0; i < COUNT(paths); i++)
+    GIVES(ERROR, OH_AI_ExportModel(model, MINDIR, paths[i], NO_QUANT, true, NULL, 0));
+
+  OK(OH_AI_ExportModel(model, MINDIR, "out", NO_QUANT, true, LIST(char *, "scores")));
+  Model exported = build("out.ms");
+  fill(input(exported, 0), FEATURES);
+  OK(predict(exported));
+  CHECK(OH_AI_ModelGetInputs(exported).handle_num == 1 &&
+        holds(output(exported, 0), VALUES(20, 10, 0)));
+
+  char *data;
+  size_t size;
+  OK(OH_AI_ExportModelBuffer(model, MINDIR, &data, &size, NO_QUANT, false, NULL, 0));
+  OK(OH_AI_TrainModelBuild(exported = OH_AI_ModelCreate(), data, size, MINDIR, cpu_context(),
+                           OH_AI_TrainCfgCreate()));
+  free(data);
+  CHECK(holds(weight(exported, "bias"), VALUES(0, 0, 0)));
+
+  GIVES(NOT_SUPPORT,
+        OH_AI_ExportWeightsCollaborateWithMicro(model, MINDIR, "micro", false, false, NULL, 0));
+  OK(OH_AI_ExportWeightsCollaborateWithMicro(model, MINDIR, "micro", true, true,
+                                             LIST(char *, "bias")));
+  read_file("micro", &size);
+  CHECK(size == 12 * 2 + 4 + 3 * 2);
+}
