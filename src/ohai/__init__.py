@@ -23,6 +23,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "train":
+        return importlib.import_module("ohai.train")
     if name not in _HOMES:
         raise AttributeError(f"module 'ohai' has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)
