@@ -80,5 +80,5 @@ def write_all(folder):
         save_model(make(), folder / f"{make.__name__}.ms")
     save_model(dense(batch=-1), folder / "dynamic.ms")
     (folder / "external").mkdir()
-    save_model(dense(), folder / "external" / "dense.ms", external_from=0)
+    save_model(wide(), folder / "external" / "wide.ms", external_from=0)
     make_trainable(dense(with_shares=False), folder / "trainable.ms", loss="mse", optimizer="sgd")

@@ -37,7 +37,7 @@ def build(
     model, context = handles.get(model_handle, Model), handles.get(context_handle, Context)
     check_model_type(model_type)
     with model.turn():
-        if model.instance and not context.serves_other_than(model):
+        if model.instance and context.model in (0, model.handle):
             raise Refusal(Status.MODEL_REBUILD, "the model is already built; create another")
         if not context.bind(model):
             raise Refusal(Status.PARAM_INVALID, "the context has built a model; create another")
@@ -48,7 +48,7 @@ def build(
             _check(context)
             model.instance = engine.call(lambda: _instance(model, source, context, loss_names))
         except BaseException:
-            context.unbind()
+            context.model = 0
             raise
         if model.early_workspace:
             try:

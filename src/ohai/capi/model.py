@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from _thread import get_ident
+import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -30,7 +30,8 @@ class Model(Handled):
         # A workspace that was given before the build, as its address and size.
         self.early_workspace: tuple[int, int] | None = None
         self._lock = Lock()
-        self._in_turn = 0  # The thread whose call is under way.
+        self._is_busy = False
+        self._thread = threading.local()
 
     def built(self, status: int = Status.NULLPTR) -> Instance:
         if self.instance is None:
@@ -40,19 +41,21 @@ class Model(Handled):
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
         """Have the model alone: neither another call nor the front runs it meanwhile."""
+        if getattr(self._thread, "has_turn", False):
+            raise Refusal(Status.ERROR, "a callback cannot run or change its own model")
+        if self._is_busy:
+            forgive("another thread is using the model; this call waits, where a phone refuses")
         with self._lock:
-            if self._in_turn == get_ident():
-                raise Refusal(Status.ERROR, "a callback cannot run or change its own model")
             try:
-                self._in_turn = get_ident()
+                self._is_busy = self._thread.has_turn = True
                 self.shortcut.withdraw()
                 yield
             finally:
-                self._in_turn = 0
+                self._is_busy = self._thread.has_turn = False
                 self._settle()
 
     def destroy(self) -> None:
-        if self._in_turn:
+        if self._is_busy:
             forgive("a call on the model is under way; its memory goes when that returns")
         self.end()
         self._settle()

@@ -5,6 +5,9 @@ from __future__ import annotations
 from ohai.capi.boundary import forgive
 from ohai.capi.handles import Handled
 from ohai.capi.native import lib
+from ohai.support.locks import Lock
+
+_binding = Lock()
 
 
 class DeviceInfo(Handled):
@@ -41,7 +44,7 @@ class Context(Handled):
     def __init__(self) -> None:
         super().__init__()
         self.devices: list[DeviceInfo] = []
-        self._model: dict[None, int] = {}  # A cell whose `setdefault` lets one thread win.
+        self.model = 0  # The handle of the one model that it serves.
 
     def add(self, device: DeviceInfo) -> None:
         if self.handle in device.contexts:
@@ -52,15 +55,11 @@ class Context(Handled):
         device.contexts.add(self.handle)
         self.devices.append(device)
 
-    def serves_other_than(self, model: Handled) -> bool:
-        return self._model.get(None, model.handle) != model.handle
-
     def bind(self, model: Handled) -> bool:
         """Serve this model from now on. False if another was first."""
-        return self._model.setdefault(None, model.handle) == model.handle
-
-    def unbind(self) -> None:
-        self._model.clear()
+        with _binding:
+            self.model = self.model or model.handle
+            return self.model == model.handle
 
     def end(self) -> None:
         super().end()
@@ -75,3 +74,9 @@ class TrainConfig(Handled):
 
     loss_names: tuple[bytes, ...] = (b"loss_fct", b"_loss_fn", b"SigmoidCrossEntropy")
     optimization_level: int = lib.OH_AI_KO0
+    has_built = False
+
+    def destroy(self) -> None:
+        if self.has_built:
+            forgive("a model was built with this configuration, and on a phone would own it")
+        self.end()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ohai.capi import handles
+from ohai.capi.boundary import forgive
 from ohai.capi.native import CData, address_of, ffi, front
 from ohai.capi.tensor import Tensor
 from ohai.support.locks import Lock
@@ -34,6 +35,7 @@ class Side:
         """Put the model's own handle back wherever the caller left none that is live."""
         for index, tensor in enumerate(self.tensors):
             if handles.peek(self.handle_list[index], Tensor) is None:
+                forgive(f"the array no longer holds a live tensor in the place of {tensor}")
                 self.handle_list[index] = tensor.handle
 
     def restore(self) -> None:

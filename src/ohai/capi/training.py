@@ -52,8 +52,10 @@ class TrainingInstance(Instance):
 
     def end(self) -> None:
         self.inputs.end()
-        for part in (*self._outputs_of.values(), *self.weights):
-            part.end()
+        for outputs in self._outputs_of.values():
+            outputs.end()
+        for weight in self.weights:
+            weight.end()
 
     def _show_weights(self) -> None:
         for tensor, weight in zip(self.weights, self.engine.weights, strict=True):

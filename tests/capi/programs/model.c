@@ -165,14 +165,14 @@ CASE(configuration_files) {
 
 CASE(a_configuration_names_the_folder_of_the_weights) {
   size_t size;
-  char *content = read_file("external/dense.ms", &size);
+  char *content = read_file("external/wide.ms", &size);
   Model model = OH_AI_ModelCreate();
   GIVES(ERROR, OH_AI_ModelBuild(model, content, size, MINDIR, cpu_context()));
   OK(OH_AI_ModelLoadConfig(model, write_file("model.cfg", "[model_file]\nmindir_path=external\n")));
   GIVES(ERROR,
         OH_AI_ModelLoadConfig(model, write_file("model.cfg", "[execution_plan]\nscores=\n")));
   OK(OH_AI_ModelBuild(model, content, size, MINDIR, cpu_context()));
-  check_dense(model);
+  CHECK(has_shape(output(model, 0), DIMS(1, 512)));
 }
 
 CASE(a_callers_workspace) {

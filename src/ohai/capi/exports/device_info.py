@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ohai.capi import handles
+from ohai.capi import engine, handles
 from ohai.capi.boundary import export, export_failing_with, read_string, required
 from ohai.capi.native import CData, ffi, lib, malloc_string
 from ohai.capi.settings import DeviceInfo
@@ -111,11 +111,15 @@ def OH_AI_DeviceInfoGetPriority(handle: int) -> int:
 
 @export
 def OH_AI_DeviceInfoAddExtension(handle: int, name: CData, value: CData, size: int) -> None:
-    from ohai.devices import EXTENSION_NAMES
-
     key = decode(read_string(name, "the name"))
     required(value, "the value")
     info = _of_type(handle, "NNRT")
-    if key not in EXTENSION_NAMES:
-        raise InputError(f"{quoted(key)} is not one of {', '.join(sorted(EXTENSION_NAMES))}")
+    if key not in (known := engine.call(_extension_names)):
+        raise InputError(f"{quoted(key)} is not one of {', '.join(sorted(known))}")
     info.extensions.append((key, ffi.unpack(value, size)))
+
+
+def _extension_names() -> frozenset[str]:
+    from ohai.devices import EXTENSION_NAMES
+
+    return EXTENSION_NAMES

@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING
 
 from ohai.capi import engine, handles, memory
-from ohai.capi.boundary import Refusal, Status, export, read_string, required
+from ohai.capi.boundary import Refusal, Status, export, forgive, read_string, required
 from ohai.capi.building import build
 from ohai.capi.config_file import read_config_file
 from ohai.capi.model import Model
@@ -114,6 +114,8 @@ def OH_AI_ModelResize(handle: int, inputs: CData, shape_infos: CData, count: int
             )
         if read_tensors(inputs, "input", Status.NULLPTR) != own.tensors:
             raise Refusal(Status.PARAM_INVALID, "the tensors must be the model's inputs, in order")
+        if any(info.shape and not shape for shape, info in zip(asked, own.infos, strict=True)):
+            forgive("a shape with no dimensions is taken to keep its input's shape")
         shapes = [shape or info.shape for shape, info in zip(asked, own.infos, strict=True)]
         engine.call(lambda: instance.resize(shapes))
 

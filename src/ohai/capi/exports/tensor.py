@@ -5,11 +5,21 @@ from __future__ import annotations
 import math
 
 from ohai.capi import handles
-from ohai.capi.boundary import Refusal, Status, export, export_failing_with, read_string, required
+from ohai.capi.boundary import (
+    Refusal,
+    Status,
+    export,
+    export_failing_with,
+    forgive,
+    read_string,
+    required,
+)
 from ohai.capi.memory import Allocator, Buffer
 from ohai.capi.native import CData, address_of, ffi, lib
 from ohai.capi.tensor import LARGEST_DIMENSION, LARGEST_SIZE, Tensor, element_size, spell
 from ohai.errors import InputError
+
+_HIGHEST_RANK_ON_A_PHONE = 8
 
 
 def _read_shape(shape: CData, rank: int) -> tuple[int, ...]:
@@ -36,6 +46,8 @@ def OH_AI_TensorCreate(
         raise InputError(f"{length} bytes of data do not make {wanted}")
     if length and not data:
         raise InputError(f"the data is NULL, but its length is {length}")
+    if rank > _HIGHEST_RANK_ON_A_PHONE:
+        forgive(f"a phone refuses {wanted}: it has over {_HIGHEST_RANK_ON_A_PHONE} dimensions")
     tensor = Tensor(text, data_type, shape)
     tensor.borrow(address_of(data), length)
     return tensor.handle
@@ -76,7 +88,7 @@ def OH_AI_TensorGetName(handle: int) -> CData:
 @export
 def OH_AI_TensorSetDataType(handle: int, data_type: int) -> None:
     tensor = handles.get(handle, Tensor)
-    tensor.retype(data_type, tensor.shape)
+    _retype(tensor, data_type, tensor.shape)
 
 
 @export
@@ -87,7 +99,14 @@ def OH_AI_TensorGetDataType(handle: int) -> int:
 @export
 def OH_AI_TensorSetShape(handle: int, shape: CData, rank: int) -> None:
     tensor = handles.get(handle, Tensor)
-    tensor.retype(tensor.data_type, _read_shape(shape, rank))
+    _retype(tensor, tensor.data_type, _read_shape(shape, rank))
+
+
+def _retype(tensor: Tensor, data_type: int, shape: tuple[int, ...]) -> None:
+    had_data = bool(tensor.address)
+    tensor.retype(data_type, shape)
+    if had_data and not tensor.address:
+        forgive(f"{tensor} outgrew its buffer and lost it; a phone would overrun it")
 
 
 @export

@@ -59,7 +59,7 @@ def OH_AI_TrainCfgSetOptimizationLevel(handle: int, level: int) -> None:
 def OH_AI_TrainModelBuild(
     handle: int, data: CData, size: int, model_type: int, context: int, config: int
 ) -> None:
-    build(handle, read_content(data, size), model_type, context, _loss_names(config))
+    _build(handle, read_content(data, size), model_type, context, config)
 
 
 @export
@@ -69,7 +69,7 @@ def OH_AI_TrainModelBuildFromFile(
     name = read_path(path)
     if not os.path.isfile(name) and os.path.isfile(_with_suffix(name)):
         name = _with_suffix(name)
-    build(handle, name, model_type, context, _loss_names(config))
+    _build(handle, name, model_type, context, config)
 
 
 @export
@@ -200,8 +200,12 @@ def _turn(handle: int, status_if_unbuilt: int = Status.NULLPTR) -> Iterator[Inst
         yield model.built(status_if_unbuilt)
 
 
-def _loss_names(config: int) -> list[str]:
-    return [decode(name) for name in (handles.find(config, TrainConfig) or TrainConfig).loss_names]
+def _build(handle: int, source: str | bytes, model_type: int, context: int, config: int) -> None:
+    settings = handles.find(config, TrainConfig)
+    loss_names = [decode(name) for name in (settings or TrainConfig).loss_names]
+    build(handle, source, model_type, context, loss_names)
+    if settings:
+        settings.has_built = True
 
 
 def _read_names(names: CData, count: int) -> tuple[bytes, ...]:
