@@ -1,4 +1,4 @@
-"""Gradients of activations and arithmetic. `dy` is the incoming gradient, `y` the forward result."""
+"""Gradients of activations and arithmetic. `dy` is the gradient of the forward result `y`."""
 
 from __future__ import annotations
 
@@ -120,7 +120,7 @@ class AbsGrad(_SavedFirst):
 @operator
 class SqrtGrad(_SavedFirst):
     def gradient(self, dy: Array, y: Array, /) -> Array:
-        return dy / (2 * y)
+        return np.asarray(dy / (2 * y))
 
 
 @operator
@@ -177,12 +177,12 @@ class _BinaryGradient(Operator):
 
     kinds: ClassVar[str] = "f"
 
-    def infer(self, dy: Operand, a: Operand, b: Operand) -> list[TensorType]:
+    def infer(self, dy: Operand, a: Operand, b: Operand, /) -> list[TensorType]:
         require_same_dtype(dy, a, b)
         require_size(dy, math.prod(broadcast(a.shape, b.shape)), "dy")
         return [a, b]
 
-    def reference(self, dy: Array, a: Array, b: Array) -> list[Array]:
+    def reference(self, dy: Array, a: Array, b: Array, /) -> list[Array]:
         da, db = self.gradients(dy.reshape(broadcast(a.shape, b.shape)), a, b)
         return [_sum_to(da, a), _sum_to(db, b)]
 
@@ -223,10 +223,10 @@ class _ExtremumGradient(_BinaryGradient):
     grad_x: bool = False
     grad_y: bool = False
 
-    def infer(self, a: Operand, b: Operand, dy: Operand) -> list[TensorType]:
+    def infer(self, a: Operand, b: Operand, dy: Operand, /) -> list[TensorType]:
         return super().infer(dy, a, b)
 
-    def reference(self, a: Array, b: Array, dy: Array) -> list[Array]:
+    def reference(self, a: Array, b: Array, dy: Array, /) -> list[Array]:
         return super().reference(dy, a, b)
 
     def gradients(self, dy: Array, a: Array, b: Array) -> tuple[Array, Array]:

@@ -24,7 +24,7 @@ _TINY = 1e-12
 
 
 def require_alike(first: TensorType, **others: TensorType | None) -> None:
-    """The type and size of `first`. Converters disagree on unit dimensions, so shapes may differ."""
+    """The type and size of `first`, in any shape: converters disagree on unit dimensions."""
     for role, other in others.items():
         if other is not None:
             require_same_dtype(first, other)
@@ -178,7 +178,7 @@ class SmoothL1Loss(_SmoothL1):
     def reference(self, x: Array, target: Array) -> Array:
         distance = np.abs(x - target.reshape(x.shape))
         near = distance * distance / (2 * self.beta)
-        return np.where(distance < self.beta, near, distance - self.beta / 2)
+        return np.asarray(np.where(distance < self.beta, near, distance - self.beta / 2))
 
 
 @operator

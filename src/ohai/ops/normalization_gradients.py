@@ -37,7 +37,7 @@ def _column_sums(x: Array) -> Array:
 
 
 class TrainingBatchNorm(Operator):
-    """What a FusedBatchNorm node of `mode` 1 does in a training step: it uses the batch's statistics.
+    """A FusedBatchNorm node of `mode` 1 in a training step: it uses the batch's statistics.
 
     The outputs are y, the scale, the offset, the batch's mean and its biased variance.
     """

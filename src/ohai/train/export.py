@@ -13,6 +13,7 @@ from ohai.graph import Graph, NeedsData, TensorType, Value, dtypes
 from ohai.ops.dropout import Dropout
 from ohai.ops.optimizers import Adam, AdamWeightDecay
 from ohai.passes.inference import Folder, infer_types, stored_operands
+from ohai.passes.normalize import normalize
 from ohai.passes.quantizer import quantize_weights
 from ohai.support import log
 from ohai.support.text import quoted
@@ -48,7 +49,8 @@ def network(
 def serialize(source: Graph, quantize: bool) -> bytes:
     graph = _frozen(source)
     # A file stores its results' shapes too, and a resize or a grown weight has changed them.
-    for value, known in infer_types(graph, [value.type for value in graph.inputs]).items():
+    input_types = [value.type for value in graph.inputs]
+    for value, known in infer_types(normalize(graph), input_types).items():
         value.type = TensorType(known.dtype, known.shape)
     if quantize:
         _raise_second_moments(graph)

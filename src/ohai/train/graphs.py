@@ -9,6 +9,7 @@ from ohai.errors import Error
 from ohai.format.reader import read_model
 from ohai.graph import Graph, Node, QuantType, TensorType, Value, dtypes
 from ohai.ops.arithmetic import MulFusion
+from ohai.passes.layouts import resolve_layouts
 from ohai.runtime.loading import Source
 from ohai.support.files import Path, read_bytes
 from ohai.support.text import quoted
@@ -60,6 +61,7 @@ def bypass(graph: Graph, node: Node) -> None:
 def with_float_weights(graph: Graph) -> Graph:
     """A clone whose float16 and quantised constants are float32: small updates need the digits."""
     expanded = clone(graph, _as_float)
+    expanded = Graph(expanded.inputs, expanded.outputs, resolve_layouts(expanded.nodes), graph.name)
     for node in expanded.nodes:
         if node.quant_type == QuantType.WEIGHT:
             expanded.insert(node.replace(quant_type=QuantType.NONE))

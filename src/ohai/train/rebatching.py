@@ -7,8 +7,21 @@ import math
 import numpy as np
 
 from ohai.errors import Error, InputError, UnsupportedError
-from ohai.graph import Array, Graph, NeedsData, Node, Operand, Shape, TensorType, Value, dtypes
+from ohai.graph import (
+    Array,
+    Graph,
+    NeedsData,
+    Node,
+    Operand,
+    Operator,
+    Shape,
+    TensorType,
+    Value,
+    dtypes,
+)
 from ohai.graph.evaluation import infer
+from ohai.ops import generation
+from ohai.ops.arithmetic import AddFusion, MulFusion
 from ohai.ops.expanding import TileFusion
 from ohai.ops.joining import Concat
 from ohai.ops.reshaping import Reshape
@@ -44,7 +57,7 @@ def with_batch_size(source: Graph, batch_size: int) -> Graph:
             {new: before[old] for old, new in zip(source.inputs, graph.inputs, strict=True)}
         )
         try:
-            _Rewriter(graph, before, old_size, batch_size).run()
+            _Rewriter(graph, before, old_size).run()
             _compare(source, graph, old_size)
         except Error as error:
             raise UnsupportedError(
@@ -55,13 +68,10 @@ def with_batch_size(source: Graph, batch_size: int) -> Graph:
 
 
 class _Rewriter:
-    def __init__(
-        self, graph: Graph, before: dict[Value, Operand], old_size: int, new_size: int
-    ) -> None:
+    def __init__(self, graph: Graph, before: dict[Value, Operand], old_size: int) -> None:
         self._graph = graph
         self._before = before
         self._old_size = old_size
-        self._new_size = new_size
         self._folder = Folder()
         self._after = stored_operands(graph.values())
         self._after |= {v: Operand(v.type.dtype, v.type.shape) for v in graph.inputs if v.type}
@@ -116,17 +126,30 @@ class _Rewriter:
 
     def _concat(self, node: Node) -> Node:
         """Repeat for each sample what is joined to the batch, such as a class token."""
-        if self._old_size != 1 or 0 not in map(self._batch_axis, node.inputs):
+        batched = [part for part in node.inputs if self._batch_axis(part) == 0]
+        if self._old_size != 1 or not batched:
             return node
-        inputs = list(node.inputs)
-        for position, part in enumerate(node.inputs):
-            if self._batch_axis(part) is None:
-                name = f"{node.name}/repeat{position}"
-                multiples = [self._new_size] + [1] * (self._after[part].rank - 1)
-                inputs[position] = Value(name)
-                operands = part, Graph.constant(multiples, dtypes.INT32, f"{name}/multiples")
-                self._insert(Node(TileFusion(), operands, [inputs[position]], name))
+        inputs = [
+            part if part in batched else self._repeated(part, batched[0], f"{node.name}/{position}")
+            for position, part in enumerate(node.inputs)
+        ]
         return node.replace(inputs=inputs)
+
+    def _repeated(self, part: Value, batched: Value, name: str) -> Value:
+        """The count comes from the shape of `batched`, so that it follows a later resize."""
+
+        def add(op: Operator, *inputs: Value) -> Value:
+            result = Value(f"{name}/{op.primitive}")
+            self._insert(Node(op, inputs, [result], result.name))
+            return result
+
+        is_first = np.arange(self._after[part].rank) == 0
+        first = Graph.constant(is_first, dtypes.INT32, f"{name}/first")
+        rest = Graph.constant(~is_first, dtypes.INT32, f"{name}/rest")
+        multiples = add(
+            AddFusion(), add(MulFusion(), add(generation.Shape(), batched), first), rest
+        )
+        return add(TileFusion(), part, multiples)
 
 
 def _compare(source: Graph, rebatched: Graph, old_size: int) -> None:

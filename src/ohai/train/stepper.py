@@ -16,7 +16,7 @@ from ohai.train.modes import BOOKKEEPING
 
 
 class Stepper:
-    """With a `multiplier` above 1, a step only sums its gradients, and every so many apply the sum."""
+    """With a `multiplier` above 1, steps sum their gradients, and every so many apply them."""
 
     def __init__(self, step: Graph, context: Context, multiplier: int = 1) -> None:
         self.multiplier = multiplier
@@ -60,7 +60,7 @@ class Stepper:
         self._count = 0
 
     def continue_from(self, other: Stepper) -> None:
-        """Take over a half-finished virtual batch, except for weights that have another size now."""
+        """Take over a half-finished virtual batch, except for weights that changed shape."""
         self._count, self._pending = other._count, other._pending
         for mine, theirs in (self._sums, other._sums), (self._kept, other._kept):
             for new, old in zip(mine, theirs, strict=False):
@@ -93,7 +93,7 @@ class Stepper:
 
 
 class _FileObserver:
-    """Reports the file's nodes: none of the added ones, and a sum as the optimiser it stands for."""
+    """Reports the file's nodes: no added ones, and a sum as the optimiser it stands for."""
 
     def __init__(self, observer: Observer, stand_ins: Mapping[str, Operator]) -> None:
         self._observer = observer

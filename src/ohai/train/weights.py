@@ -30,7 +30,7 @@ class Weight(NamedTuple):
 
 
 def with_own_variables(source: Graph) -> Graph:
-    """A copy with data of its own, in which all that training or a caller may change is variable."""
+    """A copy with its own data, in which all that training or a caller may change is variable."""
     graph = with_float_weights(source)
     shapes = {v for n in graph.nodes for v in n.inputs[_SHAPE_INPUTS.get(n.op.primitive, slice(0))]}
     steered = {update.rate for update in roles.updates(graph)}

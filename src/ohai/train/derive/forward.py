@@ -6,10 +6,8 @@ import fnmatch
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-import numpy as np
-
 from ohai.errors import InputError
-from ohai.graph import Graph, Node, QuantType, Value, dtypes
+from ohai.graph import Array, Graph, Node, QuantType, Value, dtypes
 from ohai.ops import activation, arithmetic, normalization
 from ohai.ops.attributes import ActivationType
 from ohai.ops.convolution import Convolution
@@ -24,7 +22,6 @@ from ohai.ops.recurrent import GRU, LSTM
 from ohai.ops.reshaping import Reshaping
 from ohai.ops.slicing import Slicing
 from ohai.ops.unary import Cast
-from ohai.passes.layouts import resolve_layouts
 from ohai.support.text import quoted
 from ohai.train.derive.backward import fused_activation, varying
 from ohai.train.derive.terms import Builder
@@ -70,7 +67,7 @@ def float_network(source: Graph) -> Graph:
             graph.insert(node.replace(quant_type=QuantType.NONE))
     _untie_uniform_vectors(graph)
     _name_constants(graph)
-    return Graph(graph.inputs, graph.outputs, resolve_layouts(graph.nodes), graph.name)
+    return graph
 
 
 def _untie_uniform_vectors(graph: Graph) -> None:
@@ -79,13 +76,17 @@ def _untie_uniform_vectors(graph: Graph) -> None:
     for node in graph.nodes:
         inputs = list(node.inputs)
         for position, value in enumerate(inputs):
-            data = value.data
-            is_vector = data is not None and data.dtype == dtypes.FLOAT32 and data.ndim == 1
-            if value in seen and is_vector and np.unique(data).size == 1:
+            if value in seen and _is_uniform_vector(value.data):
                 inputs[position] = value.replace()
             seen.add(value)
         if node.outputs:
             graph.insert(node.replace(inputs=inputs))
+
+
+def _is_uniform_vector(data: Array | None) -> bool:
+    if data is None or data.dtype != dtypes.FLOAT32 or data.ndim != 1:
+        return False
+    return bool((data == data[:1]).all())
 
 
 def _name_constants(graph: Graph) -> None:

@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 
 
 class Builder:
-    """Adds nodes to a graph of known shapes. Their names start with `scope`, which gives their role."""
+    """Adds nodes to a graph of known shapes. `scope` starts their names and sets their role."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph

@@ -1,0 +1,279 @@
+"""Whole networks made trainable: losses, optimisers, the choice of weights, and batch sizes."""
+
+import numpy as np
+import pytest
+from helpers import networks
+from helpers.gradients import assert_same_gradient, double, slope
+from helpers.networks import activated, batch_for, dense, ending, ints, weight, weights_of
+from helpers.single_node import normal, table
+
+import ohai
+from ohai.errors import InputError, ModelError, UnsupportedError
+from ohai.format.reader import read_model
+from ohai.format.writer import write_model
+from ohai.graph import Graph
+from ohai.graph.evaluation import evaluate
+from ohai.ops.arithmetic import BiasAdd
+from ohai.ops.joining import Concat
+from ohai.ops.layout import TO_NCHW, Transpose
+from ohai.ops.normalization import LRN, FusedBatchNorm
+from ohai.ops.normalization_gradients import TrainingBatchNorm
+from ohai.ops.reshaping import Reshape
+from ohai.ops.slicing import SliceFusion
+from ohai.passes import quantizer
+from ohai.train import Trainer, make_trainable
+
+
+def image_network(ending_activation=None):
+    """A score per pixel and class, turned to NCHW as converters do."""
+    graph = Graph()
+    x = dense(graph, "head", graph.input("x", (2, 2, 4, 5)), 5, networks.CLASSES)
+    if ending_activation:
+        x = activated(graph, x, ending_activation, "squashed")
+    return ending(graph, graph.add(Transpose(), x, ints(*TO_NCHW), name="map"))
+
+
+def last_output(graph, inputs, replaced):
+    """In double precision, as a training step computes it."""
+    arrays = {v: double(v.data) for v in graph.values() if v.data is not None}
+    arrays |= dict(zip(graph.inputs, map(double, inputs), strict=True)) | replaced
+    for node in graph.nodes:
+        if isinstance(node.op, FusedBatchNorm):
+            node = node.replace(op=TrainingBatchNorm(epsilon=node.op.epsilon))
+        arrays.update(
+            zip(node.outputs, evaluate(node, [arrays[v] for v in node.inputs]), strict=True)
+        )
+    return arrays[graph.outputs[-1]]
+
+
+def of_probabilities(p, labels):
+    return -np.log(np.take_along_axis(p, labels[:, None], 1)).mean()
+
+
+def of_logits(x, labels):
+    return of_probabilities(np.exp(x) / np.exp(x).sum(1, keepdims=True), labels)
+
+
+def binary(p, targets):
+    return -(targets * np.log(p) + (1 - targets) * np.log(1 - p)).mean()
+
+
+LOSSES = {
+    "logits": (networks.mlp(), "cross_entropy", of_logits),
+    "softmax, after a batch norm": (networks.cnn(), "cross_entropy", of_probabilities),
+    "encoder with two outputs": (networks.encoder(2), "cross_entropy", of_logits),
+    "a class per pixel": (image_network(), "Cross-Entropy", of_logits),
+    "binary logits": (networks.mlp(), "bce", lambda x, t: binary(1 / (1 + np.exp(-x)), t)),
+    "sigmoid, then a transpose": (image_network("SIGMOID"), "bce", binary),
+    "binary, of a softmax": (networks.cnn(), "bce", binary),
+    "squared error": (networks.cnn(), "mse", lambda y, t: ((y - t) ** 2).mean()),
+}
+
+
+@table(("graph", "loss", "oracle"), LOSSES)
+def test_loss_and_gradients(graph, loss, oracle):
+    trainer = Trainer(make_trainable(graph, loss=loss, optimizer="momentum"), threads=1)
+    *inputs, labels = batch_for(trainer)
+    original = ohai.Model(graph, threads=1)
+    assert trainer.outputs == original.outputs
+    for actual, expected in zip(trainer.evaluate(*inputs), original.predict(*inputs), strict=True):
+        np.testing.assert_allclose(actual, expected, 1e-4, 1e-6)
+
+    expected_loss = oracle(last_output(graph, inputs, {}), labels)
+    assert trainer.step(*inputs, labels) == pytest.approx(expected_loss, 1e-4)
+    state = weights_of(trainer)
+    trained = [value for value in graph.values() if f"moments.{value.name}" in state]
+    expected = [
+        slope(lambda w, v=v: oracle(last_output(graph, inputs, {v: w}), labels), v.data)
+        for v in trained
+    ]
+    actual = [state[f"moments.{value.name}"] for value in trained]
+    assert_same_gradient(np.concatenate(actual, None), np.concatenate(expected, None))
+
+
+def trained_names(content):
+    return {
+        node.inputs[0].name
+        for node in read_model(content).graph.nodes
+        if node.op.primitive == "Adam"
+    }
+
+
+def test_by_default_weights_are_trained_and_other_constants_are_not():
+    layers = {
+        f"{n}.{role}" for n in ("query", "key", "value", "head") for role in ("weight", "bias")
+    }
+    assert trained_names(make_trainable(networks.encoder())) == layers | {
+        "table",
+        "positions",
+        "gamma",
+        "beta",
+    }
+    assert trained_names(make_trainable(networks.cnn())) == {
+        "conv.weight",
+        "norm.scale",
+        "norm.offset",
+        "head.weight",
+        "head.bias",
+    }
+
+
+def test_a_frozen_body_costs_no_gradient_and_keeps_its_statistics():
+    content = make_trainable(networks.cnn(), trainable=["head.*"])
+    backward = [n.op.primitive for n in read_model(content).graph.nodes if "Gradients" in n.name]
+    assert sorted(backward) == [
+        "BiasAddGrad",
+        "MatMulFusion",
+        "Reshape",
+        "SparseSoftmaxCrossEntropyWithLogits",
+    ]
+    trainer = Trainer(content)
+    before = weights_of(trainer)
+    trainer.step(*batch_for(trainer))
+    changed = {name for name, data in weights_of(trainer).items() if (data != before[name]).any()}
+    assert {name for name in changed if not name.startswith(("moment", "beta"))} == {
+        "head.weight",
+        "head.bias",
+    }
+
+
+def test_equal_biases_that_a_file_stores_once_are_trained_apart():
+    graph, zeros = Graph(), Graph.constant(np.zeros(3), "float32", "bias")
+    x = activated(graph, graph.add(BiasAdd(), graph.input("x", (2, 3)), zeros), "TANH", "tanh")
+    assert trained_names(make_trainable(ending(graph, graph.add(BiasAdd(), x, zeros)))) == {
+        "bias",
+        "bias.1",
+    }
+
+
+FIRST_STEPS = {
+    "sgd": lambda w, g: -0.1 * (g + 0.5 * w),
+    "momentum": lambda w, g: -0.1 * (g + 0.5 * w),
+    "adam": lambda w, g: -0.1 * np.sign(g + 0.5 * w),
+    "adamw": lambda w, g: -0.1 * (0.1 / np.sqrt(0.001) * np.sign(g) + 0.5 * w),
+}
+
+
+@pytest.mark.parametrize("optimizer", FIRST_STEPS)
+def test_first_step_of_each_optimizer(optimizer):
+    graph, w = Graph(), weight("w", 3)
+    ending(graph, graph.add(BiasAdd(), graph.input("x", (1, 3)), w))
+    trainer = Trainer(
+        make_trainable(graph, loss="mse", optimizer=optimizer, learning_rate=0.1, weight_decay=0.5)
+    )
+    trainer.step([[0, 0, 0]], [[1, 2, -3]])
+    expected = FIRST_STEPS[optimizer](w.data, 2 * (w.data - [1, 2, -3]) / 3)
+    np.testing.assert_allclose(weights_of(trainer)["w"] - w.data, expected, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "rate"), [("sgd", 0.3), ("momentum", 0.05), ("adam", 0.05), ("adamw", 0.05)]
+)
+def test_each_optimizer_learns(optimizer, rate):
+    x = normal(64, 5)
+    labels = x[:, :3].argmax(1)
+    trainer = Trainer(
+        make_trainable(networks.mlp(-1), optimizer=optimizer, learning_rate=rate, batch_size=8)
+    )
+    trainer.fit(x, labels, epochs=30, seed=0)
+    assert (trainer.evaluate(x)[0].argmax(1) == labels).mean() > 0.9
+
+
+def fully_quantized(graph):
+    computed = (value for value in graph.values() if value.data is None)
+    return quantizer.quantize_full(graph, dict.fromkeys(computed, (-8.0, 8.0)))
+
+
+@pytest.mark.parametrize(
+    "compress",
+    [quantizer.to_float16, quantizer.quantize_weights, quantizer.quantize_dynamic, fully_quantized],
+)
+def test_compressed_models_are_expanded(compress):
+    graph = read_model(write_model(networks.mlp())).graph
+    content = write_model(compress(graph))
+    assert any(
+        v.data is not None and v.data.itemsize < 4 for v in read_model(content).graph.values()
+    )
+    trainer = Trainer(make_trainable(content, learning_rate=0.01))
+    x, labels = batch_for(trainer)
+    assert [info.name for info in trainer.outputs] == ["head"]
+    np.testing.assert_allclose(trainer.evaluate(x)[0], ohai.Model(graph).predict(x)[0], atol=0.05)
+    losses = trainer.fit(x, labels, epochs=5)
+    assert losses[-1] < losses[0]
+
+
+def with_class_token():
+    graph = Graph()
+    x = graph.add(Concat(axis=1), weight("token", 1, 1, 4), graph.input("x", (1, 2, 4)))
+    return ending(graph, dense(graph, "head", graph.add(Reshape(), x, ints(1, -1)), 12, 3))
+
+
+@pytest.mark.parametrize("graph", [networks.encoder(1), networks.encoder(2), with_class_token()])
+def test_a_baked_batch_size_is_replaced_and_restored(graph):
+    trainer = Trainer(make_trainable(graph, batch_size=5))
+    original = ohai.Model(graph)
+    x, _ = batch_for(trainer)
+    count = original.inputs[0].shape[0]
+    expected = original.predict(x[-count:])[-1]
+    np.testing.assert_allclose(trainer.evaluate(x)[-1][-count:], expected, 1e-4, 1e-5)
+    restored = ohai.Model(trainer.export_bytes(batch_size=count))
+    assert (restored.inputs, restored.outputs) == (original.inputs, original.outputs)
+
+
+def first_sample_only():
+    graph = Graph()
+    x = graph.add(SliceFusion(), graph.input("x", (1, 5)), ints(0, 0), ints(1, 5))
+    return ending(graph, dense(graph, "head", x, 5, 3))
+
+
+def without_gradients():
+    graph = Graph()
+    x = dense(graph, "body", graph.input("x", (2, 5)), 5, 4)
+    x = graph.add(LRN(bias=1.0), graph.add(LRN(bias=1.0), x, name="first"), name="second")
+    return ending(graph, dense(graph, "head", activated(graph, x, "SELU", "selu"), 4, 3))
+
+
+def test_operators_without_a_gradient_are_all_named_and_matter_only_after_a_trained_weight():
+    message = r"LRN \(node 'first' and 1 more\), Activation SELU \(node 'selu'\)"
+    with pytest.raises(UnsupportedError, match=message):
+        make_trainable(without_gradients())
+    assert trained_names(make_trainable(without_gradients(), trainable="head.bias")) == {
+        "head.bias"
+    }
+
+
+def open_length():
+    graph = Graph()
+    return ending(graph, dense(graph, "head", graph.input("x", (-1, -1, 5)), 5, 3))
+
+
+def test_open_sizes_come_from_the_arguments(tmp_path):
+    make_trainable(ohai.Model(open_length()), tmp_path / "t.ms", input_shapes={"x": (-1, 7, 5)})
+    assert [info.shape for info in Trainer(tmp_path / "t.ms").inputs] == [(32, 7, 5), (32, 7)]
+
+
+MLP = networks.mlp()
+REFUSED = {
+    "loss": (MLP, {"loss": "hinge"}, InputError, "choose cross_entropy, bce, mse"),
+    "optimizer": (MLP, {"optimizer": "lion"}, InputError, "no optimizer 'lion'"),
+    "weight": (MLP, {"trainable": ["tail.*"]}, InputError, "'tail.*'.*'head.bias'"),
+    "no weight": (MLP, {"trainable": []}, InputError, "no weight to be trained"),
+    "output": (MLP, {"output": "y"}, InputError, "the model gives 'head'"),
+    "input": (MLP, {"input_shapes": {"y": (1,)}}, InputError, "the model takes 'x'"),
+    "rate": (MLP, {"learning_rate": float("nan")}, InputError, "is nan"),
+    "betas": (MLP, {"betas": (0.9, 1)}, InputError, "betas"),
+    "batch size": (MLP, {"batch_size": 0}, InputError, "at least 1"),
+    "open length": (open_length(), {}, InputError, "input_shapes"),
+    "batch is cut off": (first_sample_only(), {"batch_size": 4}, UnsupportedError, "batch of 1"),
+}
+
+
+@table(("graph", "options", "error", "message"), REFUSED)
+def test_refused(graph, options, error, message):
+    with pytest.raises(error, match=message):
+        make_trainable(graph, **options)
+
+
+def test_a_training_model_is_not_wrapped_again():
+    with pytest.raises(ModelError, match="already"):
+        make_trainable(make_trainable(MLP))
