@@ -1,0 +1,79 @@
+// Kernels that visit every position of a shape, with strides for each operand.
+#pragma once
+
+#include "common.h"
+
+enum { WALK_RANK = 6, WALK_OPERANDS = 4 };
+
+// Dimensions run from the innermost out, and strides are bytes. Operand 0 is the output. Except
+// in a copy, the output's innermost stride is one element, and an input's is that or zero.
+struct walk {
+  int64_t rank, shape[WALK_RANK], strides[WALK_OPERANDS][WALK_RANK];
+  int64_t total, per_task;
+};
+
+enum operation {
+  // float32 to float32, followed by the activation.
+  OPERATION_APPLY,
+  OPERATION_ADD,
+  OPERATION_SUBTRACT,
+  OPERATION_MULTIPLY,
+  OPERATION_DIVIDE,
+  OPERATION_MAXIMUM,
+  OPERATION_MINIMUM,
+  OPERATION_SQUARED_DIFFERENCE,
+  OPERATION_PRELU,
+  OPERATION_POWER,
+  OPERATION_MULTIPLY_ADD,
+  // float32 to bool.
+  OPERATION_EQUAL,
+  OPERATION_NOT_EQUAL,
+  OPERATION_LESS,
+  OPERATION_LESS_EQUAL,
+  OPERATION_IS_INFINITE,
+  // A bool and two values of any 4-byte type.
+  OPERATION_SELECT,
+  // int32, which wraps.
+  OPERATION_INT_ADD,
+  OPERATION_INT_SUBTRACT,
+  OPERATION_INT_MULTIPLY,
+  OPERATION_INT_EQUAL,
+  OPERATION_INT_NOT_EQUAL,
+  OPERATION_INT_LESS,
+  OPERATION_INT_LESS_EQUAL,
+  // bool.
+  OPERATION_AND,
+  OPERATION_OR,
+  OPERATION_NOT
+};
+
+struct elementwise_args {
+  char *operands[WALK_OPERANDS];
+  struct walk walk;
+  int64_t operation;
+  struct function activation;
+};
+
+enum element { ELEMENT_BOOL, ELEMENT_INT8, ELEMENT_UINT8, ELEMENT_INT32, ELEMENT_INT64, ELEMENT_FLOAT32 };
+
+// Converts between two different types. A float that an integer cannot hold gives some integer.
+struct cast_args {
+  char *operands[WALK_OPERANDS];
+  struct walk walk;
+  int64_t from, to;
+};
+
+// Copies items of 1, 2, 4 or 8 bytes between any strides.
+struct copy_args {
+  char *operands[WALK_OPERANDS];
+  struct walk walk;
+  int64_t item;
+};
+
+// Copies 4-byte items; each position of the walk is a matrix whose rows become columns. A task
+// is `rows_per_task` output rows of `walk.per_task` matrices.
+struct transpose_args {
+  char *operands[WALK_OPERANDS];
+  struct walk walk;
+  int64_t rows, columns, out_stride, x_stride, rows_per_task, row_tasks;
+};

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "common.h"
+
+enum weight_format { WEIGHTS_FLOAT, WEIGHTS_HALF, WEIGHTS_INT8 };
+
+enum { GEMM_MOST_BLOCK_ROWS = 192 };
+
+// Lays a matrix out in panels: columns are taken two vectors at a time (the last panel may have
+// one or three), and each panel is stored row by row, padded with zeros. A task is some panels.
+struct pack_args {
+  const float *b;
+  float *out;
+  int64_t depth, columns;
+  struct nest depth_offsets;
+  int64_t column_stride, panels_per_task;
+};
+
+// c = activation(a b + bias + residual).
+//
+// Rows are found through nests and a row of `a` is a series of runs, so this is also convolution:
+// a row is an output pixel, and its runs are the window's taps.
+struct gemm_args {
+  const float *a;
+  const void *b;
+  const float *bias, *residual;  // Either may be null.
+  const float *scale, *shift;    // For int8 weights, per column, padded to whole vectors.
+  float *c;
+  float *panel;  // Room to widen one panel of compact weights, or null to widen them in passing.
+  int64_t rows, columns;
+  struct nest a_rows, c_rows, residual_rows;
+  int64_t runs[2], run_strides[2], run_length, a_step;
+  int64_t format;
+  int64_t b_row_stride;  // 0 if `b` is in panels. Otherwise `columns` is whole vectors.
+  int64_t rows_per_task, panels_per_task, column_tasks;
+  int64_t block_rows;  // How many rows pass over a panel before the next is taken.
+  struct function activation;
+};
+
+// c[i][j] = a[i] . b[j] + bias[j]: for too few rows to repay packing `b`. A task is some columns.
+struct dot_args {
+  const float *a, *b, *bias;
+  float *c;
+  int64_t rows, columns, depth;
+  int64_t a_stride, b_stride, c_stride, columns_per_task;
+  struct function activation;
+};

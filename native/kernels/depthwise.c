@@ -1,0 +1,110 @@
+#include "window.h"
+
+// Outputs per tile: with a row of a 7-wide filter and one input, they fill the registers.
+#define SPAN 7
+#define WIDEST 7
+
+// SPAN outputs from `first` on, for a vector of channels. Each input is loaded once for all the
+// outputs that use it. With `edge`, some inputs or outputs may not exist.
+INLINE void convolve_tile(const struct depthwise_args *args, struct output_row row, int64_t first,
+                          int64_t channel, int64_t count, int width, int stride, bool edge) {
+  const struct window *w = &args->window;
+  const int64_t left = first * stride - w->before[1], channels = args->channels;
+  const int64_t pixel_stride = w->x_strides[2], row_stride = w->x_strides[1] * w->dilation[0];
+  const uint64_t input_width = w->input[1];
+  floats sums[SPAN], bias = args->bias ? load_first(args->bias + channel, count) : splat(0);
+  UNROLLED for (int i = 0; i < SPAN; i++) sums[i] = bias;
+  const float *line = args->x + row.x + row.taps.begin * row_stride + left * pixel_stride + channel;
+  const float *filter = args->filter + row.taps.begin * width * channels + channel;
+  for (int64_t y = row.taps.begin; y < row.taps.end; y++, line += row_stride) {
+    floats weights[WIDEST];
+    UNROLLED for (int k = 0; k < width; k++, filter += channels) {
+      weights[k] = load_first(filter, count);
+    }
+    const float *x = line;
+    UNROLLED for (int j = 0; j < (SPAN - 1) * stride + width; j++, x += pixel_stride) {
+      __asm__("" : "+r"(x));  // Or GCC keeps a table of offsets on the stack.
+      if (edge && (uint64_t)(left + j) >= input_width) continue;
+      floats input = load_first(x, count);
+      UNROLLED for (int k = 0; k < width; k++) {
+        int i = (j - k) / stride;
+        if (j >= k && (j - k) % stride == 0 && i < SPAN) {
+          sums[i] = accumulate(sums[i], input, weights[k]);
+        }
+      }
+    }
+  }
+  const floats low = splat(args->activation.low), high = splat(args->activation.high);
+  const int64_t out_stride = w->out_strides[2], outputs = w->output[1] - first;
+  float *out = args->out + row.out + first * out_stride + channel;
+  UNROLLED for (int i = 0; i < SPAN; i++, out += out_stride) {
+    if (!edge || i < outputs) store_first(out, clamp(sums[i], low, high), count);
+  }
+}
+
+INLINE void convolve_row(const struct depthwise_args *args, struct output_row row, int width,
+                         int stride) {
+  const struct window *w = &args->window;
+  const int64_t channels = args->channels;
+  for (int64_t first = 0; first < w->output[1]; first += SPAN) {
+    int64_t left = first * stride - w->before[1], c = 0;
+    bool inside = left >= 0 && left + (SPAN - 1) * stride + width <= w->input[1] &&
+                  first + SPAN <= w->output[1];
+    for (; inside && c + LANES <= channels; c += LANES) {
+      convolve_tile(args, row, first, c, LANES, width, stride, false);
+    }
+    for (; c + LANES <= channels; c += LANES) {
+      convolve_tile(args, row, first, c, LANES, width, stride, true);
+    }
+    if (c < channels) convolve_tile(args, row, first, c, channels - c, width, stride, true);
+  }
+}
+
+// Any filter, one output at a time.
+static void convolve_any_row(const struct depthwise_args *args, struct output_row row) {
+  const struct window *w = &args->window;
+  const floats low = splat(args->activation.low), high = splat(args->activation.high);
+  for (int64_t i = 0; i < w->output[1]; i++) {
+    int64_t left = i * w->stride[1] - w->before[1];
+    struct share taps = taps_inside(w, 1, left);
+    EACH_VECTOR(c, count, args->channels, {
+      floats sum = args->bias ? load_first(args->bias + c, count) : splat(0);
+      for (int64_t y = row.taps.begin; y < row.taps.end; y++) {
+        const float *x = args->x + row.x + y * w->dilation[0] * w->x_strides[1] + c;
+        const float *filter = args->filter + y * w->kernel[1] * args->channels + c;
+        for (int64_t k = taps.begin; k < taps.end; k++) {
+          floats input = load_first(x + (left + k * w->dilation[1]) * w->x_strides[2], count);
+          sum = multiply_add(input, load_first(filter + k * args->channels, count), sum);
+        }
+      }
+      store_first(args->out + row.out + i * w->out_strides[2] + c, clamp(sum, low, high), count);
+    });
+  }
+}
+
+typedef void row_function(const struct depthwise_args *args, struct output_row row);
+
+#define ROW_FUNCTION(width, stride)                                                              \
+  static void row_##width##_##stride(const struct depthwise_args *args, struct output_row row) { \
+    convolve_row(args, row, width, stride);                                                      \
+  }
+#define ROW_ENTRY(width, stride) [width][stride] = row_##width##_##stride,
+#define COMMON_FILTERS(each) each(3, 1) each(3, 2) each(5, 1) each(5, 2) each(7, 1) each(7, 2)
+
+COMMON_FILTERS(ROW_FUNCTION)
+static row_function *const row_functions[WIDEST + 1][3] = {COMMON_FILTERS(ROW_ENTRY)};
+
+KERNEL(depthwise) {
+  const struct window *w = &args->window;
+  row_function *convolve = NULL;
+  if (w->dilation[1] == 1 && w->kernel[1] <= WIDEST && w->stride[1] <= 2) {
+    convolve = row_functions[w->kernel[1]][w->stride[1]];
+  }
+  struct share rows = share_of(task, args->rows_per_task, args->rows);
+  for (int64_t index = rows.begin; index < rows.end; index++) {
+    struct output_row row = output_row(w, index);
+    (convolve ? convolve : convolve_any_row)(args, row);
+    finish_row(&args->activation, w, args->out + row.out, args->channels);
+  }
+  return 0;
+}

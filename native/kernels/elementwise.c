@@ -1,0 +1,96 @@
+// Arithmetic, comparisons and selection, with broadcasting.
+#include "walk.h"
+
+typedef uint32_t words __attribute__((vector_size(4 * LANES)));
+
+// One operand's run: adjacent values, or one value repeated.
+struct run {
+  const char *at;
+  bool repeats;
+};
+
+INLINE floats read_floats(struct run run, int64_t at, int64_t count) {
+  const float *values = (const float *)run.at;
+  return run.repeats ? splat(*values) : load_first(values + at, count);
+}
+
+INLINE ints read_mask(struct run run, int64_t at, int64_t count) {
+  if (run.repeats) return (ints){0} - (*run.at != 0);
+  if (count == LANES) return load_uint8(run.at + at) != 0;
+  ints mask = {0};
+  for (int64_t i = 0; i < count; i++) mask[i] = -(run.at[at + i] != 0);
+  return mask;
+}
+
+INLINE void write_mask(char *out, ints mask, int64_t count) {
+  if (count == LANES) store_mask(out, mask);
+  for (int64_t i = 0; count < LANES && i < count; i++) out[i] = mask[i] & 1;
+}
+
+INLINE floats power(floats base, floats exponent) {
+  for (int i = 0; i < LANES; i++) base[i] = powf(base[i], exponent[i]);
+  return base;
+}
+
+#define A read_floats(a, at, count)
+#define B read_floats(b, at, count)
+#define C read_floats(c, at, count)
+#define LOOP(operation, statement)                        \
+  case OPERATION_##operation:                             \
+    EACH_VECTOR(at, count, length, statement);            \
+    break
+#define TO_WORDS(operation, value) \
+  LOOP(operation, store_first((float *)out + at, (floats)(value), count))
+#define TO_FLOATS(operation, value) TO_WORDS(operation, clamp(value, low, high))
+#define TO_BOOLS(operation, mask) LOOP(operation, write_mask(out + at, mask, count))
+
+static void combine(const struct elementwise_args *args, char *out, struct run a, struct run b,
+                    struct run c, int64_t length) {
+  const floats low = splat(args->activation.low), high = splat(args->activation.high);
+  switch ((enum operation)args->operation) {
+    TO_FLOATS(APPLY, A);
+    TO_FLOATS(ADD, A + B);
+    TO_FLOATS(SUBTRACT, A - B);
+    TO_FLOATS(MULTIPLY, A * B);
+    TO_FLOATS(DIVIDE, A / B);
+    TO_FLOATS(MAXIMUM, maximum(A, B));
+    TO_FLOATS(MINIMUM, minimum(A, B));
+    TO_FLOATS(SQUARED_DIFFERENCE, (A - B) * (A - B));
+    TO_FLOATS(PRELU, choose(A < 0, A * B, A));
+    TO_FLOATS(POWER, power(A, B));
+    TO_FLOATS(MULTIPLY_ADD, multiply_add(A, B, C));
+    TO_BOOLS(EQUAL, A == B);
+    TO_BOOLS(NOT_EQUAL, A != B);
+    TO_BOOLS(LESS, A < B);
+    TO_BOOLS(LESS_EQUAL, A <= B);
+    TO_BOOLS(IS_INFINITE, absolute(A) == INFINITY);
+    TO_WORDS(SELECT, choose(read_mask(a, at, count), B, C));
+    TO_WORDS(INT_ADD, (words)A + (words)B);
+    TO_WORDS(INT_SUBTRACT, (words)A - (words)B);
+    TO_WORDS(INT_MULTIPLY, (words)A * (words)B);
+    TO_BOOLS(INT_EQUAL, (ints)A == (ints)B);
+    TO_BOOLS(INT_NOT_EQUAL, (ints)A != (ints)B);
+    TO_BOOLS(INT_LESS, (ints)A < (ints)B);
+    TO_BOOLS(INT_LESS_EQUAL, (ints)A <= (ints)B);
+    TO_BOOLS(AND, read_mask(a, at, count) & read_mask(b, at, count));
+    TO_BOOLS(OR, read_mask(a, at, count) | read_mask(b, at, count));
+    TO_BOOLS(NOT, ~read_mask(a, at, count));
+  }
+}
+
+KERNEL(elementwise) {
+  EACH_RUN(cursor, args, task) {
+    struct run runs[WALK_OPERANDS];
+    UNROLLED for (int i = 1; i < WALK_OPERANDS; i++) {
+      runs[i] = (struct run){cursor.at[i], args->walk.strides[i][0] == 0};
+    }
+    float *out = (float *)cursor.at[0];
+    if (args->operation == OPERATION_APPLY && !runs[1].repeats) {
+      ISA(apply)(&args->activation, (const float *)runs[1].at, out, cursor.length);
+    } else {
+      combine(args, cursor.at[0], runs[1], runs[2], runs[3], cursor.length);
+      finish(&args->activation, out, cursor.length);
+    }
+  }
+  return 0;
+}

@@ -1,0 +1,86 @@
+// Functions of one float, over runs of memory.
+#include "kernel.h"
+
+INLINE floats each_lane(float (*function)(float), floats x) {
+  for (int i = 0; i < LANES; i++) x[i] = function(x[i]);
+  return x;
+}
+
+INLINE floats hard_sigmoid(floats x) {
+  return clamp(multiply_add(x, splat(1.0f / 6), splat(0.5f)), splat(0), splat(1));
+}
+
+INLINE floats gelu(floats x) {
+  floats half = 0.5f * x;
+  return multiply_add(half, error_function(x * 0.7071067812f), half);
+}
+
+INLINE floats gelu_tanh(floats x) {
+  floats half = 0.5f * x;
+  floats inner = x * multiply_add(x * x, splat(0.044715f * 0.7978845608f), splat(0.7978845608f));
+  return multiply_add(half, hyperbolic_tangent(inner), half);
+}
+
+// e^x - 1 for x up to 0, by way of tanh, which keeps its precision near 0.
+INLINE floats exp_minus_one(floats x) {
+  floats t = hyperbolic_tangent(0.5f * x);
+  return 2 * t / (1 - t);
+}
+
+INLINE floats softplus(floats x) {
+  // log(1 + e) is 2 atanh(e / (2 + e)), whose series is short for e up to 1.
+  floats e = exp_bounded(-absolute(x)), s = e / (2 + e);
+  floats series = POLYNOMIAL(s * s, 2.0f / 13, 2.0f / 11, 2.0f / 9, 2.0f / 7, 0.4f, 2.0f / 3, 2);
+  return multiply_add(s, series, at_least(x, splat(0)));
+}
+
+INLINE floats rounded(floats x) {
+  return choose(absolute(x) < 0x1p23f, to_floats(nearest(x)), x);  // Larger floats are whole.
+}
+
+INLINE floats floored(floats x) {
+  floats whole = rounded(x);
+  return choose(whole > x, whole - 1, whole);
+}
+
+#define MAP(kind, expression)                       \
+  case FUNCTION_##kind:                             \
+    EACH_VECTOR(at, lanes, count, {                 \
+      floats x = load_first(input + at, lanes);     \
+      store_first(out + at, (expression), lanes);   \
+    });                                             \
+    break
+
+void ISA(apply)(const struct function *function, const float *input, float *out, int64_t count) {
+  const floats low = splat(function->low), high = splat(function->high);
+  const floats alpha = splat(function->alpha);
+  switch ((enum function_kind)function->kind) {
+    MAP(IDENTITY, x);
+    MAP(CLAMP, clamp(x, low, high));
+    MAP(LEAKY_RELU, choose(x < 0, x * alpha, x));
+    MAP(ELU, choose(x < 0, alpha * exp_minus_one(x), x));
+    MAP(SIGMOID, sigmoid(x));
+    MAP(TANH, hyperbolic_tangent(x));
+    MAP(HSIGMOID, hard_sigmoid(x));
+    MAP(HSWISH, hard_sigmoid(x) * x);
+    MAP(SWISH, sigmoid(x) * x);
+    MAP(SOFTPLUS, softplus(x));
+    MAP(GELU, gelu(x));
+    MAP(GELU_TANH, gelu_tanh(x));
+    MAP(ERF, error_function(x));
+    MAP(EXP, exponential(x));
+    MAP(LOG, each_lane(logf, x));
+    MAP(SIN, each_lane(sinf, x));
+    MAP(COS, each_lane(cosf, x));
+    MAP(ABS, absolute(x));
+    MAP(NEG, -x);
+    MAP(SQUARE, (x * x));
+    MAP(CUBE, (x * x * x));
+    MAP(SQRT, square_root(x));
+    MAP(RSQRT, 1 / square_root(x));
+    MAP(RECIPROCAL, 1 / x);
+    MAP(FLOOR, floored(x));
+    MAP(CEIL, -floored(-x));
+    MAP(ROUND, rounded(x));
+  }
+}

@@ -1,0 +1,89 @@
+#include "kernel.h"
+
+#include "args/indexing.h"
+
+INLINE int64_t index_at(const void *indices, int64_t position, bool wide) {
+  return wide ? ((const int64_t *)indices)[position] : ((const int32_t *)indices)[position];
+}
+
+INLINE void gather_rows(const struct gather_args *args, struct share rows, int64_t row_bytes) {
+  const int64_t length = args->length;
+  const char *x = args->x + rows.begin / args->count * length * row_bytes;
+  int64_t position = rows.begin % args->count;
+  for (int64_t row = rows.begin; row < rows.end; row++) {
+    int64_t index = index_at(args->indices, position, args->wide);
+    if (index < 0) index += length;
+    if ((uint64_t)index < (uint64_t)length) {
+      memcpy(args->out + row * row_bytes, x + index * row_bytes, row_bytes);
+    } else {
+      memset(args->out + row * row_bytes, 0, row_bytes);
+    }
+    if (++position == args->count) position = 0, x += length * row_bytes;
+  }
+}
+
+KERNEL(gather) {
+  struct share rows = share_of(task, args->rows_per_task, args->outer * args->count);
+  if (args->row_bytes == 4) {
+    gather_rows(args, rows, 4);
+  } else {
+    gather_rows(args, rows, args->row_bytes);
+  }
+  return 0;
+}
+
+INLINE floats merged(enum scatter_mode mode, floats old, floats update) {
+  if (mode == SCATTER_ADD) return old + update;
+  // As in fmax, a NaN loses to a number.
+  return mode == SCATTER_MAXIMUM ? choose(old != old, update, at_least(old, update)) : update;
+}
+
+// With `simple`, each update is one value at one int32 index.
+INLINE int scatter_rows(const struct scatter_args *args, struct share owned, enum scatter_mode mode,
+                        bool simple) {
+  const int64_t length = simple ? 1 : args->row_length, depth = simple ? 1 : args->depth;
+  const int64_t updates = args->count;
+  const bool wide = !simple && args->wide;
+  const float *update = args->updates;
+  float unowned = 0;
+  for (int64_t i = 0; i < updates; i++, update += length) {
+    int64_t row = 0;
+    for (int64_t axis = 0; axis < depth; axis++) {
+      int64_t index = index_at(args->indices, i * depth + axis, wide);
+      if ((uint64_t)index >= (uint64_t)args->shape[axis]) return 1;
+      row = row * args->shape[axis] + index;
+    }
+    const bool is_owned = (uint64_t)(row - owned.begin) < (uint64_t)(owned.end - owned.begin);
+    float *out = args->out + row * length;
+    if (length == 1) {
+      out = is_owned ? out : &unowned;  // A branch here would be mispredicted half the time.
+      *out = merged(mode, splat(*out), splat(*update))[0];
+    } else if (is_owned) {
+      EACH_VECTOR(at, count, length, {
+        floats old = load_first(out + at, count);
+        store_first(out + at, merged(mode, old, load_first(update + at, count)), count);
+      });
+    }
+  }
+  return 0;
+}
+
+INLINE int scatter_in_mode(const struct scatter_args *args, struct share owned,
+                           enum scatter_mode mode) {
+  bool simple = args->row_length == 1 && args->depth == 1 && !args->wide;
+  return simple ? scatter_rows(args, owned, mode, true) : scatter_rows(args, owned, mode, false);
+}
+
+KERNEL(scatter) {
+  struct share owned = share_of(task, args->rows_per_task, args->rows);
+  const int64_t first = owned.begin * args->row_length;
+  const size_t bytes = (owned.end - owned.begin) * args->row_length * sizeof(float);
+  if (args->x) {
+    memcpy(args->out + first, args->x + first, bytes);
+  } else {
+    memset(args->out + first, 0, bytes);
+  }
+  if (args->mode == SCATTER_ADD) return scatter_in_mode(args, owned, SCATTER_ADD);
+  if (args->mode == SCATTER_MAXIMUM) return scatter_in_mode(args, owned, SCATTER_MAXIMUM);
+  return scatter_in_mode(args, owned, SCATTER_UPDATE);
+}

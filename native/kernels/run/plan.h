@@ -1,0 +1,47 @@
+// A plan is a series of 64-bit words: for each step a header, then its arguments.
+//
+// Plans hold no addresses. A pointer argument is a slot number above an offset, and each run
+// looks the slot up, so one plan serves any workspace and any caller's buffers.
+#pragma once
+
+#include <stdint.h>
+
+enum { OFFSET_BITS = 40, MOST_ARGUMENT_WORDS = 96, MOST_LOOP_WORDS = 640 };
+
+// The first slots. SLOT_SCRATCH is each thread's own memory; the inputs and outputs follow it.
+enum { SLOT_NULL, SLOT_SCRATCH, SLOT_FIRST_INPUT };
+
+// Steps that hold other steps; kernels are numbered from 0. Inside a task, steps run in order on
+// that task's thread.
+enum {
+  // `tasks` passes over a body, which is followed by what each pass adds to each of its words.
+  STEP_SERIAL_LOOP = -1,
+  STEP_PARALLEL_LOOP = -2,
+  // `tasks + 1` positions, then the series of steps between them: one series for each task.
+  STEP_LANES = -3
+};
+
+struct step {
+  int64_t kind, tasks, pointers, words;
+};
+
+struct pool;
+
+struct run {
+  const int64_t *plan;
+  int64_t words;
+  char **slots;
+  int64_t inputs, outputs;
+  int64_t scratch_stride;  // Bytes from one thread's scratch to the next.
+  int64_t isa;
+  struct pool *pool;
+};
+
+// Runs the steps between two positions. Returns -1, or the position of a step that failed.
+int64_t run_steps(const struct run *run, int64_t begin, int64_t end);
+
+// Runs the whole plan on these buffers. Returns 0 if it succeeded.
+int run_plan(void *run, void *const *inputs, void *const *outputs);
+
+// Whether this machine can run an instruction set, by its name.
+int isa_is_supported(const char *name);

@@ -1,0 +1,190 @@
+// The vector layer: the only file that names an instruction set. Kernels are written once over
+// it and compiled per set. Arithmetic, comparisons and shifts use the compiler's vector operators.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+// For loops with a constant trip count whose arrays must become registers.
+#define UNROLLED _Pragma("GCC unroll 32")
+
+#if defined(ISA_AVX2)
+#include <immintrin.h>
+#define ISA(name) name##_avx2
+#define LANES 8
+#elif defined(ISA_SSE2)
+#include <emmintrin.h>
+#define ISA(name) name##_sse2
+#define LANES 4
+#elif defined(ISA_NEON)
+#include <arm_neon.h>
+#define ISA(name) name##_neon
+#define LANES 4
+#endif
+
+typedef float floats __attribute__((vector_size(4 * LANES)));
+typedef int32_t ints __attribute__((vector_size(4 * LANES)));
+typedef float unaligned_floats __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+
+// What each set provides:
+//   splat(x)                   x in every lane
+//   accumulate(sum, a, b)      sum + a * b, in sum's register
+//   multiply_add(a, b, c)      a * b + c
+//   at_least, at_most(x, b)    x bounded by b; a NaN in x stays
+//   square_root(x)
+//   nearest(x)                 to int32, ties to even
+//   load_int8, load_uint8, load_half(p)    LANES elements, widened
+//   store_mask(p, mask)        LANES bools
+//   transpose(rows)            a square of LANES vectors, in place
+
+#if defined(ISA_AVX2)
+
+INLINE floats splat(float x) { return _mm256_set1_ps(x); }
+INLINE floats accumulate(floats sum, floats a, floats b) {
+  // From the intrinsic, GCC picks forms that overwrite an operand, and then spills accumulators.
+  __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+  return sum;
+}
+INLINE floats multiply_add(floats a, floats b, floats c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE floats at_least(floats x, floats bound) { return _mm256_max_ps(bound, x); }
+INLINE floats at_most(floats x, floats bound) { return _mm256_min_ps(bound, x); }
+INLINE floats square_root(floats x) { return _mm256_sqrt_ps(x); }
+INLINE ints nearest(floats x) { return (ints)_mm256_cvtps_epi32(x); }
+INLINE ints load_int8(const void *p) { return (ints)_mm256_cvtepi8_epi32(_mm_loadl_epi64(p)); }
+INLINE ints load_uint8(const void *p) { return (ints)_mm256_cvtepu8_epi32(_mm_loadl_epi64(p)); }
+INLINE floats load_half(const void *p) { return _mm256_cvtph_ps(_mm_loadu_si128(p)); }
+INLINE void store_mask(void *p, ints mask) {
+  __m256i wide = (__m256i)mask;
+  __m128i words = _mm_packs_epi32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1));
+  _mm_storel_epi64(p, _mm_abs_epi8(_mm_packs_epi16(words, words)));
+}
+INLINE void transpose(floats rows[LANES]) {
+  floats pairs[8], quads[8];
+  UNROLLED for (int i = 0; i < 8; i += 2) {
+    pairs[i] = _mm256_unpacklo_ps(rows[i], rows[i + 1]);
+    pairs[i + 1] = _mm256_unpackhi_ps(rows[i], rows[i + 1]);
+  }
+  UNROLLED for (int i = 0; i < 4; i++) {
+    int first = i / 2 * 4 + i % 2;
+    quads[2 * i] = _mm256_shuffle_ps(pairs[first], pairs[first + 2], 0x44);
+    quads[2 * i + 1] = _mm256_shuffle_ps(pairs[first], pairs[first + 2], 0xee);
+  }
+  UNROLLED for (int i = 0; i < 4; i++) {
+    rows[i] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x20);
+    rows[i + 4] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x31);
+  }
+}
+
+#elif defined(ISA_SSE2)
+
+INLINE floats splat(float x) { return _mm_set1_ps(x); }
+INLINE floats accumulate(floats sum, floats a, floats b) { return sum + a * b; }
+INLINE floats multiply_add(floats a, floats b, floats c) { return a * b + c; }
+INLINE floats at_least(floats x, floats bound) { return _mm_max_ps(bound, x); }
+INLINE floats at_most(floats x, floats bound) { return _mm_min_ps(bound, x); }
+INLINE floats square_root(floats x) { return _mm_sqrt_ps(x); }
+INLINE ints nearest(floats x) { return (ints)_mm_cvtps_epi32(x); }
+INLINE ints load_int8(const void *p) {
+  __m128i bytes = _mm_loadu_si32(p);
+  bytes = _mm_unpacklo_epi8(bytes, bytes);
+  return (ints)_mm_unpacklo_epi16(bytes, bytes) >> 24;
+}
+INLINE ints load_uint8(const void *p) { return load_int8(p) & 0xff; }
+INLINE floats load_half(const void *p) {
+  ints half = (ints)_mm_unpacklo_epi16(_mm_loadl_epi64(p), _mm_setzero_si128());
+  ints magnitude = half & 0x7fff;
+  ints finite = (ints)((floats)(magnitude << 13) * 0x1p112f);  // Moves the exponent's bias.
+  return (floats)(finite | ((magnitude >= 0x7c00) & 0x7f800000) | ((half > 0x7fff) & INT32_MIN));
+}
+INLINE void store_mask(void *p, ints mask) {
+  __m128i words = _mm_packs_epi32((__m128i)(mask & 1), (__m128i)mask);
+  _mm_storeu_si32(p, _mm_packs_epi16(words, words));
+}
+INLINE void transpose(floats rows[LANES]) { _MM_TRANSPOSE4_PS(rows[0], rows[1], rows[2], rows[3]); }
+
+#elif defined(ISA_NEON)
+
+INLINE floats splat(float x) { return vdupq_n_f32(x); }
+INLINE floats accumulate(floats sum, floats a, floats b) { return vfmaq_f32(sum, a, b); }
+INLINE floats multiply_add(floats a, floats b, floats c) { return vfmaq_f32(c, a, b); }
+INLINE floats at_least(floats x, floats bound) { return vbslq_f32(vcltq_f32(x, bound), bound, x); }
+INLINE floats at_most(floats x, floats bound) { return vbslq_f32(vcgtq_f32(x, bound), bound, x); }
+INLINE floats square_root(floats x) { return vsqrtq_f32(x); }
+INLINE ints nearest(floats x) { return vcvtnq_s32_f32(x); }
+INLINE ints load_int8(const void *p) {
+  int32_t word;
+  memcpy(&word, p, sizeof word);
+  return vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_s32(vdup_n_s32(word)))));
+}
+INLINE ints load_uint8(const void *p) { return load_int8(p) & 0xff; }
+INLINE floats load_half(const void *p) { return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(p))); }
+INLINE void store_mask(void *p, ints mask) {
+  int16x4_t words = vmovn_s32(mask & 1);
+  int8x8_t bytes = vmovn_s16(vcombine_s16(words, words));
+  memcpy(p, &bytes, LANES);
+}
+INLINE void transpose(floats rows[LANES]) {
+  float32x4x2_t even = vzipq_f32(rows[0], rows[2]), odd = vzipq_f32(rows[1], rows[3]);
+  UNROLLED for (int i = 0; i < 2; i++) {
+    rows[2 * i] = vzip1q_f32(even.val[i], odd.val[i]);
+    rows[2 * i + 1] = vzip2q_f32(even.val[i], odd.val[i]);
+  }
+}
+
+#endif
+
+INLINE floats load(const float *p) { return *(const unaligned_floats *)p; }
+INLINE void store(float *p, floats x) { *(unaligned_floats *)p = x; }
+INLINE floats to_floats(ints x) { return __builtin_convertvector(x, floats); }
+INLINE floats absolute(floats x) { return (floats)((ints)x & INT32_MAX); }
+
+// `mask` is the result of a comparison.
+INLINE floats choose(ints mask, floats if_set, floats if_clear) {
+#if defined(ISA_AVX2)
+  return _mm256_blendv_ps(if_clear, if_set, (floats)mask);
+#else
+  return (floats)((mask & (ints)if_set) | (~mask & (ints)if_clear));
+#endif
+}
+
+// The mask of the lanes below `count`, which is between 0 and LANES.
+INLINE ints first_lanes(int64_t count) {
+  static const int32_t edge[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
+  ints mask;
+  memcpy(&mask, edge + 8 - count, sizeof mask);
+  return mask;
+}
+
+// The `_first` functions touch only `count` elements, from 1 to LANES: a tensor may end at the
+// end of a page. Lanes that are not loaded are zero.
+INLINE floats load_first(const float *p, int64_t count) {
+  if (count >= LANES) return load(p);
+#if defined(ISA_AVX2)
+  return _mm256_maskload_ps(p, (__m256i)first_lanes(count));
+#else
+  return (floats){p[0], count > 1 ? p[1] : 0, count > 2 ? p[2] : 0, 0};
+#endif
+}
+
+INLINE void store_first(float *p, floats x, int64_t count) {
+  if (count >= LANES) {
+    store(p, x);
+    return;
+  }
+  // In pieces, because AMD's masked store takes dozens of cycles.
+  float lanes[LANES];
+  store(lanes, x);
+  UNROLLED for (int piece = LANES / 2; piece; piece /= 2) {
+    int64_t done = count & -2 * piece;
+    if (count & piece) memcpy(p + done, lanes + done, piece * sizeof(float));
+  }
+}
+
+INLINE float sum_lanes(floats x) {
+  UNROLLED for (int half = LANES / 2; half; half /= 2) {
+    UNROLLED for (int i = 0; i < half; i++) x[i] += x[i + half];
+  }
+  return x[0];
+}

@@ -1,0 +1,78 @@
+// Transcendental functions on vectors. The coefficients are minimax fits; in float32 the relative
+// error is under 4e-7. NaN passes through.
+#pragma once
+
+#include <math.h>
+
+#include "vector.h"
+
+// Coefficients run from the highest power down.
+#define POLYNOMIAL(x, ...) \
+  polynomial(x, (const float[]){__VA_ARGS__}, sizeof((float[]){__VA_ARGS__}) / sizeof(float))
+
+INLINE floats polynomial(floats x, const float *coefficients, int count) {
+  floats sum = splat(coefficients[0]);
+  UNROLLED for (int i = 1; i < count; i++) sum = multiply_add(sum, x, splat(coefficients[i]));
+  return sum;
+}
+
+INLINE floats clamp(floats x, floats low, floats high) { return at_most(at_least(x, low), high); }
+
+// The larger and the smaller, and NaN if either is.
+INLINE floats maximum(floats a, floats b) { return (floats)((ints)at_least(a, b) | (b != b)); }
+INLINE floats minimum(floats a, floats b) { return (floats)((ints)at_most(a, b) | (b != b)); }
+
+// e^x as `fraction * 2^exponent`, for |x| under 200.
+INLINE floats exp_fraction(floats x, ints *exponent) {
+  *exponent = nearest(x * 1.442695041f);
+  floats whole = to_floats(*exponent);
+  floats rest = multiply_add(whole, splat(-0.693359375f), x);  // ln 2 in two exact pieces.
+  rest = multiply_add(whole, splat(2.12194440e-4f), rest);
+  return POLYNOMIAL(rest, 1.375140850e-3f, 8.368921816e-3f, 4.166953368e-2f, 1.666651841e-1f,
+                    4.999998859e-1f, 1, 1);
+}
+
+INLINE floats power_of_two(ints exponent) { return (floats)(((exponent + 127) & 0xff) << 23); }
+
+// e^x for x up to 88. Results that would be subnormal, and so slow, are zero.
+INLINE floats exp_bounded(floats x) {
+  ints exponent;
+  floats fraction = exp_fraction(at_least(x, splat(-88)), &exponent);
+  return fraction * power_of_two(exponent);
+}
+
+INLINE floats exponential(floats x) {
+  ints exponent;
+  floats fraction = exp_fraction(clamp(x, splat(-105), splat(90)), &exponent);
+  ints half = exponent >> 1;  // Two factors reach both infinity and the subnormals.
+  return fraction * power_of_two(half) * power_of_two(exponent - half);
+}
+
+INLINE floats sigmoid(floats x) {
+  floats result = 1 / (1 + exp_bounded(at_most(-x, splat(87))));
+  return (floats)((ints)result & ~(x < -87));
+}
+
+// `value` where |x| is under `limit`, and exactly 1 or -1 beyond.
+INLINE floats saturated(floats value, floats x, float limit) {
+  floats unit = (floats)(((ints)x & INT32_MIN) | (ints)splat(1));
+  return choose(absolute(x) >= limit, unit, value);
+}
+
+INLINE floats hyperbolic_tangent(floats x) {
+  floats square = x * x;
+  floats above = POLYNOMIAL(square, 1.335468092e-8f, 2.060909719e-5f, 3.495589131e-3f,
+                            1.338102669e-1f, 1);
+  floats below = POLYNOMIAL(square, 7.776566804e-7f, 3.285636485e-4f, 2.587698586e-2f,
+                            4.671434164e-1f, 1);
+  return saturated(x * above / below, x, 7.9f);  // Further out, rounding could carry it past 1.
+}
+
+INLINE floats error_function(floats x) {
+  floats square = x * x;
+  floats above = POLYNOMIAL(square, 2.050085641e-6f, 2.848835429e-4f, 3.765643574e-3f,
+                            5.274880677e-2f, 1.904070526e-1f, 1.128379107f);
+  floats below = POLYNOMIAL(square, 3.809174086e-5f, 1.162542379e-3f, 1.496926975e-2f,
+                            1.141093597e-1f, 5.020766258e-1f, 1);
+  return saturated(x * above / below, x, 3.6f);
+}
