@@ -35,9 +35,9 @@ INLINE floats power(floats base, floats exponent) {
 #define A read_floats(a, at, count)
 #define B read_floats(b, at, count)
 #define C read_floats(c, at, count)
-#define LOOP(operation, statement)                        \
-  case OPERATION_##operation:                             \
-    EACH_VECTOR(at, count, length, statement);            \
+#define LOOP(operation, statement)             \
+  case OPERATION_##operation:                  \
+    EACH_VECTOR(at, count, length, statement); \
     break
 #define TO_WORDS(operation, value) \
   LOOP(operation, store_first((float *)out + at, (floats)(value), count))

@@ -43,12 +43,12 @@ INLINE floats floored(floats x) {
   return choose(whole > x, whole - 1, whole);
 }
 
-#define MAP(kind, expression)                       \
-  case FUNCTION_##kind:                             \
-    EACH_VECTOR(at, lanes, count, {                 \
-      floats x = load_first(input + at, lanes);     \
-      store_first(out + at, (expression), lanes);   \
-    });                                             \
+#define MAP(kind, expression)                     \
+  case FUNCTION_##kind:                           \
+    EACH_VECTOR(at, lanes, count, {               \
+      floats x = load_first(input + at, lanes);   \
+      store_first(out + at, (expression), lanes); \
+    });                                           \
     break
 
 void ISA(apply)(const struct function *function, const float *input, float *out, int64_t count) {

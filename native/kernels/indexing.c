@@ -50,7 +50,9 @@ INLINE int scatter_rows(const struct scatter_args *args, struct share owned, enu
     int64_t row = 0;
     for (int64_t axis = 0; axis < depth; axis++) {
       int64_t index = index_at(args->indices, i * depth + axis, wide);
-      if ((uint64_t)index >= (uint64_t)args->shape[axis]) return 1;
+      if (__builtin_expect((uint64_t)index >= (uint64_t)args->shape[axis], 0)) {
+        if (index >= 0 || !args->counts_back || (index += args->shape[axis]) < 0) return 1;
+      }
       row = row * args->shape[axis] + index;
     }
     const bool is_owned = (uint64_t)(row - owned.begin) < (uint64_t)(owned.end - owned.begin);

@@ -54,6 +54,10 @@ KERNEL(softmax) {
       sums[i] = sum_weights(out + i * length, length, peaks[i], !logarithm);
     }
     for (int i = 0; i < group; i++, out += length) {
+      if (args->clears_nan && isnan(sums[i])) {
+        memset(out, 0, length * sizeof(float));
+        continue;
+      }
       const float peak = peaks[i], term = logarithm ? logf(sums[i]) : 1 / sums[i];
       EACH_VECTOR(at, count, length, {
         floats value = load_first(out + at, count);

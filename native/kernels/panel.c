@@ -137,13 +137,13 @@ INLINE void multiply_lone_row(const struct panel_product *p, int64_t row, int ve
 typedef const char *tile_loop(const struct panel_product *p, int64_t row, int64_t tiles,
                               const char *fetch, int64_t fetch_step);
 
-#define TILE_LOOP(name, rows, vectors, packed)                                                  \
-  static const char *name##_##rows##x##vectors(const struct panel_product *p, int64_t row,     \
+#define TILE_LOOP(name, rows, vectors, packed)                                                   \
+  static const char *name##_##rows##x##vectors(const struct panel_product *p, int64_t row,       \
                                                int64_t tiles, const char *fetch, int64_t step) { \
-    for (; tiles; tiles--, row += rows) {                                                       \
-      fetch = multiply_tile(p, row, fetch, step, rows, vectors, packed);                        \
-    }                                                                                           \
-    return fetch;                                                                               \
+    for (; tiles; tiles--, row += rows) {                                                        \
+      fetch = multiply_tile(p, row, fetch, step, rows, vectors, packed);                         \
+    }                                                                                            \
+    return fetch;                                                                                \
   }
 #define TILE_LOOPS(rows, vectors) \
   TILE_LOOP(strided, rows, vectors, false) TILE_LOOP(packed, rows, vectors, true)

@@ -25,17 +25,3 @@ KERNEL(lstm_cell) {
   }
   return 0;
 }
-
-KERNEL(gru_blend) {
-  struct share rows = share_of(task, args->rows_per_task, args->rows);
-  for (int64_t row = rows.begin; row < rows.end; row++) {
-    EACH_VECTOR(at, count, args->size, {
-      floats update = load_first(args->update + row * args->update_stride + at, count);
-      floats previous = load_first(args->previous + row * args->previous_stride + at, count);
-      floats candidate = load_first(args->candidate + row * args->size + at, count);
-      floats hidden = multiply_add(update, previous - candidate, candidate);
-      store_first(args->hidden + row * args->hidden_stride + at, hidden, count);
-    });
-  }
-  return 0;
-}

@@ -61,10 +61,10 @@ INLINE floats saturated(floats value, floats x, float limit) {
 
 INLINE floats hyperbolic_tangent(floats x) {
   floats square = x * x;
-  floats above = POLYNOMIAL(square, 1.335468092e-8f, 2.060909719e-5f, 3.495589131e-3f,
-                            1.338102669e-1f, 1);
-  floats below = POLYNOMIAL(square, 7.776566804e-7f, 3.285636485e-4f, 2.587698586e-2f,
-                            4.671434164e-1f, 1);
+  floats above =
+      POLYNOMIAL(square, 1.335468092e-8f, 2.060909719e-5f, 3.495589131e-3f, 1.338102669e-1f, 1);
+  floats below =
+      POLYNOMIAL(square, 7.776566804e-7f, 3.285636485e-4f, 2.587698586e-2f, 4.671434164e-1f, 1);
   return saturated(x * above / below, x, 7.9f);  // Further out, rounding could carry it past 1.
 }
 

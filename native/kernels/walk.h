@@ -39,6 +39,6 @@ INLINE void next_run(struct cursor *cursor, const struct walk *walk) {
   }
 }
 
-#define EACH_RUN(cursor, args, task)                                                           \
+#define EACH_RUN(cursor, args, task)                                                            \
   for (struct cursor cursor = start_walk(&(args)->walk, (args)->operands, task); cursor.length; \
        next_run(&cursor, &(args)->walk))

@@ -54,13 +54,22 @@ struct elementwise_args {
   struct function activation;
 };
 
-enum element { ELEMENT_BOOL, ELEMENT_INT8, ELEMENT_UINT8, ELEMENT_INT32, ELEMENT_INT64, ELEMENT_FLOAT32 };
+enum element {
+  ELEMENT_BOOL,
+  ELEMENT_INT8,
+  ELEMENT_UINT8,
+  ELEMENT_INT32,
+  ELEMENT_INT64,
+  ELEMENT_FLOAT32,
+  ELEMENT_FLOAT16
+};
 
-// Converts between two different types. A float that an integer cannot hold gives some integer.
+// Converts between two types, but not to float16. A float that an integer cannot hold gives some
+// integer.
 struct cast_args {
   char *operands[WALK_OPERANDS];
   struct walk walk;
-  int64_t from, to;
+  int64_t source, target;
 };
 
 // Copies items of 1, 2, 4 or 8 bytes between any strides.

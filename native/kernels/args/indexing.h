@@ -25,4 +25,5 @@ struct scatter_args {
   const float *updates;
   float *out;
   int64_t count, depth, shape[SCATTER_RANK], rows, row_length, wide, mode, rows_per_task;
+  int64_t counts_back;  // Whether a negative index counts from the end.
 };

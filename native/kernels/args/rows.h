@@ -25,6 +25,7 @@ struct softmax_args {
   const float *x, *mask;
   float *out;
   int64_t rows, length, mask_stride, rows_per_task, logarithm;
+  int64_t clears_nan;  // Whether a row with no result, such as one wholly masked, gives zeros.
   double scale;
 };
 

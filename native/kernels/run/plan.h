@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-enum { OFFSET_BITS = 40, MOST_ARGUMENT_WORDS = 96, MOST_LOOP_WORDS = 640 };
+enum { OFFSET_BITS = 40, MOST_ARGUMENT_WORDS = 96, MOST_LOOP_WORDS = 1024 };
 
 // The first slots. SLOT_SCRATCH is each thread's own memory; the inputs and outputs follow it.
 enum { SLOT_NULL, SLOT_SCRATCH, SLOT_FIRST_INPUT };

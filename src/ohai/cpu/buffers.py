@@ -1,0 +1,83 @@
+"""Checks a caller's arrays, because kernels trust the memory that they are given."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ohai.cpu.memory import dense
+from ohai.errors import InputError, ModelError
+from ohai.graph import Array, TensorType, Value
+from ohai.ops.control import describe
+from ohai.support.text import quoted
+
+
+def check_buffers(
+    values: Sequence[Value], types: Sequence[TensorType], arrays: Sequence[Array]
+) -> list[Array]:
+    """The inputs, dense and aligned."""
+    if len(arrays) != len(values):
+        raise InputError(f"{len(arrays)} arrays were given for {len(values)} inputs")
+    checked = []
+    for value, wanted, array in zip(values, types, arrays, strict=True):
+        if not (isinstance(array, np.ndarray) and _has_type(array, wanted)):
+            raise InputError(f"input {quoted(value.name)} is {wanted}, not {describe(array)}")
+        checked.append(dense(array))
+    return checked
+
+
+def usable_outputs(
+    types: Sequence[TensorType], inputs: Sequence[Array], given: Sequence[Array | None] | None
+) -> list[Array]:
+    """Where a plan should write: the caller's array if that is safe, and else a new one."""
+    if given is None:
+        return [np.empty(result.shape, result.dtype) for result in types]
+    _check_count(given, types)
+    chosen: list[Array] = []
+    for result, array in zip(types, given, strict=True):
+        if (
+            array is None
+            or not (_has_type(array, result) and dense(array) is array and array.flags.writeable)
+            or any(np.may_share_memory(array, other) for other in (*inputs, *chosen))
+        ):
+            array = np.empty(result.shape, result.dtype)
+        chosen.append(array)
+    return chosen
+
+
+def deliver(
+    values: Sequence[Value],
+    results: Sequence[Any],
+    given: Sequence[Array | None] | None,
+    copy: bool,
+) -> list[Array]:
+    """Put results in the caller's arrays. With `copy`, they may be views of inputs or weights."""
+    if len(results) != len(values):
+        raise ModelError(f"the model has {len(values)} outputs, and computed {len(results)}")
+    given = given or [None] * len(values)
+    _check_count(given, values)
+    for value, result, array in zip(values, results, given, strict=True):
+        name = quoted(value.name)
+        if not isinstance(result, np.ndarray):
+            raise ModelError(f"output {name} is {describe(result)}, not a tensor")
+        if array is not None and (array.shape, array.dtype) != (result.shape, result.dtype):
+            raise InputError(f"output {name} is {describe(result)}, not {describe(array)}")
+        if array is not None and not array.flags.writeable:
+            raise InputError(f"the array for output {name} is read-only")
+    delivered = [np.array(result, order="C") for result in results] if copy else list(results)
+    for index, array in enumerate(given):
+        if array is not None and array is not delivered[index]:
+            array[...] = delivered[index]
+            delivered[index] = array
+    return delivered
+
+
+def _check_count(given: Sequence[object], outputs: Sequence[object]) -> None:
+    if len(given) != len(outputs):
+        raise InputError(f"{len(given)} arrays were given for {len(outputs)} outputs")
+
+
+def _has_type(array: Array, wanted: TensorType) -> bool:
+    return array.shape == wanted.shape and array.dtype == wanted.dtype

@@ -1,0 +1,91 @@
+"""The native kernels as Python sees them: which set runs, and how arguments become words."""
+
+from __future__ import annotations
+
+import functools
+import os
+import struct
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ohai._kernels import ffi, lib
+from ohai.errors import ConfigError
+
+REFERENCE = "reference"
+_LANES = {"avx2": 8, "sse2": 4, "neon": 4}
+
+
+class InstructionSet(NamedTuple):
+    name: str
+    number: int
+    lanes: int  # Floats in a vector.
+
+    @property
+    def is_native(self) -> bool:
+        return self.name != REFERENCE
+
+
+@functools.cache
+def instruction_sets() -> dict[str, InstructionSet]:
+    """Those that this machine can run, the fastest first."""
+    sets = {
+        name: InstructionSet(name, number, _LANES[name])
+        for number, name in enumerate(_names(lib.isa_names))
+        if lib.isa_is_supported(name.encode())
+    }
+    return sets | {REFERENCE: InstructionSet(REFERENCE, 0, 1)}
+
+
+def chosen_instruction_set() -> InstructionSet:
+    sets = instruction_sets()
+    name = os.environ.get("OHAI_ISA", "").strip().lower() or next(iter(sets))
+    if name not in sets:
+        raise ConfigError(f"OHAI_ISA is {name!r}, and this machine has {', '.join(sets)}")
+    return sets[name]
+
+
+class Field(NamedTuple):
+    position: int
+    words: int
+    is_pointer: bool
+
+
+class Signature(NamedTuple):
+    """A kernel's argument struct, flattened to words behind a step's header."""
+
+    number: int
+    pointers: int
+    words: int
+    fields: dict[str, Field]
+    layout: struct.Struct
+
+
+HEADER_WORDS: int = ffi.sizeof("struct step") // 8
+
+
+@functools.cache
+def signature(kernel: str) -> Signature:
+    fields, codes = {}, ""
+    for name, field in ffi.typeof(f"struct {kernel}_args").fields:
+        own = "".join(_codes(field.type))
+        fields[name] = Field(HEADER_WORDS + len(codes), len(own), own[0] == "Q")
+        codes += own
+    pointers = codes.count("Q")
+    if "Q" in codes[pointers:] or len(codes) > lib.MOST_ARGUMENT_WORDS:
+        raise TypeError(f"{kernel}_args must have its pointers first, and fit a step")
+    layout = struct.Struct("q" * HEADER_WORDS + codes)
+    return Signature(_names(lib.kernel_names).index(kernel), pointers, len(codes), fields, layout)
+
+
+def _codes(ctype: Any) -> Iterator[str]:
+    if ctype.kind == "struct":
+        for _, field in ctype.fields:
+            yield from _codes(field.type)
+    elif ctype.kind == "array":
+        yield "".join(_codes(ctype.item)) * ctype.length
+    else:
+        yield "Q" if ctype.kind == "pointer" else {"int64_t": "q", "double": "d"}[ctype.cname]
+
+
+def _names(text: Any) -> list[str]:
+    return str(ffi.string(text), "ascii").split()

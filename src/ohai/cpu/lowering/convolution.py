@@ -1,0 +1,198 @@
+"""Convolutions. Each picks depthwise, Winograd, or a matrix product over the windows."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ohai._kernels import lib
+from ohai.cpu.builder import Builder
+from ohai.cpu.lowering import winograd
+from ohai.cpu.lowering.epilogue import Epilogue, layer_output
+from ohai.cpu.lowering.gemm import Weights, emit_pack, multiply, packed_size
+from ohai.cpu.lowering.images import window_words
+from ohai.cpu.lowering.movement import pad
+from ohai.cpu.lowering.registry import lowers
+from ohai.cpu.steps import NotNative, Steps, divide_up
+from ohai.cpu.strided import IDENTITY, copy, elementwise
+from ohai.cpu.views import View
+from ohai.ops.convolution import Conv2DFusion, Conv2dTransposeFusion
+from ohai.ops.windows import Window
+
+# A padded copy this many times the size of the tensors is mostly padding: numpy skips that.
+_MOST_PADDING = 64
+_MOST_PHASES = 1024
+
+
+@lowers(Conv2DFusion)
+def lower_convolution(b: Builder, op: Conv2DFusion) -> None:
+    x, w = b.input(0), b.input(1)
+    window = op.window(x.shape, w.shape)
+    out, epilogue = layer_output(b, op.activation_type, (x.shape[0], *window.output, w.shape[0]))
+    convolve(b, out, x, w, window, op.groups(x.shape, w.shape), epilogue)
+
+
+@lowers(Conv2dTransposeFusion)
+def lower_transposed_convolution(b: Builder, op: Conv2dTransposeFusion) -> None:
+    x, w = b.input(0), b.input(1)
+    window, groups = op.window(x.shape, w.shape), op.groups(x.shape, w.shape)
+    shape = (x.shape[0], *window.output, w.shape[3] * groups)
+    out, epilogue = layer_output(b, op.activation_type, shape)
+    convolve_transposed(b, out, x, w, window, groups, epilogue)
+
+
+def convolve(
+    b: Builder, out: View, x: View, w: View, window: Window, groups: int, epilogue: Epilogue
+) -> None:
+    """As `ops.convolution.convolve`. `out` has dense rows."""
+    filters = b.reshaped(w, (groups, w.shape[0] // groups, *w.shape[1:]))
+    _convolve_groups(b, out, b.with_dense_rows(x), filters, window, epilogue)
+
+
+def convolve_transposed(
+    b: Builder, out: View, x: View, w: View, window: Window, groups: int, epilogue: Epilogue
+) -> None:
+    """As `ops.convolution.convolve_transposed`. `out` has dense rows.
+
+    The outputs that are a stride apart meet the same taps, so each such phase is an ordinary
+    convolution, with a flipped part of the filter and a strided output.
+    """
+    if math.prod(window.stride) > _MOST_PHASES:
+        raise NotNative
+    x = b.with_dense_rows(x)
+    by_group = b.reshaped(w, (groups, w.shape[0] // groups, *w.shape[1:]))
+    filters = by_group.permuted((0, 4, 2, 3, 1))
+    for down, across in itertools.product(_phases(window, 0), _phases(window, 1)):
+        part, residual = out.along(1, down.outputs).along(2, across.outputs), epilogue.residual
+        residual = residual and residual.along(1, down.outputs).along(2, across.outputs)
+        finish = epilogue._replace(residual=residual)
+        if not (down.taps and across.taps):
+            _finish(b, part, epilogue.bias or b.table(0), finish)
+            continue
+        piece = b.part_of(filters, filters.along(2, down.taps).along(3, across.taps))
+        phase_window = Window(
+            kernel=(len(down.taps), len(across.taps)),
+            stride=(1, 1),
+            dilation=(down.dilation, across.dilation),
+            before=(down.before, across.before),
+            output=(len(down.outputs), len(across.outputs)),
+        )
+        _convolve_groups(b, part, x, piece, phase_window, finish)
+
+
+class _Phase(NamedTuple):
+    """Along one axis: outputs that are a stride apart, and the convolution that gives them."""
+
+    outputs: range
+    taps: range  # The last first.
+    dilation: int
+    before: int
+
+
+def _phases(window: Window, axis: int) -> Iterator[_Phase]:
+    stride, dilation, kernel = window.stride[axis], window.dilation[axis], window.kernel[axis]
+    common = math.gcd(stride, dilation)
+    period = stride // common
+    for first in range(min(stride, window.output[axis])):
+        origin = first + window.before[axis]
+        meeting = (tap for tap in range(period) if (origin - tap * dilation) % stride == 0)
+        taps = range(next(meeting, kernel), kernel, period)[::-1]
+        before = (taps[0] * dilation - origin) // stride if taps else 0
+        yield _Phase(range(first, window.output[axis], stride), taps, dilation // common, before)
+
+
+def _convolve_groups(
+    b: Builder, out: View, x: View, filters: View, window: Window, epilogue: Epilogue
+) -> None:
+    """`filters` is [group, output, row, column, input]. The padding may be negative."""
+    groups, outputs, _, _, inputs = filters.shape
+    if inputs == 1 and groups > 1:
+        _depthwise(b, out, x, filters, window, epilogue)
+    elif tile := winograd.choose_tile(b, filters, window, out.shape[0]):
+        winograd.convolve(b, out, x, filters.at(0), window, tile, epilogue)
+    else:
+        patches = windows_of(b, x, window)
+        matrices = filters.permuted((0, 2, 3, 4, 1))
+        size = packed_size(matrices.at(0), b.lanes)
+        packed = b.derived(matrices, (groups, size), "panels", _emit_group_packs)
+
+        def one_group(group: int) -> None:
+            own = range(group * outputs, (group + 1) * outputs)
+            bias, residual, function = epilogue
+            finish = Epilogue(
+                bias and bias.along(0, own), residual and residual.along(3, own), function
+            )
+            a = patches.along(5, range(group * inputs, (group + 1) * inputs))
+            multiply(b, out.along(3, own), a, Weights(packed.at(group), outputs), finish)
+
+        b.loop(groups, one_group, parallel=groups >= 4 * b.threads)
+
+
+def windows_of(b: Builder, x: View, window: Window) -> View:
+    """[image, output row, output column, tap row, tap column, channel], over a padded `x`."""
+    widths = [(0, 0)]
+    for axis in (0, 1):
+        before, size = window.before[axis], x.shape[axis + 1]
+        start = min(max(0, -before), size)
+        used = range(start, max(start, min(size, window.reach(axis) - before)))
+        x, first = x.along(axis + 1, used), min(max(0, before), window.reach(axis))
+        widths.append((first, window.reach(axis) - first - len(used)))
+    if any(map(any, widths)):
+        shape = (x.shape[0], window.reach(0), window.reach(1), x.shape[3])
+        if math.prod(shape[1:3]) > _MOST_PADDING * max(
+            math.prod(x.shape[1:3]), math.prod(window.output), 1024
+        ):
+            raise NotNative
+        padded = b.temporary(shape, x.dtype)
+        pad(b, padded, x, [*widths, (0, 0)], b.table(0, x.dtype))
+        x = padded
+    image, row, pixel, channel = x.strides
+    (down, across), (tap_down, tap_across) = window.stride, window.dilation
+    return x.restrided(
+        (x.shape[0], *window.output, *window.kernel, x.shape[3]),
+        (image, row * down, pixel * across, row * tap_down, pixel * tap_across, channel),
+    )
+
+
+def _emit_group_packs(steps: Steps, out: View, matrices: View) -> None:
+    steps.loop(out.shape[0], lambda group: emit_pack(steps, out.at(group), matrices.at(group)))
+
+
+def _depthwise(
+    b: Builder, out: View, x: View, filters: View, window: Window, epilogue: Epilogue
+) -> None:
+    multiplier, channels = filters.shape[1], out.shape[3]
+    if multiplier > 1:
+        repeated = x.restrided((*x.shape, multiplier), (*x.strides, 0))
+        x = b.dense(repeated).reshaped(*x.shape[:3], channels)
+    taps = filters.at(0, axis=4).permuted((2, 3, 0, 1))
+    sums = out if epilogue.residual is None else b.temporary(out.shape)
+    function = epilogue.function if epilogue.residual is None else IDENTITY
+    rows = out.shape[0] * out.shape[1]
+    row_cycles = out.shape[2] * divide_up(channels, b.lanes) * (2 + math.prod(window.kernel) / 2)
+    tasks, rows_per_task = b.split(rows, row_cycles + function.cycles * out.shape[2] * channels)
+    b.emit(
+        "depthwise",
+        tasks,
+        x=x,
+        filter=b.derived(taps, taps.shape, "taps", copy),
+        bias=epilogue.bias,
+        out=sums,
+        window=window_words(window, x, sums),
+        channels=channels,
+        rows=rows,
+        rows_per_task=rows_per_task,
+        activation=function,
+    )
+    if epilogue.residual is not None:
+        _finish(b, out, sums, epilogue)
+
+
+def _finish(b: Builder, out: View, sums: View, epilogue: Epilogue) -> None:
+    """The residual and the activation, where no kernel has done them."""
+    if epilogue.residual is None:
+        elementwise(b, lib.OPERATION_APPLY, out, sums, then=epilogue.function)
+    else:
+        elementwise(b, lib.OPERATION_ADD, out, sums, epilogue.residual, then=epilogue.function)

@@ -1,0 +1,239 @@
+"""Element-wise operators. They work in the order in which their largest input lies in memory."""
+
+from __future__ import annotations
+
+from ohai._kernels import lib
+from ohai.cpu.builder import Builder
+from ohai.cpu.lowering.epilogue import activation, function_of
+from ohai.cpu.lowering.registry import lowers
+from ohai.cpu.steps import NotNative
+from ohai.cpu.strided import IDENTITY, Function, apply, cast, copy, elementwise
+from ohai.cpu.views import View, inverse, memory_order
+from ohai.graph import Array, Operator, dtypes
+from ohai.ops import arithmetic, comparison, unary
+from ohai.ops.activation import GLU, Activation, Clip, Elu, LeakyRelu, PReLUFusion
+from ohai.ops.attributes import ActivationType, EltwiseMode
+from ohai.ops.fused import Widen
+from ohai.ops.quantization import Dequantize
+from ohai.ops.selection import MaskedFill, Select, Where
+
+_FUNCTIONS: dict[type[Operator], int] = {
+    unary.Abs: lib.FUNCTION_ABS,
+    unary.Ceil: lib.FUNCTION_CEIL,
+    unary.Cos: lib.FUNCTION_COS,
+    unary.Erf: lib.FUNCTION_ERF,
+    unary.Floor: lib.FUNCTION_FLOOR,
+    unary.Log: lib.FUNCTION_LOG,
+    unary.Neg: lib.FUNCTION_NEG,
+    unary.Reciprocal: lib.FUNCTION_RECIPROCAL,
+    unary.Round: lib.FUNCTION_ROUND,
+    unary.Rsqrt: lib.FUNCTION_RSQRT,
+    unary.Sin: lib.FUNCTION_SIN,
+    unary.Sqrt: lib.FUNCTION_SQRT,
+    unary.Square: lib.FUNCTION_SQUARE,
+}
+_POWERS = {
+    1: lib.FUNCTION_IDENTITY,
+    2: lib.FUNCTION_SQUARE,
+    3: lib.FUNCTION_CUBE,
+    0.5: lib.FUNCTION_SQRT,
+    -0.5: lib.FUNCTION_RSQRT,
+    -1: lib.FUNCTION_RECIPROCAL,
+}
+# The name of each operator's operation. Its int32 form, if there is one, has INT_ in front.
+_OPERATIONS: dict[type[Operator], str] = {
+    arithmetic.AddFusion: "ADD",
+    arithmetic.BiasAdd: "ADD",
+    arithmetic.SubFusion: "SUBTRACT",
+    arithmetic.MulFusion: "MULTIPLY",
+    arithmetic.DivFusion: "DIVIDE",
+    arithmetic.RealDiv: "DIVIDE",
+    arithmetic.Maximum: "MAXIMUM",
+    arithmetic.Minimum: "MINIMUM",
+    arithmetic.SquaredDifference: "SQUARED_DIFFERENCE",
+    comparison.Equal: "EQUAL",
+    comparison.NotEqual: "NOT_EQUAL",
+    comparison.Less: "LESS",
+    comparison.LessEqual: "LESS_EQUAL",
+}
+_MIRRORED: dict[type[Operator], str] = {
+    comparison.Greater: "LESS",
+    comparison.GreaterEqual: "LESS_EQUAL",
+}
+_ELTWISE = {EltwiseMode.SUM: "ADD", EltwiseMode.PROD: "MULTIPLY", EltwiseMode.MAXIMUM: "MAXIMUM"}
+
+
+def arranged(b: Builder, *inputs: View) -> list[View]:
+    """The node's output, then `inputs`: copied if they lie across the output's memory."""
+    largest = max(inputs, key=lambda x: x.size if 0 not in x.strides else 0)
+    out = b.output(strided=True, like=largest.broadcast(b.types[0].shape), over=largest)
+    order = memory_order(out)
+    inner = next((axis for axis in reversed(order) if out.shape[axis] > 1), None)
+    views = [out]
+    for x in inputs:
+        if inner is not None and x.broadcast(out.shape).strides[inner] not in (0, 1):
+            x = x.broadcast((1,) * (out.rank - x.rank) + x.shape)
+            x = b.dense(x.permuted(order)).permuted(inverse(order))
+        views.append(x)
+    return views
+
+
+def _map(b: Builder, function: Function) -> None:
+    apply(b, function, *arranged(b, b.input(0)))
+
+
+@lowers(*_FUNCTIONS)
+def lower_function(b: Builder, op: Operator) -> None:
+    _map(b, Function(_FUNCTIONS[type(op)]))
+
+
+@lowers(Activation)
+def lower_activation(b: Builder, op: Activation) -> None:
+    _map(b, function_of(op))
+
+
+@lowers(LeakyRelu, Elu)
+def lower_leaky_activation(b: Builder, op: LeakyRelu | Elu) -> None:
+    if isinstance(op, Elu):
+        _map(b, Function(lib.FUNCTION_ELU, alpha=op.alpha))
+    else:
+        _map(b, Function(lib.FUNCTION_LEAKY_RELU, alpha=op.negative_slope))
+
+
+@lowers(Clip)
+def lower_clip(b: Builder, op: Clip) -> None:
+    bounds = [op.min, op.max]
+    for index, bound in enumerate(b.operands[1:]):
+        if bound.size and bound.data is None:
+            raise NotNative
+        bounds[index] = bound.values().item() if bound.size else bounds[index]
+    _map(b, Function(lib.FUNCTION_CLAMP, *bounds))
+
+
+@lowers(unary.ExpFusion)
+def lower_exp(b: Builder, op: unary.ExpFusion) -> None:
+    _map_scaled(b, *op.exponent(), Function(lib.FUNCTION_EXP))
+
+
+@lowers(arithmetic.PowFusion)
+def lower_power(b: Builder, op: arithmetic.PowFusion) -> None:
+    exponent = b.operands[1].data
+    if exponent is not None and exponent.size == 1 and exponent.item() in _POWERS:
+        _map_scaled(b, op.scale, op.shift, Function(_POWERS[exponent.item()]))
+    elif (op.scale, op.shift) == (1, 0):
+        elementwise(b, lib.OPERATION_POWER, *arranged(b, b.input(0), b.input(1)))
+    else:
+        raise NotNative
+
+
+def _map_scaled(b: Builder, scale: float, shift: float, function: Function) -> None:
+    if (scale, shift) == (1, 0):
+        _map(b, function)
+    else:
+        views = *arranged(b, b.input(0)), b.table(scale), b.table(shift)
+        elementwise(b, lib.OPERATION_MULTIPLY_ADD, *views, then=function)
+
+
+@lowers(*_OPERATIONS, *_MIRRORED, arithmetic.Eltwise)
+def lower_binary(b: Builder, op: Operator) -> None:
+    inputs = [b.input(0, None), b.input(1, None)]
+    if isinstance(op, arithmetic.Eltwise):
+        name = _ELTWISE[op.mode]
+    elif type(op) in _MIRRORED:
+        name, inputs = _MIRRORED[type(op)], inputs[::-1]
+    else:
+        name = _OPERATIONS[type(op)]
+    function = activation(b, getattr(op, "activation_type", ActivationType.NO_ACTIVATION))
+    if inputs[0].dtype == dtypes.INT32 and function == IDENTITY:
+        name = f"INT_{name}"
+    elif inputs[0].dtype != dtypes.FLOAT32:
+        raise NotNative
+    if not hasattr(lib, f"OPERATION_{name}"):
+        raise NotNative
+    elementwise(b, getattr(lib, f"OPERATION_{name}"), *arranged(b, *inputs), then=function)
+
+
+@lowers(comparison.LogicalAnd, comparison.LogicalOr, unary.LogicalNot)
+def lower_logic(b: Builder, op: Operator) -> None:
+    either = lib.OPERATION_AND if isinstance(op, comparison.LogicalAnd) else lib.OPERATION_OR
+    inputs = [b.input(index, dtypes.BOOL) for index in range(len(b.inputs))]
+    elementwise(b, either if len(inputs) == 2 else lib.OPERATION_NOT, *arranged(b, *inputs))
+
+
+@lowers(unary.IsInf)
+def lower_is_infinite(b: Builder, op: unary.IsInf) -> None:
+    elementwise(b, lib.OPERATION_IS_INFINITE, *arranged(b, b.input(0)))
+
+
+@lowers(arithmetic.AddN)
+def lower_sum(b: Builder, op: arithmetic.AddN) -> None:
+    out = b.output(strided=True)
+    total, *terms = (b.with_dense_rows(b.input(index)) for index in range(len(b.inputs)))
+    for term in terms:
+        elementwise(b, lib.OPERATION_ADD, out, total, term)
+        total = out
+    copy(b, out, total)
+
+
+@lowers(arithmetic.ScaleFusion)
+def lower_scale(b: Builder, op: arithmetic.ScaleFusion) -> None:
+    parameters = [
+        b.reshaped(b.input(index), op.aligned_shape(b.operands[0], b.operands[index]))
+        for index in range(1, len(b.inputs))
+    ]
+    operation = lib.OPERATION_MULTIPLY_ADD if len(parameters) == 2 else lib.OPERATION_MULTIPLY
+    views = arranged(b, b.input(0), *parameters)
+    elementwise(b, operation, *views, then=activation(b, op.activation_type))
+
+
+@lowers(PReLUFusion)
+def lower_prelu(b: Builder, op: PReLUFusion) -> None:
+    slope = b.reshaped(b.input(1), op.aligned_shape(*b.operands))
+    elementwise(b, lib.OPERATION_PRELU, *arranged(b, b.input(0), slope))
+
+
+@lowers(GLU)
+def lower_gated_unit(b: Builder, op: GLU) -> None:
+    x, out = b.with_dense_rows(b.input(0)), b.output(strided=True)
+    axis = op.axis % x.rank
+    half = out.shape[axis]
+    apply(b, Function(lib.FUNCTION_SIGMOID), out, x.along(axis, range(half, 2 * half)))
+    elementwise(b, lib.OPERATION_MULTIPLY, out, out, x.along(axis, range(half)))
+
+
+@lowers(Where, Select, MaskedFill)
+def lower_choice(b: Builder, op: Operator) -> None:
+    dtype = b.types[0].dtype
+    if len(b.inputs) != 3 or dtype.itemsize != 4:
+        raise NotNative
+    positions = (1, 2, 0) if isinstance(op, MaskedFill) else (0, 1, 2)
+    wanted = zip(positions, (dtypes.BOOL, dtype, dtype), strict=True)
+    inputs = [b.input(position, kind) for position, kind in wanted]
+    inputs = [x.reshaped() if x.size == 1 else x for x in inputs]
+    if b.operands[0].size == 1 and isinstance(op, Select) and b.operands[1] != b.operands[2]:
+        raise NotNative  # It picks a whole tensor, and they differ in shape.
+    out, if_set, if_clear, condition = arranged(b, inputs[1], inputs[2], inputs[0])
+    elementwise(b, lib.OPERATION_SELECT, out, condition, if_set, if_clear)
+
+
+@lowers(unary.Cast, Widen)
+def lower_cast(b: Builder, op: Operator) -> None:
+    x = b.input(0, None)
+    if x.dtype == b.types[0].dtype:
+        b.result(x)
+    else:
+        cast(b, *arranged(b, x))
+
+
+@lowers(Dequantize)
+def lower_dequantize(b: Builder, op: Dequantize) -> None:
+    out, q = arranged(b, b.input(0, None))
+    cast(b, out, q)
+    parameters = op.quantization
+
+    def table(values: Array) -> View:
+        return b.table(parameters.along_axis(values, q.rank))
+
+    offset = b.table(0) if parameters.offset is None else table(parameters.offset)
+    elementwise(b, lib.OPERATION_SUBTRACT, out, out, table(parameters.zero_point))
+    elementwise(b, lib.OPERATION_MULTIPLY_ADD, out, out, table(parameters.scale), offset)

@@ -1,0 +1,76 @@
+"""What a kernel does to its results on the way out: a bias, a residual and an activation."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ohai._kernels import lib
+from ohai.cpu.builder import Builder
+from ohai.cpu.steps import NotNative
+from ohai.cpu.strided import IDENTITY, Function
+from ohai.cpu.views import View
+from ohai.graph import Operand
+from ohai.ops.activation import Activation
+from ohai.ops.attributes import ActivationType
+from ohai.ops.fused import Fused
+
+_KINDS = {
+    ActivationType.SIGMOID: lib.FUNCTION_SIGMOID,
+    ActivationType.ELU: lib.FUNCTION_ELU,
+    ActivationType.LEAKY_RELU: lib.FUNCTION_LEAKY_RELU,
+    ActivationType.ABS: lib.FUNCTION_ABS,
+    ActivationType.SOFTPLUS: lib.FUNCTION_SOFTPLUS,
+    ActivationType.TANH: lib.FUNCTION_TANH,
+    ActivationType.HSWISH: lib.FUNCTION_HSWISH,
+    ActivationType.HSIGMOID: lib.FUNCTION_HSIGMOID,
+    ActivationType.SWISH: lib.FUNCTION_SWISH,
+    ActivationType.GELU: lib.FUNCTION_GELU,
+}
+
+
+class Epilogue(NamedTuple):
+    """The bias has one value per column. The residual has the output's shape and dense rows."""
+
+    bias: View | None = None
+    residual: View | None = None
+    function: Function = IDENTITY
+
+
+def function_of(op: Activation) -> Function:
+    if bounds := op.bounds:
+        return IDENTITY if bounds == IDENTITY[1:3] else Function(lib.FUNCTION_CLAMP, *bounds)
+    if op.activation_type == ActivationType.GELU and op.approximate:
+        return Function(lib.FUNCTION_GELU_TANH)
+    if op.activation_type not in _KINDS:
+        raise NotNative
+    return Function(_KINDS[op.activation_type], alpha=op.alpha)
+
+
+def activation(b: Builder, own: ActivationType = ActivationType.NO_ACTIVATION) -> Function:
+    """The node's last function: its operator's `own`, or one that was fused in its place."""
+    fused = b.node.op
+    if isinstance(fused, Fused) and fused.activation is not None:
+        return function_of(fused.activation)
+    return function_of(Activation(activation_type=own)) if own else IDENTITY
+
+
+def core_operands(b: Builder) -> list[Operand]:
+    """The node's operands, less a fused residual."""
+    has_residual = isinstance(b.node.op, Fused) and b.node.op.has_residual
+    return list(b.operands[:-1] if has_residual else b.operands)
+
+
+def layer_output(
+    b: Builder, own: ActivationType, core_shape: tuple[int, ...]
+) -> tuple[View, Epilogue]:
+    """The output and epilogue of a layer whose inputs are (x, weights, [bias], [residual])."""
+    count = len(core_operands(b))
+    if core_shape != b.types[0].shape:
+        raise NotNative  # The residual broadcasts the result.
+    bias = b.vector(2) if count > 2 else None
+    residual = reusable = None
+    if count < len(b.operands):
+        residual = b.with_dense_rows(b.input(count).broadcast(core_shape))
+        if all(view.slot != residual.slot for view in b.inputs[:count]):
+            reusable = residual
+    return b.output(strided=True, over=reusable), Epilogue(bias, residual, activation(b, own))

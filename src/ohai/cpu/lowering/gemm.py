@@ -1,0 +1,208 @@
+"""The matrix product that dense layers, convolutions and recurrent layers all come down to."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from ohai._kernels import lib
+from ohai.cpu.builder import Builder
+from ohai.cpu.lowering.epilogue import Epilogue
+from ohai.cpu.steps import NotNative, Steps, divide_up
+from ohai.cpu.strided import copy, elementwise
+from ohai.cpu.views import View, collapse
+
+# Whole tiles of both heights, six and four.
+_TILE_ROWS = 12
+# Up to this many rows, widening compact weights for each row beats widening a panel for all.
+_MOST_LONE_ROWS = 3
+_FIRST_CACHE_BYTES = 32 << 10
+
+
+class Weights(NamedTuple):
+    """The right side of a product: in panels, or with `row_stride` as it lies."""
+
+    data: View
+    columns: int
+    format: int = lib.WEIGHTS_FLOAT
+    scale: View | None = None
+    shift: View | None = None
+    row_stride: int = 0
+
+
+def panel_count(columns: int, lanes: int) -> int:
+    return max(1, divide_up(columns, lanes) // 2)
+
+
+def padded_columns(columns: int, lanes: int) -> int:
+    return divide_up(columns, lanes) * lanes
+
+
+def nest(view: View, axes: slice) -> tuple[int, ...] | None:
+    """Some axes of a view as a `struct nest`, if three loops are enough."""
+    sizes, (strides,) = collapse(view.shape[axes], view.strides[axes])
+    if len(sizes) > 3:
+        return None
+    return *([1, 1, *sizes][-2:]), *([0, 0, 0, *strides][-3:])
+
+
+def emit_pack(steps: Steps, out: View, matrix: View) -> None:
+    """`matrix` is [depth..., columns]."""
+    columns = matrix.shape[-1]
+    depth, offsets = matrix.size // columns, nest(matrix, slice(-1))
+    if offsets is None:
+        raise NotNative
+    tasks, panels = steps.split(panel_count(columns, steps.lanes), depth * steps.lanes)
+    steps.emit(
+        "pack",
+        tasks,
+        b=matrix,
+        out=out,
+        depth=depth,
+        columns=columns,
+        depth_offsets=offsets,
+        column_stride=matrix.strides[-1],
+        panels_per_task=panels,
+    )
+
+
+def packed_size(matrix: View, lanes: int) -> int:
+    return math.prod(matrix.shape[:-1]) * padded_columns(matrix.shape[-1], lanes)
+
+
+def pack(b: Builder, matrix: View) -> Weights:
+    """`matrix` is [depth..., columns]. A constant is packed once, and anything else in each run."""
+    data = b.derived(matrix, (packed_size(matrix, b.lanes),), "panels", emit_pack)
+    return Weights(data, matrix.shape[-1])
+
+
+def multiply(b: Builder, out: View, a: View, weights: Weights, epilogue: Epilogue) -> None:
+    """`out` [rows..., columns] = `a` [rows..., depth...] times the weights.
+
+    `a` may have any strides, and its depth up to three axes. `out` has dense rows.
+    """
+    row_axes = slice(out.rank - 1)
+    bias, residual, function = epilogue
+    if nest(a, row_axes) is None:
+        a = b.dense(a)
+    if residual is not None and nest(residual, row_axes) is None:
+        residual = b.dense(residual)
+    if nest(out, row_axes) is None:
+        dense = b.temporary(out.shape)
+        multiply(b, dense, a, weights, Epilogue(bias, residual, function))
+        copy(b, out, dense)
+        return
+    sizes, (strides,) = collapse(a.shape[out.rank - 1 :], a.strides[out.rank - 1 :])
+    sizes, strides = [1, 1, 1, *sizes][-3:], [0, 0, 1, *strides][-3:]
+    rows, depth, columns = math.prod(out.shape[:-1]), math.prod(sizes), weights.columns
+    fresh_depth = sizes[2] * sizes[1] if sizes[0] > 1 else depth  # Windows share their rows.
+    tiling = _tile(b, rows, depth, fresh_depth, weights, function.cycles)
+    widens = weights.format != lib.WEIGHTS_FLOAT and rows > _MOST_LONE_ROWS
+    with b.scope():
+        b.emit(
+            "gemm",
+            divide_up(rows, tiling.rows_per_task) * tiling.column_tasks,
+            a=a,
+            b=weights.data,
+            bias=bias,
+            residual=residual,
+            scale=weights.scale,
+            shift=weights.shift,
+            c=out,
+            panel=b.scratch((depth, 3 * b.lanes)) if widens else None,
+            rows=rows,
+            columns=columns,
+            a_rows=nest(a, row_axes),
+            c_rows=nest(out, row_axes),
+            residual_rows=() if residual is None else nest(residual, row_axes),
+            runs=sizes[:2],
+            run_strides=strides[:2],
+            run_length=sizes[2],
+            a_step=strides[2],
+            format=weights.format,
+            b_row_stride=weights.row_stride,
+            activation=function,
+            **tiling._asdict(),
+        )
+
+
+def multiply_views(b: Builder, out: View, a: View, right: View, epilogue: Epilogue) -> None:
+    """`out` [rows..., columns] = `a` [rows..., depth] times `right` [depth, columns].
+
+    Weights that change from run to run are packed only if enough rows will use them.
+    """
+    depth, columns = right.shape
+    is_kept = b.is_constant(right) and not b.is_in_loop
+    if not is_kept and out.size <= _TILE_ROWS * columns:
+        if right.has_dense_rows and columns % b.lanes == 0 and right.strides[0]:
+            multiply(b, out, a, Weights(right, columns, row_stride=right.strides[0]), epilogue)
+            return
+        flat_a, flat_out = a.try_reshape((a.size // depth, depth)), _as_rows(out)
+        if right.transposed().has_dense_rows and a.has_dense_rows and flat_a and flat_out:
+            _dot(b, flat_out, flat_a, right, epilogue)
+            return
+    with b.scope():
+        multiply(b, out, a, pack(b, right), epilogue)
+
+
+def _as_rows(view: View) -> View | None:
+    return view.try_reshape((view.size // view.shape[-1], view.shape[-1]))
+
+
+def _dot(b: Builder, out: View, a: View, right: View, epilogue: Epilogue) -> None:
+    (rows, depth), columns = a.shape, right.shape[1]
+    bias, residual, function = epilogue
+    products = out if residual is None else b.temporary(out.shape)
+    tasks, columns_per_task = b.split(columns, rows * depth / b.lanes, b.lanes)
+    b.emit(
+        "dot",
+        tasks,
+        a=a,
+        b=right,
+        bias=bias,
+        c=products,
+        rows=rows,
+        columns=columns,
+        depth=depth,
+        a_stride=a.strides[0],
+        b_stride=right.strides[1],
+        c_stride=products.strides[0],
+        columns_per_task=columns_per_task,
+        activation=function if residual is None else Epilogue().function,
+    )
+    if residual is not None:
+        addend = b.reshaped(residual, out.shape)
+        elementwise(b, lib.OPERATION_ADD, out, products, addend, then=function)
+
+
+class _Tiling(NamedTuple):
+    rows_per_task: int
+    panels_per_task: int
+    column_tasks: int
+    block_rows: int
+
+
+def _tile(
+    b: Builder, rows: int, depth: int, fresh_depth: int, weights: Weights, extra_cycles: float
+) -> _Tiling:
+    """Threads share whichever side is smaller, so that each reads only its part of the larger."""
+    columns, panels = weights.columns, panel_count(weights.columns, b.lanes)
+    row_cycles = columns * (depth / (2 * b.lanes) + 0.2 + extra_cycles)
+    wanted = b.task_count(max(rows, 4) * row_cycles)  # A few rows wait on memory as long as four.
+    by_columns = min(wanted, panels) if columns * depth > rows * fresh_depth * 2 else 1
+    panels_per_task = divide_up(panels, by_columns)
+    column_tasks = divide_up(panels, panels_per_task)
+    row_tasks = 1 if column_tasks >= b.threads else divide_up(wanted, column_tasks)
+    rows_per_task = min(rows, divide_up(rows, row_tasks * 6) * 6)
+
+    weight_bytes = 4 * depth * min(columns, panels_per_task * 2 * b.lanes)
+    if weight_bytes <= b.cache_bytes // 4 and weights.format == lib.WEIGHTS_FLOAT:
+        most = max(2 * _TILE_ROWS, _FIRST_CACHE_BYTES // 2 // (4 * (fresh_depth + columns)))
+    else:
+        most = b.cache_bytes * 3 // 8 // (4 * fresh_depth)
+    most = min(max(most // _TILE_ROWS * _TILE_ROWS, 2 * _TILE_ROWS), lib.GEMM_MOST_BLOCK_ROWS)
+    # A few rows too many are better than a second pass over the weights for them alone.
+    blocks = 1 if rows_per_task <= min(most * 4 // 3, lib.GEMM_MOST_BLOCK_ROWS) else 0
+    blocks = blocks or divide_up(rows_per_task, most)
+    block_rows = min(divide_up(rows_per_task, blocks * 6) * 6, lib.GEMM_MOST_BLOCK_ROWS)
+    return _Tiling(rows_per_task, panels_per_task, column_tasks, block_rows)

@@ -1,0 +1,85 @@
+"""Pooling and resizing."""
+
+from __future__ import annotations
+
+import math
+
+from ohai._kernels import lib
+from ohai.cpu.builder import Builder
+from ohai.cpu.lowering.epilogue import activation
+from ohai.cpu.lowering.reduction import reduce
+from ohai.cpu.lowering.registry import lowers
+from ohai.cpu.steps import divide_up
+from ohai.cpu.strided import IDENTITY, Function, apply
+from ohai.cpu.views import View
+from ohai.graph import dtypes
+from ohai.ops.image import Resize
+from ohai.ops.pooling import AvgPoolFusion, MaxPoolFusion, Pooling
+from ohai.ops.windows import Window
+
+
+def window_words(window: Window, x: View, out: View) -> tuple[int, ...]:
+    """A `struct window`."""
+    steps = *window.kernel, *window.stride, *window.dilation, *window.before
+    return *x.shape[1:3], *window.output, *steps, *x.strides[:3], *out.strides[:3]
+
+
+@lowers(AvgPoolFusion, MaxPoolFusion)
+def lower_pooling(b: Builder, op: Pooling) -> None:
+    x, averages = b.with_dense_rows(b.input(0)), isinstance(op, AvgPoolFusion)
+    window, function = op.window(x.shape), activation(b, op.activation_type)
+    if (window.kernel, window.before, window.output) != (x.shape[1:3], (0, 0), (1, 1)):
+        pool(b, b.output(strided=True), x, window, averages, function)
+        return
+    out = b.output()
+    if averages:
+        reduce(b, out, x, (1, 2), lib.REDUCTION_SUM, 1 / math.prod(window.kernel))
+    else:
+        reduce(b, out, x, (1, 2), lib.REDUCTION_MAXIMUM)
+    if function != IDENTITY:
+        apply(b, function, out, out)
+
+
+def pool(
+    b: Builder, out: View, x: View, window: Window, averages: bool, function: Function
+) -> None:
+    rows, channels = out.shape[0] * out.shape[1], out.shape[3]
+    taps = math.prod(map(min, window.kernel, x.shape[1:3]))
+    tasks, rows_per_task = b.split(rows, out.shape[2] * (10 + divide_up(channels, b.lanes) * taps))
+    b.emit(
+        "pooling",
+        tasks,
+        x=x,
+        out=out,
+        window=window_words(window, x, out),
+        channels=channels,
+        rows=rows,
+        rows_per_task=rows_per_task,
+        averages=averages,
+        activation=function,
+    )
+
+
+@lowers(Resize)
+def lower_resize(b: Builder, op: Resize) -> None:
+    x, out = b.dense(b.input(0)), b.output(strided=True)
+    down, across = (op.samples(x.shape[axis], out.shape[axis]) for axis in (1, 2))
+    rows, channels, taps = out.shape[0] * out.shape[1], out.shape[3], down.indices.shape[1]
+    tasks, rows_per_task = b.split(rows, out.shape[2] * (4 + divide_up(channels, b.lanes) * taps))
+    window = Window((1, 1), (1, 1), (1, 1), (0, 0), (out.shape[1], out.shape[2]))
+    b.emit(
+        "resize",
+        tasks,
+        x=x,
+        row_indices=b.table(down.indices, dtypes.INT32),
+        column_indices=b.table(across.indices, dtypes.INT32),
+        row_weights=b.table(down.weights),
+        column_weights=b.table(across.weights),
+        out=out,
+        line=b.scratch(x.shape[2:]),
+        window=window_words(window, x, out),
+        channels=channels,
+        rows=rows,
+        rows_per_task=rows_per_task,
+        taps=taps,
+    )

@@ -1,0 +1,164 @@
+"""LSTM and GRU: one product for the inputs of all steps, then a loop of small products."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ohai._kernels import lib
+from ohai.cpu.builder import Builder
+from ohai.cpu.lowering.epilogue import Epilogue
+from ohai.cpu.lowering.gemm import Weights, multiply, pack
+from ohai.cpu.lowering.registry import lowers
+from ohai.cpu.steps import NotNative
+from ohai.cpu.strided import Function, copy, elementwise
+from ohai.cpu.views import View
+from ohai.graph import Array
+from ohai.ops.recurrent import GRU, LSTM, CustomGRU
+
+_SIGMOID, _TANH = Function(lib.FUNCTION_SIGMOID), Function(lib.FUNCTION_TANH)
+
+
+class _Layer(NamedTuple):
+    """Constant views, by direction. `bias` is the sum of the two that a file holds."""
+
+    input: View
+    recurrent: View
+    bias: View
+    input_bias: View
+    recurrent_bias: View
+    projection: View | None = None
+
+
+def _layer(b: Builder, op: LSTM | GRU | CustomGRU, states: tuple[int, ...]) -> _Layer:
+    """`states` are the positions of the inputs that, like the first, are not weights."""
+    sources = [b.input(at) for at in range(1, len(b.inputs)) if at not in states]
+    if not all(map(b.is_constant, sources)):
+        raise NotNative
+
+    def canonical() -> list[Array]:
+        weights = op.weights([x.placeholder() if x.data is None else x.data for x in b.operands])
+        arrays = [*weights[:2], weights.input_bias + weights.recurrent_bias, *weights[2:]]
+        return [np.ascontiguousarray(array) for array in arrays if array is not None]
+
+    sizes = b.operands[0].shape[2], *(b.operands[at].shape[-1] for at in states)
+    return _Layer(*map(b.constant, b.remember(sources, (op, sizes), canonical)))
+
+
+def _matrix(b: Builder, stacked: View, direction: int, rows: range | None = None) -> Weights:
+    matrix = stacked.at(direction)
+    return pack(b, b.part_of(stacked, matrix.along(0, rows) if rows else matrix).transposed())
+
+
+def _sweep(
+    b: Builder, y: View, first: View, reverse: bool, step: Callable[[int, View], None]
+) -> View:
+    """Emit `step(time, previous output)` for each time, and give the last output."""
+    times = range(y.shape[0])[:: -1 if reverse else 1]
+    step(times[0], first)
+    b.loop(len(times) - 1, lambda index: step(times[index + 1], y.at(times[index])))
+    return y.at(times[-1])
+
+
+def _give_states(b: Builder, *states: list[View]) -> None:
+    """Each of `states` holds one view per direction, for the output after `y`."""
+    for index, by_direction in enumerate(states[: len(b.types) - 1], 1):
+        out = b.output(index)
+        for direction, state in enumerate(by_direction):
+            copy(b, out.at(direction), state)
+
+
+@lowers(LSTM)
+def lower_lstm(b: Builder, op: LSTM) -> None:
+    if op.zoneout_cell or op.zoneout_hidden or len(b.types) > 3:
+        raise NotNative
+    positions = op.state_positions(len(b.inputs))
+    x, (first_hidden, first_cell) = b.input(0), map(b.input, positions)
+    layer = _layer(b, op, positions)
+    steps, batch, _, directions, size, width = op.sizes(b.operands)
+    y = b.output()
+    if op.is_flat(len(b.inputs)):
+        y = y.reshaped(steps, batch, directions, width).permuted((0, 2, 1, 3))
+    gates, cells = b.temporary((steps, batch, 4 * size)), b.temporary((directions, batch, size))
+    unprojected = b.temporary((batch, size))
+    copy(b, cells, first_cell)
+
+    def run_direction(direction: int) -> View:
+        outputs = y.at(direction, axis=1)
+        multiply(
+            b, gates, x, _matrix(b, layer.input, direction), Epilogue(layer.bias.at(direction))
+        )
+        recurrent = _matrix(b, layer.recurrent, direction)
+        projection = layer.projection and _matrix(b, layer.projection, direction)
+
+        def step(time: int, previous: View) -> None:
+            hidden = unprojected if projection else outputs.at(time)
+            multiply(b, gates.at(time), previous, recurrent, Epilogue(residual=gates.at(time)))
+            tasks, rows_per_task = b.split(batch, 5 * size)
+            b.emit(
+                "lstm_cell",
+                tasks,
+                gates=gates.at(time),
+                cell=cells.at(direction),
+                hidden=hidden,
+                rows=batch,
+                size=size,
+                hidden_stride=hidden.strides[0],
+                rows_per_task=rows_per_task,
+            )
+            if projection:
+                multiply(b, outputs.at(time), hidden, projection, Epilogue())
+
+        return _sweep(b, outputs, first_hidden.at(direction), direction == 1, step)
+
+    last = [run_direction(direction) for direction in range(directions)]
+    _give_states(b, last, [cells.at(direction) for direction in range(directions)])
+
+
+@lowers(GRU, CustomGRU)
+def lower_gru(b: Builder, op: GRU | CustomGRU) -> None:
+    position = 5 if op.reset_after else 4
+    if len(b.inputs) > position + 1:
+        raise NotNative  # It has sequence lengths.
+    x, layer = b.input(0), _layer(b, op, (position,))
+    (steps, batch, _), (directions, _, size) = x.shape, layer.recurrent.shape
+    first = b.dense(b.input(position)).reshaped(directions, batch, size)
+    y = b.output().reshaped(steps, directions, batch, size)
+    from_input = b.temporary((steps, batch, 3 * size))
+    gates = b.temporary((batch, 2 * size))
+    recalled, candidate = b.temporary((batch, size)), b.temporary((batch, size))
+    gate_rows, candidate_rows = range(2 * size), range(2 * size, 3 * size)
+    update, reset = gates.along(1, range(size)), gates.along(1, range(size, 2 * size))
+
+    def run_direction(direction: int) -> View:
+        outputs, bias = y.at(direction, axis=1), layer.recurrent_bias.at(direction)
+        input_weights = _matrix(b, layer.input, direction)
+        multiply(b, from_input, x, input_weights, Epilogue(layer.input_bias.at(direction)))
+        gate_weights = _matrix(b, layer.recurrent, direction, gate_rows)
+        candidate_weights = _matrix(b, layer.recurrent, direction, candidate_rows)
+        gate_bias, candidate_bias = bias.along(0, gate_rows), bias.along(0, candidate_rows)
+
+        def step(time: int, previous: View) -> None:
+            given = from_input.at(time)
+            finish = Epilogue(gate_bias, given.along(1, gate_rows), _SIGMOID)
+            multiply(b, gates, previous, gate_weights, finish)
+            given = given.along(1, candidate_rows)
+            if op.reset_after:
+                multiply(b, recalled, previous, candidate_weights, Epilogue(candidate_bias))
+                views = candidate, reset, recalled, given
+                elementwise(b, lib.OPERATION_MULTIPLY_ADD, *views, then=_TANH)
+            else:
+                elementwise(b, lib.OPERATION_MULTIPLY, recalled, reset, previous)
+                finish = Epilogue(candidate_bias, given, _TANH)
+                multiply(b, candidate, recalled, candidate_weights, finish)
+            # update * previous + (1 - update) * candidate
+            elementwise(b, lib.OPERATION_SUBTRACT, recalled, previous, candidate)
+            elementwise(
+                b, lib.OPERATION_MULTIPLY_ADD, outputs.at(time), update, recalled, candidate
+            )
+
+        return _sweep(b, outputs, first.at(direction), direction == 1, step)
+
+    _give_states(b, [run_direction(direction) for direction in range(directions)])

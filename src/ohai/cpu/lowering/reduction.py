@@ -1,0 +1,91 @@
+"""Folds along axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+
+from ohai._kernels import lib
+from ohai.cpu.builder import Builder
+from ohai.cpu.lowering.registry import lowers
+from ohai.cpu.steps import NotNative
+from ohai.cpu.strided import Function, apply, copy, elementwise
+from ohai.cpu.views import View, memory_order
+from ohai.ops.attributes import ReduceMode
+from ohai.ops.reduction import ReduceFusion
+
+_REDUCTIONS = {
+    ReduceMode.ReduceMean: lib.REDUCTION_SUM,
+    ReduceMode.ReduceMax: lib.REDUCTION_MAXIMUM,
+    ReduceMode.ReduceMin: lib.REDUCTION_MINIMUM,
+    ReduceMode.ReduceProd: lib.REDUCTION_PRODUCT,
+    ReduceMode.ReduceSum: lib.REDUCTION_SUM,
+    ReduceMode.ReduceSumSquare: lib.REDUCTION_SUM_OF_SQUARES,
+    ReduceMode.ReduceASum: lib.REDUCTION_SUM_OF_MAGNITUDES,
+    ReduceMode.ReduceL2: lib.REDUCTION_SUM_OF_SQUARES,
+}
+# How the results of a first pass combine, where that differs from the pass itself.
+_OF_PARTS = dict.fromkeys(
+    (lib.REDUCTION_SUM_OF_SQUARES, lib.REDUCTION_SUM_OF_MAGNITUDES), lib.REDUCTION_SUM
+)
+
+
+@lowers(ReduceFusion)
+def lower_reduce(b: Builder, op: ReduceFusion) -> None:
+    if op.mode not in _REDUCTIONS:
+        raise NotNative
+    x, out, axes = b.input(0), b.output(), op.reduced_axes(*b.operands)
+    scale = out.size / x.size if op.mode == ReduceMode.ReduceMean else 1
+    reduce(b, out, x, axes, _REDUCTIONS[op.mode], scale)
+    if op.mode == ReduceMode.ReduceL2:
+        apply(b, Function(lib.FUNCTION_SQRT), out, out)
+    if op.multiplier != 1:
+        elementwise(b, lib.OPERATION_MULTIPLY, out, out, b.table(op.multiplier))
+
+
+def reduce(
+    b: Builder, out: View, x: View, axes: Collection[int], reduction: int, scale: float = 1
+) -> None:
+    """`out` is dense, with or without the reduced axes. `x` is read in the order it lies in."""
+    order = memory_order(x)
+    kept = [axis for axis in order if axis not in axes and x.shape[axis] > 1]
+    result = out if kept == sorted(kept) else b.temporary((out.size,))
+    source = b.dense(x.permuted(order))
+
+    # Neighbours of one kind merge, which leaves kept and reduced groups in turn.
+    groups: list[tuple[bool, int]] = []
+    for axis in (axis for axis in order if x.shape[axis] > 1):
+        size = groups.pop()[1] if groups and groups[-1][0] == (axis in axes) else 1
+        groups.append((axis in axes, size * x.shape[axis]))
+    sizes = [size for _, size in groups] + [1]
+    passes = [at for at, (reduced, _) in enumerate(groups) if reduced] or [len(groups)]
+    for at in reversed(passes):
+        outer, length, inner = math.prod(sizes[:at]), sizes[at], math.prod(sizes[at + 1 :])
+        is_last = at == passes[0]
+        target = result if is_last else b.temporary((outer, inner))
+        _fold(b, target, source, (outer, length, inner), reduction, scale if is_last else 1)
+        source, sizes[at], reduction = target, 1, _OF_PARTS.get(reduction, reduction)
+    if result is not out:
+        arranged = result.reshaped(*(x.shape[axis] for axis in kept))
+        arranged = arranged.permuted(sorted(range(len(kept)), key=kept.__getitem__))
+        copy(b, out.reshaped(*arranged.shape), arranged)
+
+
+def _fold(
+    b: Builder, out: View, x: View, shape: tuple[int, int, int], reduction: int, scale: float
+) -> None:
+    outer, length, inner = shape
+    multiple = 1 if inner == 1 else 4 * b.lanes
+    tasks, per_task = b.split(outer * inner, length / 4 + (10 if inner == 1 else 0), multiple)
+    b.emit(
+        "reduce",
+        tasks,
+        x=x,
+        out=out,
+        outer=outer,
+        length=length,
+        inner=inner,
+        per_task=per_task,
+        reduction=reduction,
+        scale=scale,
+    )

@@ -1,0 +1,83 @@
+"""The native side of a run: threads, and steps bound to memory."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ohai._kernels import ffi, lib
+from ohai.cpu.kernels import InstructionSet
+from ohai.graph import Array
+
+_TYPICAL_CACHE_BYTES = 512 << 10
+
+
+class Target(NamedTuple):
+    """What a plan is made for."""
+
+    isa: InstructionSet
+    threads: int
+    cache_bytes: int  # Each core's largest cache of its own.
+
+
+class Machine:
+    """A target and its threads. One thread at a time may run steps on it."""
+
+    def __init__(self, isa: InstructionSet, threads: int, cpus: Sequence[int] = ()) -> None:
+        self.target = Target(isa, threads, _cache_bytes())
+        pool = lib.pool_create(threads, list(cpus), len(cpus))
+        if pool == ffi.NULL:
+            raise MemoryError("no memory for a thread pool")
+        self.pool = ffi.gc(pool, lib.pool_destroy)
+
+
+class NativeCall(NamedTuple):
+    """The addresses for `int function(void *state, void *const *inputs, void *const *outputs)`.
+
+    The buffers must be of the current types and must not overlap. A result other than 0 means
+    that the run failed: `Executor.run` on the same inputs raises the reason.
+    """
+
+    function: int
+    state: int
+
+
+class Runner:
+    """Encoded steps, and the address of each slot that they name."""
+
+    def __init__(self, machine: Machine, code: bytes, slots: int, scratch_bytes: int) -> None:
+        self._machine = machine
+        self._code = ffi.from_buffer("int64_t[]", code)
+        self._slots = ffi.new("char *[]", slots)
+        self.addresses: Array = np.frombuffer(ffi.buffer(self._slots), np.int64)
+        self._run = ffi.new("struct run *")
+        self._run.plan, self._run.words, self._run.slots = self._code, len(self._code), self._slots
+        self._run.scratch_stride = scratch_bytes
+        self._run.isa, self._run.pool = machine.target.isa.number, machine.pool
+
+    def bind(self, first_slot: int, arrays: Sequence[Array]) -> None:
+        """The caller keeps the arrays alive while steps run."""
+        for slot, array in enumerate(arrays, first_slot):
+            self._slots[slot] = ffi.from_buffer(array)
+
+    def run(self, begin: int = 0, end: int | None = None) -> int | None:
+        """Run the steps between two word positions. Gives the position of one that failed."""
+        failed: int = lib.run_steps(self._run, begin, len(self._code) if end is None else end)
+        return None if failed < 0 else failed
+
+    def native_call(self, inputs: int, outputs: int) -> NativeCall:
+        self._run.inputs, self._run.outputs = inputs, outputs
+        function = ffi.addressof(lib, "run_plan")
+        return NativeCall(*(int(ffi.cast("uintptr_t", p)) for p in (function, self._run)))
+
+
+@functools.cache
+def _cache_bytes() -> int:
+    try:
+        with open("/sys/devices/system/cpu/cpu0/cache/index2/size", "rb") as file:
+            return min(max(int(file.read().rstrip(b"K\n")) << 10, 256 << 10), 2 << 20)
+    except (OSError, ValueError):
+        return _TYPICAL_CACHE_BYTES

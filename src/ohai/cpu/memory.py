@@ -1,0 +1,52 @@
+"""Aligned blocks for weights and working memory."""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+
+import numpy as np
+
+from ohai._kernels import ffi
+from ohai.graph import Array
+
+ALIGNMENT = 64
+# From this size a block is mapped, so that freeing it returns it to the system at once.
+_MAPPED_FROM = 128 << 10
+_HUGE_PAGE = 2 << 20
+
+
+def aligned_size(nbytes: int, alignment: int = ALIGNMENT) -> int:
+    return -(-nbytes // alignment) * alignment
+
+
+def address(array: Array) -> int:
+    """Of a dense array."""
+    return int(ffi.cast("uintptr_t", ffi.from_buffer(array)))
+
+
+def dense(array: Array) -> Array:
+    """`array` as kernels take it: in order, and aligned for its type."""
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else np.array(array, order="C")
+
+
+def aligned_part(memory: Array, nbytes: int, alignment: int = ALIGNMENT) -> Array:
+    """`nbytes` of a byte array that is at least `alignment - 1` longer."""
+    start = -address(memory) % alignment
+    return memory[start : start + nbytes]
+
+
+def allocate(nbytes: int) -> Array:
+    """Uninitialised, aligned bytes."""
+    if nbytes < _MAPPED_FROM:
+        return aligned_part(np.empty(nbytes + ALIGNMENT, np.uint8), nbytes)
+    alignment = _HUGE_PAGE if nbytes >= _HUGE_PAGE else ALIGNMENT
+    try:
+        pages = mmap.mmap(-1, nbytes + alignment, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    except (OSError, OverflowError):
+        raise MemoryError(f"cannot allocate {nbytes} bytes") from None
+    if alignment == _HUGE_PAGE:
+        with contextlib.suppress(OSError):  # Only a hint, which some kernels do not know.
+            pages.madvise(mmap.MADV_HUGEPAGE)
+    return aligned_part(np.frombuffer(pages, np.uint8), nbytes, alignment)

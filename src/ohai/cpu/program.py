@@ -1,0 +1,58 @@
+"""What all instances of one model share: its graphs, as given and as rewritten, and its weights."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+
+from ohai.cpu.watching import Reports
+from ohai.cpu.weights import WeightStore
+from ohai.errors import ModelError
+from ohai.graph import Graph, TensorType
+from ohai.passes.normalize import normalize, require_supported
+from ohai.passes.optimize import fuse, simplify
+from ohai.support.locks import Lock
+
+
+class Program:
+    """Graphs go by their index: 0 is the main one, and the subgraphs follow."""
+
+    def __init__(self, source: Graph) -> None:
+        self.source = source
+        self.graph = normalize(source)
+        self.weights = WeightStore()
+        self._lock = Lock()
+        self._is_supported = False
+        self._plain: dict[int, tuple[Graph, Reports]] = {}
+        self._fused: dict[Hashable, Graph] = {}
+
+    @property
+    def input_types(self) -> list[TensorType]:
+        return [value.type for value in self.source.inputs if value.type is not None]
+
+    def require_supported(self) -> None:
+        if not self._is_supported:
+            require_supported(self.graph)
+            self._is_supported = True
+
+    def plain(self, index: int) -> tuple[Graph, Reports]:
+        """A graph that keeps the file's node boundaries, and how to report them."""
+        with self._lock:
+            if index not in self._plain:
+                graph = self.normalized(index).copy()
+                folded = simplify(graph)
+                source = [self.source, *self.source.subgraphs][index]
+                self._plain[index] = graph, Reports(source, graph, folded)
+            return self._plain[index]
+
+    def fused(self, index: int, types: Sequence[TensorType | None]) -> Graph:
+        """A graph rewritten for speed. It serves every shape with the ranks of `types`."""
+        key = index, *(given and (given.dtype, given.rank) for given in types)
+        with self._lock:
+            if key not in self._fused:
+                self._fused[key] = fuse(self.normalized(index), types)
+            return self._fused[key]
+
+    def normalized(self, index: int) -> Graph:
+        if not 0 <= index <= len(self.graph.subgraphs):
+            raise ModelError(f"the model calls subgraph {index}, which it does not have")
+        return self.graph.subgraphs[index - 1] if index else self.graph

@@ -1,0 +1,79 @@
+"""Constants in the forms that kernels want, made once and shared by a model's instances."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
+
+from ohai.cpu.machine import Machine
+from ohai.cpu.memory import address, aligned_size, allocate, dense
+from ohai.graph import Array
+from ohai.support.locks import Lock
+
+_T = TypeVar("_T")
+Fill = Callable[[Machine, Array], None]
+
+
+class Stored:
+    """Memory with a fixed address. Packed weights have none until their store is filled."""
+
+    __slots__ = ("address", "array")
+
+    def __init__(self, array: Array | None = None) -> None:
+        if array is not None:
+            self.hold(array)
+
+    def hold(self, array: Array) -> None:
+        self.array = dense(array)
+        self.address = address(self.array)
+
+
+class WeightStore:
+    """Planning only reserves packed weights; `fill` then lays them all out in one block.
+
+    They lie in the order of their first use, so a layer's prefetch runs on into the next layer.
+    """
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._remembered: dict[Hashable, tuple[Sequence[object], Any]] = {}
+        self._pending: list[tuple[Stored, int, Fill]] = []
+        self.filled_bytes = 0
+
+    @property
+    def pending_bytes(self) -> int:
+        return sum(aligned_size(nbytes) for _, nbytes, _ in self._pending)
+
+    def remember(self, sources: Sequence[object], tag: Hashable, make: Callable[[], _T]) -> _T:
+        """What `make` gave when first asked, with these very `sources` and an equal `tag`."""
+        key = tag, *map(id, sources)
+        with self._lock:
+            if key not in self._remembered:
+                self._remembered[key] = sources, make()  # Holding them keeps their ids theirs.
+            result: _T = self._remembered[key][1]
+            return result
+
+    def constant(self, array: Array) -> Stored:
+        return self.remember([array], Stored, lambda: Stored(array))
+
+    def packed(self, sources: Sequence[object], tag: Hashable, nbytes: int, fill: Fill) -> Stored:
+        """Reserve `nbytes`, which `fill(machine, memory)` will write."""
+
+        def reserve() -> Stored:
+            self._pending.append((Stored(), nbytes, fill))
+            return self._pending[-1][0]
+
+        return self.remember(sources, tag, reserve)
+
+    def fill(self, machine: Machine) -> None:
+        """Pack all that has been reserved since the last call."""
+        with self._lock:
+            if not self._pending:
+                return
+            block, offset = allocate(self.pending_bytes), 0
+            for stored, nbytes, fill in self._pending:
+                stored.hold(block[offset : offset + nbytes])
+                fill(machine, stored.array)
+                offset += aligned_size(nbytes)
+            self.filled_bytes += offset
+            self._pending.clear()

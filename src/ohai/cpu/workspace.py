@@ -1,0 +1,54 @@
+"""The working memory of one instance: its own, or a caller's."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ohai.cpu.memory import ALIGNMENT, aligned_part, allocate
+from ohai.errors import InputError
+from ohai.graph import Array
+from ohai.support import log
+
+# Own memory is kept for a plan that needs at least this part of it.
+_LEAST_USE = 0.5
+
+
+def size_for(nbytes: int) -> int:
+    """What a caller must supply for a plan that needs `nbytes` aligned."""
+    return nbytes + ALIGNMENT
+
+
+class Workspace:
+    def __init__(self) -> None:
+        self._memory = allocate(0)
+        self._lent_bytes: int | None = None
+
+    def lend(self, memory: Array, needed: int) -> None:
+        if not (memory.flags.c_contiguous and memory.flags.writeable):
+            raise InputError("a workspace must be one writable piece of memory")
+        if memory.nbytes < size_for(needed):
+            raise InputError(_too_small(memory.nbytes, needed))
+        self._memory = aligned_part(memory.reshape(-1).view(np.uint8), memory.nbytes - ALIGNMENT)
+        self._lent_bytes = memory.nbytes
+
+    def take_back(self) -> None:
+        if self._lent_bytes is not None:
+            self._memory, self._lent_bytes = allocate(0), None
+
+    def at_least(self, nbytes: int) -> Array:
+        if nbytes > self._memory.nbytes:
+            self._memory = allocate(nbytes)
+            if self._lent_bytes is not None:
+                log.warning(f"{_too_small(self._lent_bytes, nbytes)}; using the model's own memory")
+                self._lent_bytes = None
+        return self._memory
+
+    def fit(self, nbytes: int) -> None:
+        """Make room for a new plan, and give up own memory that is far more than it needs."""
+        if self._lent_bytes is None and nbytes < self._memory.nbytes * _LEAST_USE:
+            self._memory = allocate(nbytes)
+        self.at_least(nbytes)
+
+
+def _too_small(given: int, needed: int) -> str:
+    return f"the workspace has {given} bytes, and the model needs {size_for(needed)}"

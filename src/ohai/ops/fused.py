@@ -1,0 +1,110 @@
+"""Operators that rewrites make of several nodes. No file holds one.
+
+Each means exactly what its parts mean, for every shape, so a resize never undoes a fusion.
+"""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+import numpy as np
+
+from ohai.graph import Array, Operand, Operator, TensorType
+from ohai.ops.activation import Activation
+from ohai.ops.arithmetic import AddFusion
+from ohai.ops.matmul import MatMulFusion
+from ohai.ops.normalization import LayerNormFusion
+from ohai.ops.softmax import Softmax, softmax
+
+
+def _only(result: object) -> Operand:
+    assert isinstance(result, TensorType)
+    return Operand(result.dtype, result.shape)
+
+
+class Fused(Operator):
+    """`activation(core(inputs) + residual)`, where the residual is an extra, last input.
+
+    With `decode`, the second input holds the weights as a file stores them, and `decode` makes
+    floats of them.
+    """
+
+    kinds: ClassVar[str] = "f"
+
+    core: Operator
+    decode: Operator | None = None
+    has_residual: bool = False
+    activation: Activation | None = None
+
+    def infer(self, *inputs: Operand) -> TensorType:
+        own = list(inputs[:-1] if self.has_residual else inputs)
+        if self.decode is not None:
+            own[1] = _only(self.decode.infer(own[1]))
+        result = _only(self.core.infer(*own))
+        if self.has_residual:
+            result = _only(AddFusion().infer(result, inputs[-1]))
+        return result if self.activation is None else self.activation.infer(result)
+
+    def reference(self, *inputs: Array) -> Array:
+        own = list(inputs[:-1] if self.has_residual else inputs)
+        if self.decode is not None:
+            own[1] = self.decode.reference(own[1])
+        result: Array = self.core.reference(*own)
+        if self.has_residual:
+            result = result + inputs[-1]
+        return result if self.activation is None else self.activation.reference(result)
+
+
+class Widen(Operator):
+    """float16 to float32."""
+
+    kinds: ClassVar[str] = "f"
+
+    def infer(self, x: Operand) -> TensorType:
+        return x.with_dtype(np.dtype(np.float32))
+
+    def reference(self, x: Array) -> Array:
+        return x.astype(np.float32)
+
+
+class ScaledAttention(Operator):
+    """`mix(softmax(score(query, key) * scale + mask), value)`, along the last axis."""
+
+    kinds: ClassVar[str] = "f"
+
+    score: MatMulFusion
+    mix: MatMulFusion
+    scale: float = 1.0
+    clears_nan: bool = False  # Whether a weight that is NaN counts as 0.
+
+    def scores(self, query: Operand, key: Operand, mask: Operand | None = None) -> Operand:
+        product = _only(self.score.infer(query, key))
+        return product if mask is None else _only(AddFusion().infer(product, mask))
+
+    def infer(
+        self, query: Operand, key: Operand, value: Operand, mask: Operand | None = None
+    ) -> TensorType:
+        weights = _only(Softmax(axis=(-1,)).infer(self.scores(query, key, mask)))
+        return self.mix.infer(weights, value)
+
+    def reference(self, query: Array, key: Array, value: Array, mask: Array | None = None) -> Array:
+        scores = self.score.reference(query, key) * np.float32(self.scale)
+        weights = softmax(scores if mask is None else scores + mask, -1)
+        if self.clears_nan:
+            weights[np.isnan(weights)] = 0
+        return self.mix.reference(weights, value)
+
+
+class RootMeanSquareNorm(Operator):
+    """`x / sqrt(mean(x^2) + epsilon) * gamma`, along the last axis."""
+
+    kinds: ClassVar[str] = "f"
+
+    epsilon: float
+
+    def infer(self, x: Operand, gamma: Operand | None = None) -> TensorType:
+        return LayerNormFusion(begin_norm_axis=-1, begin_params_axis=-1).infer(x, gamma)[0]
+
+    def reference(self, x: Array, gamma: Array | None = None) -> Array:
+        y = x / np.sqrt(np.square(x).mean(-1, keepdims=True) + x.dtype.type(self.epsilon))
+        return np.asarray(y if gamma is None else y * gamma.ravel())

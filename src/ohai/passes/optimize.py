@@ -1,0 +1,44 @@
+"""The order in which a normalised graph is rewritten for the CPU."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ohai.graph import Graph, Operand, TensorType, Value
+from ohai.ops.reshaping import Squeeze
+from ohai.ops.selection import Select
+from ohai.passes.folding import fold_constants
+from ohai.passes.inference import infer_types
+from ohai.passes.rewrites import attention, compact, layers, norms, spelled_out, transposes
+from ohai.passes.rewriting import Site, rewrite_all
+
+
+def simplify(graph: Graph) -> dict[Value, Value]:
+    """Fold constants in place, keeping every other node. Gives each folded value's constant."""
+    graph.prune()
+    rewrite_all(Site(graph, {}), [compact.keep_matrix_compact])
+    return fold_constants(graph)
+
+
+def fuse(source: Graph, input_types: Sequence[TensorType | None]) -> Graph:
+    """A quicker graph, with the same inputs and outputs, for any shapes of these ranks."""
+    graph = source.copy()
+    graph.prune()
+    rewrite_all(Site(graph, {}), [compact.gather_before_decoding])
+    simplify(graph)
+    site = Site(graph, _with_fixed_ranks(graph, infer_types(graph, input_types)))
+    rewrite_all(site, transposes.REWRITES)
+    rewrite_all(site, [*spelled_out.REWRITES, *norms.REWRITES])
+    rewrite_all(site, [attention.fuse_attention])
+    rewrite_all(site, layers.REWRITES)
+    return graph
+
+
+def _with_fixed_ranks(graph: Graph, known: dict[Value, Operand]) -> dict[Value, Operand]:
+    """`known`, less the values whose rank another shape could change."""
+    for node in graph.nodes:
+        squeezes_all = isinstance(node.op, Squeeze) and len(node.inputs) == 1 and not node.op.axis
+        if squeezes_all or isinstance(node.op, Select) or any(v not in known for v in node.inputs):
+            for value in node.outputs:
+                known.pop(value, None)
+    return known

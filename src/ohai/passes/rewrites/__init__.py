@@ -1,0 +1,1 @@
+"""Local rewrites that make a normalised graph quicker, a module per kind."""

@@ -1,0 +1,69 @@
+"""Keeps large int8 and float16 weights as they are stored, where reading them bounds a run."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ohai.graph import Graph, Node, Operator, Value, dtypes
+from ohai.ops.arithmetic import AddFusion, MulFusion
+from ohai.ops.fused import Fused, Widen
+from ohai.ops.indexing import Gather
+from ohai.ops.matmul import FullConnection, MatMulFusion
+from ohai.ops.quantization import Dequantize
+from ohai.ops.unary import Cast
+from ohai.passes.rewriting import Site
+
+# Smaller matrices stay in the cache anyway, and are quicker as floats.
+_LEAST_ELEMENTS = 1 << 16
+
+
+def keep_matrix_compact(site: Site, node: Node) -> Node | None:
+    if not isinstance(node.op, MatMulFusion | FullConnection) or not 2 <= len(node.inputs) <= 3:
+        return None
+    transposed = isinstance(node.op, FullConnection) or node.op.transpose_b
+    stored = _stored_matrix(site, node.inputs[1], axis=0 if transposed else 1)
+    if stored is None:
+        return None
+    inputs = [node.inputs[0], stored[0], *node.inputs[2:]]
+    return node.replace(op=Fused(core=node.op, decode=stored[1]), inputs=inputs)
+
+
+def gather_before_decoding(site: Site, node: Node) -> Node | None:
+    """Looks up each row's scale and shift too, so that an index out of range still gives zeros."""
+    if not isinstance(node.op, Gather) or not 2 <= len(node.inputs) <= 3:
+        return None
+    axis = node.inputs[2].constant if len(node.inputs) == 3 else np.zeros(1)
+    stored = _stored_matrix(site, node.inputs[0], axis=0)
+    if stored is None or axis is None or axis.ravel().tolist() != [0]:
+        return None
+    table, decode = stored
+
+    def look_up(rows: Value) -> Value:
+        return site.add(node.op, rows, *node.inputs[1:], name=node.name)
+
+    if not isinstance(decode, Dequantize):
+        return node.replace(op=decode, inputs=[look_up(table)])
+    assert table.data is not None
+    ones = np.ones((len(table.data), 1), np.float32)
+    scale = ones * decode.quantization.scale[:, None]
+    shift = decode.quantization.dequantize(np.zeros(ones.shape, np.int8))
+    q = site.add(Cast(), look_up(table), Graph.constant([dtypes.to_id(dtypes.FLOAT32)], "int32"))
+    scaled = site.add(MulFusion(), q, look_up(Graph.constant(scale)))
+    return node.replace(op=AddFusion(), inputs=[scaled, look_up(Graph.constant(shift))])
+
+
+def _stored_matrix(site: Site, value: Value, axis: int) -> tuple[Value, Operator] | None:
+    """The large constant behind `value`, and its decoder, if any scales lie along `axis`."""
+    node = site.graph.producer(value)
+    data = node.inputs[0].constant if node and node.inputs else None
+    if node is None or data is None or data.ndim != 2 or data.size < _LEAST_ELEMENTS:
+        return None
+    if isinstance(node.op, Dequantize) and data.dtype == dtypes.INT8:
+        parameters = node.op.quantization
+        along_axis = parameters.axis % 2 == axis and parameters.scale.size == data.shape[axis]
+        return (node.inputs[0], node.op) if along_axis or not parameters.per_channel else None
+    if isinstance(node.op, Cast) and data.dtype == dtypes.FLOAT16:
+        target = node.inputs[-1].constant
+        if target is not None and target.ravel().tolist() == [dtypes.to_id(dtypes.FLOAT32)]:
+            return node.inputs[0], Widen()
+    return None

@@ -1,0 +1,97 @@
+"""Recognises layer norm and root-mean-square norm where an exporter has spelled them out."""
+
+from __future__ import annotations
+
+from ohai.graph import Graph, Node, Value
+from ohai.ops.arithmetic import DivFusion, MulFusion, RealDiv, SubFusion
+from ohai.ops.attributes import ReduceMode
+from ohai.ops.fused import RootMeanSquareNorm
+from ohai.ops.normalization import LayerNormFusion
+from ohai.ops.reduction import ReduceFusion
+from ohai.ops.unary import Reciprocal, Rsqrt, Sqrt
+from ohai.passes.rewrites.algebra import as_product, exponent_of, plus_number, terms
+from ohai.passes.rewriting import Site, float_constant, own_activation
+
+
+def fuse_norm(site: Site, node: Node) -> Node | None:
+    """x / sqrt(mean(x^2) + epsilon), which is a layer norm if x is some y less its mean."""
+    if own_activation(node.op) or not site.is_float(node.outputs[0]):
+        return None
+    if isinstance(node.op, DivFusion | RealDiv):
+        candidates = [(node.inputs[0], _under_root(site, node.inputs[1]))]
+    elif isinstance(node.op, MulFusion):
+        candidates = [
+            (x, _under_inverse_root(site, y)) for x, y in (node.inputs, node.inputs[::-1])
+        ]
+    else:
+        return None
+    for x, radicand in candidates:
+        shifted = radicand and plus_number(site, radicand)
+        squares = shifted and _row_mean_of(site, shifted[0])
+        if not (shifted and squares and as_product(site, squares, x).equals(1, x, x)):
+            continue
+        centred = site.made_by(x, SubFusion)
+        if centred and _row_mean_of(site, centred[1][1]) is centred[1][0]:
+            op = LayerNormFusion(begin_norm_axis=-1, begin_params_axis=-1, epsilon=shifted[1])
+            return node.replace(op=op, inputs=centred[1][:1])
+        return node.replace(op=RootMeanSquareNorm(epsilon=shifted[1]), inputs=[x])
+    return None
+
+
+def absorb_norm_parameter(site: Site, node: Node) -> Node | None:
+    """A norm takes in the product with gamma that follows it, and then the sum with beta."""
+    made = site.made_by(node.outputs[0], MulFusion)
+    pairs = [made[1], made[1][::-1]] if made else terms(site, node.outputs[0])
+    for normed, parameter in pairs:
+        norm, data, result = (
+            site.private_producer(normed, node),
+            float_constant(parameter),
+            site.operand(normed),
+        )
+        if norm is None or data is None or result is None or len(norm.inputs) != (1 if made else 2):
+            continue
+        op = norm.op
+        by_rows = (
+            isinstance(op, LayerNormFusion) and op.begin_norm_axis == op.begin_params_axis == -1
+        )
+        # A parameter of one value would also fit other widths, which gamma and beta do not.
+        fits = 1 < data.size == data.shape[-1] == result.shape[-1] and data.ndim <= result.rank
+        if fits and (by_rows or (made and isinstance(op, RootMeanSquareNorm))):
+            inputs = [*norm.inputs, Graph.constant(data.ravel(), name=parameter.name)]
+            return node.replace(op=op, inputs=inputs, name=norm.name)
+    return None
+
+
+REWRITES = (fuse_norm, absorb_norm_parameter)
+
+
+def _under_root(site: Site, value: Value) -> Value | None:
+    node = site.graph.producer(value)
+    is_root = site.made_by(value, Sqrt) or exponent_of(site, value) == 0.5
+    return node.inputs[0] if node and is_root else None
+
+
+def _under_inverse_root(site: Site, value: Value) -> Value | None:
+    node = site.graph.producer(value)
+    if node is None:
+        return None
+    if site.made_by(value, Rsqrt) or exponent_of(site, value) == -0.5:
+        return node.inputs[0]
+    if site.made_by(value, Reciprocal):
+        return _under_root(site, node.inputs[0])
+    if site.made_by(value, DivFusion) and site.scalar(node.inputs[0], node.inputs[1]) == 1:
+        return _under_root(site, node.inputs[1])
+    return None
+
+
+def _row_mean_of(site: Site, value: Value) -> Value | None:
+    """x, if `value` is its mean along the last axis, which is kept."""
+    made = site.made_by(value, ReduceFusion)
+    if made is None or len(made[1]) != 2:
+        return None
+    op, (x, axes) = made
+    if op.mode != ReduceMode.ReduceMean or not op.keep_dims or op.reduce_to_end:
+        return None
+    rank, given = site.rank(x), axes.constant
+    is_last = rank and given is not None and given.ravel().tolist() in ([-1], [rank - 1])
+    return x if is_last else None

@@ -1,0 +1,116 @@
+"""The driver of local rewrites, and the questions that they ask of a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from ohai.errors import Error
+from ohai.graph import Array, Graph, NeedsData, Node, Operand, Operator, Value, dtypes
+from ohai.graph.evaluation import infer
+from ohai.ops.attributes import ActivationType
+from ohai.ops.reshaping import Identity
+from ohai.passes.inference import stored_operands
+
+_Op = TypeVar("_Op", bound=Operator)
+
+
+class Site:
+    """A graph being rewritten, and the types that its values had when it was first planned.
+
+    A rewrite must hold for every shape. It may rely on a data type or a rank, and may look at
+    the dimensions only to judge whether it is worth making.
+    """
+
+    def __init__(self, graph: Graph, known: dict[Value, Operand]) -> None:
+        self.graph = graph
+        self._known = known
+
+    def operand(self, value: Value) -> Operand | None:
+        return self._known.get(value) or stored_operands([value]).get(value)
+
+    def rank(self, value: Value) -> int | None:
+        operand = self.operand(value)
+        return None if operand is None else operand.rank
+
+    def is_float(self, value: Value) -> bool:
+        operand = self.operand(value)
+        return operand is not None and operand.dtype == dtypes.FLOAT32
+
+    def made_by(self, value: Value, *kinds: type[_Op]) -> tuple[_Op, tuple[Value, ...]] | None:
+        """The operator and inputs behind `value`, if it is of such a kind, with no activation."""
+        node = self.graph.producer(value)
+        if node is None or not isinstance(node.op, kinds) or node.outputs[0] is not value:
+            return None
+        if node.op.primitive != "Activation" and own_activation(node.op):
+            return None
+        return node.op, node.inputs
+
+    def private_producer(self, value: Value, user: Node) -> Node | None:
+        """The node that computes `value` and nothing else, if only `user` reads it, and once."""
+        node = self.graph.producer(value)
+        if node is None or self.graph.sole_user(value) is not user or user.inputs.count(value) > 1:
+            return None
+        return node if len(node.outputs) == 1 else None
+
+    def scalar(self, value: Value, beside: Value) -> float | None:
+        """The number in a float constant that leaves the shape of `beside` as it is."""
+        data = value.constant
+        if data is None or data.size != 1 or data.dtype != dtypes.FLOAT32:
+            return None
+        return float(data.item()) if data.ndim <= (self.rank(beside) or 0) else None
+
+    def add(self, op: Operator, *inputs: Value, name: str = "") -> Value:
+        node = self.graph.add_node(op, inputs, 1, name)
+        operands = [operand for value in inputs if (operand := self.operand(value)) is not None]
+        if len(operands) == len(inputs):
+            try:
+                (result,) = infer(node, operands)
+            except (NeedsData, Error):
+                return node.outputs[0]
+            self._known[node.outputs[0]] = Operand(result.dtype, result.shape)
+        return node.outputs[0]
+
+
+def own_activation(op: Operator) -> ActivationType:
+    return getattr(op, "activation_type", ActivationType.NO_ACTIVATION)
+
+
+def float_constant(value: Value) -> Array | None:
+    data = value.constant
+    return data if data is not None and data.dtype == dtypes.FLOAT32 else None
+
+
+# Gives a node to put in this one's place, or a value to use for its result, or None.
+Rewrite = Callable[[Site, Node], "Node | Value | None"]
+
+
+def rewrite_all(site: Site, rewrites: Sequence[Rewrite]) -> None:
+    """One pass in order. Each node is rewritten until no rewrite applies to it."""
+    graph = site.graph
+    for result in [node.outputs[0] for node in graph.nodes if node.outputs]:
+        while node := graph.producer(result):
+            replacement = next(filter(None, (rewrite(site, node) for rewrite in rewrites)), None)
+            if replacement is None or not _replace(graph, node, replacement):
+                break
+
+
+def _replace(graph: Graph, node: Node, replacement: Node | Value) -> bool:
+    """False if there is nothing left to rewrite here."""
+    if isinstance(replacement, Node):
+        graph.insert(replacement)
+    elif node.outputs[0] in graph.outputs:
+        graph.insert(Node(Identity(), [replacement], node.outputs[:1], node.name))
+    else:
+        graph.substitute({node.outputs[0]: replacement})
+    _drop_unused(graph, [*node.inputs, *node.outputs])
+    return isinstance(replacement, Node)
+
+
+def _drop_unused(graph: Graph, candidates: list[Value]) -> None:
+    """At once, because a dead reader would hide that a value has only one real one."""
+    while candidates:
+        node = graph.producer(candidates.pop())
+        if node and not node.has_effects and not any(map(graph.is_used, node.outputs)):
+            graph.remove(node)
+            candidates += node.inputs
