@@ -86,6 +86,9 @@ def encoder(batch=1):
     scores = graph.add(MulFusion(), scores, Graph.constant(0.7, "float32", "scale"))
     mask = Graph.constant(np.triu(np.full((3, 3), -1e4), 2), "float32", "mask")
     attention = graph.add(Softmax(axis=(-1,)), graph.add(AddFusion(), scores, mask))
+    attention = graph.add(
+        MulFusion(), attention, Graph.constant(np.tri(3, 3, 1), "float32", "kept")
+    )
     mixed = graph.add(MatMulFusion(), attention, heads("value", 0, 2, 1, 3))
     mixed = graph.add(Reshape(), graph.add(Transpose(), mixed, ints(0, 2, 1, 3)), ints(batch, 3, 4))
     norm = LayerNormFusion(begin_norm_axis=-1, begin_params_axis=-1, elementwise_affine=True)

@@ -124,6 +124,19 @@ def test_batch_norm_statistics(shape, ddof, virtual, momentum):
     np.testing.assert_allclose(trainer.evaluate(x)[0], expected, 1e-5, 1e-6)
 
 
+def test_an_old_files_batch_norm_gradient_is_understood():
+    content = make_trainable(networks.cnn())
+    graph = read_model(content).graph
+    (node,) = (node for node in graph.nodes if node.op.primitive == "BatchNormGrad")
+    dy, x, scale, mean, variance, offset = node.inputs
+    inputs, op = (dy, x, scale, offset, mean, variance), node.op.replace(is_training=False)
+    graph.insert(node.replace(op=op, inputs=inputs, name="Gradients/FusedBatchNormGradCPU-op1"))
+    old, new = Trainer(graph), Trainer(content)
+    for trainer in old, new:
+        trainer.step(*batch_for(trainer))
+    assert_same_weights(old, weights_of(new))
+
+
 def test_dropout_draws_afresh_in_each_step_and_is_off_in_evaluation():
     graph, x = Graph(), normal(10, 100)
     trainer = Trainer(with_loss(graph, graph.add(Dropout(), graph.input("x", x.shape))))

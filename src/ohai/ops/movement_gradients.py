@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -11,9 +12,10 @@ from ohai.graph import Array, Operand, Operator, Shape, TensorType
 from ohai.graph.evaluation import checked_type
 from ohai.ops.attributes import CoordinateTransformMode, ResizeMethod
 from ohai.ops.image import Resize, Samples
-from ohai.ops.registry import operator
+from ohai.ops.indexing import check_element_indices, elements_index
+from ohai.ops.registry import CustomOperator, operator
 from ohai.ops.reshaping import Reshape, Reshaping
-from ohai.ops.shapes import require_rank, require_size
+from ohai.ops.shapes import require_rank, require_same_dtype, require_size, resolve_axis
 from ohai.ops.slicing import StridedSlice, as_slices
 from ohai.support.text import dims
 
@@ -54,6 +56,37 @@ class StridedSliceGrad(Operator):
         dx = np.zeros(Operand.of(shape).ints(), dy.dtype)
         (region,) = self.forward().regions(*map(Operand.of, (dx, *bounds)))
         dx[as_slices(region)] = dy.reshape(tuple(map(len, region)))
+        return dx
+
+
+@operator
+class GatherDGradV2(CustomOperator):
+    """Takes GatherD's inputs and then dy. The axis may instead be the attribute `dim`, as text."""
+
+    kinds: ClassVar[str] = "iuf"
+
+    def axis(self, rank: int, given: Sequence[Operand]) -> int:
+        if given:
+            return resolve_axis(given[0].one_int(), rank)
+        try:
+            return resolve_axis(int(self.attr["dim"]), rank)
+        except (KeyError, ValueError):
+            raise BadAttribute("the attribute dim must be a whole number, as text") from None
+
+    def infer(
+        self, x: Operand, second: Operand, third: Operand, fourth: Operand | None = None
+    ) -> TensorType:
+        *axis, indices, dy = (second, third) if fourth is None else (second, third, fourth)
+        check_element_indices(x, indices, self.axis(x.rank, axis))
+        require_same_dtype(x, dy)
+        require_size(dy, indices.size, "dy")
+        return x
+
+    def reference(self, x: Array, *others: Array) -> Array:
+        *given, indices, dy = others
+        axis = self.axis(x.ndim, [Operand.of(array) for array in given])
+        dx = np.zeros(x.shape, x.dtype)
+        np.add.at(dx, elements_index(x.shape, indices, axis), dy.reshape(indices.shape))
         return dx
 
 

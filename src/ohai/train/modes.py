@@ -35,8 +35,8 @@ def step_graph(whole: Graph, momenta: Mapping[Value, Value]) -> Graph:
             _add_learning_batch_norm(graph, node, node.op.epsilon, momenta[node.outputs[0]])
         elif isinstance(node.op, Dropout):
             graph.insert(node.replace(op=TrainingDropout(keep_prob=node.op.keep_prob)))
-        elif isinstance(node.op, BatchNormGrad) and "FusedBatchNormGradCPU" in node.name:
-            graph.insert(node.replace(inputs=node.inputs[:3] + node.inputs[4:]))
+        elif isinstance(node.op, BatchNormGrad):
+            graph.insert(_modern_batch_norm_gradient(whole, node))
         else:
             graph.insert(_in_single_precision(node))
     graph.prune()
@@ -52,6 +52,16 @@ def _in_single_precision(node: Node) -> Node:
         ]:
             single = Graph.constant([dtypes.to_id(dtypes.FLOAT32)], dtypes.INT32, target.name)
             return node.replace(inputs=(x, single))
+    return node
+
+
+def _modern_batch_norm_gradient(whole: Graph, node: Node) -> Node:
+    """Old files may give the statistics one place later, and have no `is_training`."""
+    if "FusedBatchNormGradCPU" in node.name:
+        node = node.replace(inputs=node.inputs[:3] + node.inputs[4:])
+    sources = map(whole.producer, node.inputs[3:4])
+    if any(source and roles.learns_statistics(source) for source in sources):
+        node = node.replace(op=node.op.replace(is_training=True))
     return node
 
 

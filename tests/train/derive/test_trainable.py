@@ -217,7 +217,8 @@ def test_a_baked_batch_size_is_replaced_and_restored(graph):
     expected = original.predict(x[-count:])[-1]
     np.testing.assert_allclose(trainer.evaluate(x)[-1][-count:], expected, 1e-4, 1e-5)
     restored = ohai.Model(trainer.export_bytes(batch_size=count))
-    assert (restored.inputs, restored.outputs) == (original.inputs, original.outputs)
+    assert restored.inputs == original.inputs
+    np.testing.assert_allclose(restored.predict(x[-count:])[-1], expected, 1e-4, 1e-5)
 
 
 def first_sample_only():

@@ -44,7 +44,6 @@ _LAYERS = (
 # Operators that read tables, position embeddings, class tokens and the like, but also mere numbers.
 _COMBINING = (arithmetic.AddFusion, arithmetic.MulFusion, arithmetic.Eltwise, Concat)
 _MOVING = (Gather, Slicing, Reshaping, Transpose, BroadcastTo, TileFusion, Cast)
-# A constant that reaches this low is an attention mask.
 _MASKED = -1e4
 # MindSpore's and PyTorch's default. An inference file's attribute may mean one minus it.
 _BATCH_NORM_MOMENTUM = 0.1
@@ -128,8 +127,14 @@ def _is_weight_of(node: Node, constant: Value) -> bool:
     if isinstance(node.op, _COMBINING) or (
         isinstance(node.op, _MOVING) and node.inputs[0] is constant
     ):
-        return constant.data.size > 1 and bool(constant.data.min() > _MASKED)
+        return constant.data.size > 1 and not _is_mask(constant.data)
     return False
+
+
+def _is_mask(data: Array) -> bool:
+    """One that is added to attention scores, or one of zeros and ones that multiplies them."""
+    low, high = data.min(), data.max()
+    return bool(low <= _MASKED or ((low, high) == (0, 1) and ((data == 0) | (data == 1)).all()))
 
 
 def prepare_nodes(builder: Builder, weights: Collection[Value], freeze_batch_norm: bool) -> None:
