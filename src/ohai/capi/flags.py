@@ -19,9 +19,16 @@ LIBRARY = _LIB / "libmindspore_lite_ndk.so"
 CFLAGS = [f"-I{_PACKAGE / 'include'}", f"-I{_PACKAGE}"]
 LIBS = [f"-L{_LIB}", f"-Wl,-rpath,{_LIB}", "-lmindspore_lite_ndk"]
 
+
+def _for_shell(flags: list[str]) -> str:
+    """Quoted only where it must be, because a plain `$(...)` passes quotes on. Accents are safe."""
+    plain = {flag: flag.encode("ascii", "ignore").decode() for flag in flags}
+    return " ".join(f if shlex.quote(plain[f]) == plain[f] else shlex.quote(f) for f in flags)
+
+
 _ANSWERS = {
-    "--cflags": (shlex.join(CFLAGS), "the compiler's flags"),
-    "--libs": (shlex.join(LIBS), "the linker's flags, with a run-time path"),
+    "--cflags": (_for_shell(CFLAGS), "the compiler's flags"),
+    "--libs": (_for_shell(LIBS), "the linker's flags, with a run-time path"),
     "--library": (LIBRARY, "the library's full path, for dlopen and ctypes"),
     "--cmake-dir": (_LIB / "cmake" / "ohai", "the value for CMake's ohai_DIR"),
     "--pkgconfig-dir": (_LIB / "pkgconfig", "the folder to add to PKG_CONFIG_PATH"),
