@@ -37,7 +37,6 @@ lint: .venv/installed-dev build
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
-	rm -rf build/lint && mkdir -p build/lint/ohai
 	CFLAGS="$(WARNINGS)" $(BIN)/python -c "$$BUILD" build/lint/ohai build/lint
 	$(CC) $(WARNINGS) -fsyntax-only -Iinclude -I. $(C_PROGRAMS)
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-SOURCE = Path(__file__).resolve().parent / "src" / "ohai"
+ROOT = Path(__file__).resolve().parent
+SOURCE = ROOT / "src" / "ohai"
 
 
 class BuildNative(build_ext):
@@ -15,7 +16,8 @@ class BuildNative(build_ext):
     def run(self):
         in_place = self.editable_mode or self.inplace
         package = SOURCE if in_place else Path(self.build_lib).resolve() / "ohai"
-        work = Path(self.build_temp).resolve()
+        # In place, the objects go where `make build` looks for them.
+        work = ROOT / "build" / "native" if in_place else Path(self.build_temp).resolve()
         build_capi = runpy.run_path(str(SOURCE / "capi_build.py"))["build_capi"]
         build_kernels = runpy.run_path(str(SOURCE / "kernels_build.py"))["build_kernels"]
         build_capi(package, work, in_place=in_place)
