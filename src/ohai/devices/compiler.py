@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ohai import __version__
 from ohai.devices.device import Device, Executable, Feature
 from ohai.devices.errors import blaming
 from ohai.devices.extensions import Extensions
@@ -17,7 +18,7 @@ _CACHED_SHAPES = 4
 
 
 class Compiler:
-    """Raises ConfigError for options that fail a compilation, and DeviceError for the device."""
+    """Making one raises ConfigError for bad options; compiling raises DeviceError."""
 
     def __init__(self, device: Device, extensions: Extensions, model: Graph, threads: int) -> None:
         self._device = device
@@ -30,7 +31,7 @@ class Compiler:
         if directory and Feature.CACHE in device.features:
             from ohai.devices.cache import Cache, digest_of
 
-            digest = digest_of(model, device.name, device.version(), self._options)
+            digest = digest_of(__version__, model, device.name, device.version(), self._options)
             self._cache = Cache(directory, extensions.text("ModelName") or "", version, digest)
 
     def compile(self, graphs: Sequence[Graph]) -> list[Executable]:
@@ -38,7 +39,8 @@ class Compiler:
             return [self._compile(graph) for graph in graphs]
         from ohai.devices.cache import digest_of
 
-        stored = self._cache.read()
+        with blaming(self._device.name, "compile"):
+            stored = self._cache.read()
         keys = [digest_of(graph) for graph in graphs]
         executables, fresh = [], {}
         for key, graph in zip(keys, graphs, strict=True):

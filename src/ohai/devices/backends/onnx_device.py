@@ -14,7 +14,7 @@ from ohai.devices.device import Device, Executable
 from ohai.devices.options import CompileOptions
 
 if TYPE_CHECKING:
-    from ohai.graph import Graph
+    from ohai.graph import Graph, Node
 
 
 class OnnxDevice(Device):
@@ -22,6 +22,8 @@ class OnnxDevice(Device):
 
     # The names of element types that it lacks, or would silently narrow.
     refused_types: frozenset[str] = frozenset()
+    # Whether an index out of range fails the run, instead of reading other memory.
+    checks_indices = False
 
     @abstractmethod
     def compile_onnx(self, model: bytes, options: CompileOptions) -> Executable:
@@ -30,14 +32,16 @@ class OnnxDevice(Device):
     def refusals(self, graph: Graph) -> Sequence[str | None]:
         from ohai.format.onnx import refusals
 
-        answers = refusals(graph)
-        for index, node in enumerate(graph.nodes):
-            # A constant index or shape may be of any width: the translation reads it itself.
-            computed = [v for v in node.inputs + node.outputs if v.data is None and v.type]
-            lacking = {v.type.dtype.name for v in computed if v.type} & self.refused_types
-            if lacking:
-                answers[index] = f"the device does not compute in {min(lacking)}"
-        return answers
+        pairs = zip(refusals(graph), graph.nodes, strict=True)
+        return [refusal or self.objection(node) for refusal, node in pairs]
+
+    def objection(self, node: Node) -> str | None:
+        """Why the device would get a node wrong, although ONNX can express it."""
+        if lacking := computed_types(node) & self.refused_types:
+            return f"the device does not compute in {min(lacking)}"
+        if node.op.primitive in ("GatherD", "GatherNd") and node.inputs[-1].data is None:
+            return None if self.checks_indices else "the device would not check the indices"
+        return None
 
     def compile(self, graph: Graph, options: CompileOptions) -> Executable:
         from ohai.format.onnx import translate
@@ -48,6 +52,11 @@ class OnnxDevice(Device):
         from ohai.format.onnx.wrapped import fitted
 
         return self.compile_onnx(fitted(blob, graph).SerializeToString(), options)
+
+
+def computed_types(node: Node) -> set[str]:
+    """Constants do not count: the translation reads an index or a shape of any width itself."""
+    return {v.type.dtype.name for v in node.inputs + node.outputs if v.data is None and v.type}
 
 
 def package_directory(name: str) -> str | None:

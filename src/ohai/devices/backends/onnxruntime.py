@@ -57,6 +57,7 @@ class OnnxRuntimeDevice(OnnxDevice):
         self.name = f"onnxruntime-{provider.lower()}"
         self.type = _TYPES.get(provider, DeviceType.OTHERS)
         self.description = f"ONNX Runtime's {provider}{_SUFFIX}"
+        self.checks_indices = provider == "CPU"
         self.features = Feature.PERFORMANCE_MODE | Feature.DYNAMIC_SHAPES | Feature.HOST_MEMORY
         if provider in _FP16_OPTIONS:
             self.features |= Feature.FP16

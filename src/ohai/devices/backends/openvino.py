@@ -10,19 +10,34 @@ import sys
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ohai.devices.backends.onnx_device import OnnxDevice, package_directory, processor
+from ohai.devices.backends.onnx_device import (
+    OnnxDevice,
+    computed_types,
+    package_directory,
+    processor,
+)
 from ohai.devices.device import Device, DeviceType, Executable, Feature
 from ohai.devices.options import CompileOptions, PerformanceMode, Priority
 from ohai.support.locks import Lock
 
 if TYPE_CHECKING:
-    from ohai.graph import Array, Graph
+    from ohai.graph import Array, Graph, Node
 
 _TYPES = {"GPU": DeviceType.GPU, "NPU": DeviceType.ACCELERATOR}
 # Without one of these files there is no GPU or NPU, which saves importing OpenVINO to ask.
 _HARDWARE = ("/dev/dri/renderD*", "/dev/dxg", "/dev/accel/accel*")
 # Importing openvino imports this tool too, which reports its use over the network.
 _CONVERTER = "openvino.tools.ovc"
+
+_INEXACT_ON_INTEGERS = (
+    "DivFusion",
+    "FloorDiv",
+    "FloorMod",
+    "Mod",
+    "PadFusion",
+    "RealDiv",
+    "ReduceFusion",
+)
 
 _lock = Lock()
 
@@ -36,8 +51,10 @@ def devices() -> list[Device]:
 
 
 class OpenVinoDevice(OnnxDevice):
-    # It computes these in 32 bits.
-    refused_types = frozenset({"float64", "int64", "uint32", "uint64", "int16", "uint16"})
+    # It computes these in other types, and skips the rounding of a cast to float16.
+    refused_types = frozenset(
+        {"float16", "float64", "int16", "int64", "uint16", "uint32", "uint64"}
+    )
 
     def __init__(self, target: str) -> None:
         self._target = target
@@ -48,6 +65,15 @@ class OpenVinoDevice(OnnxDevice):
         self.features |= Feature.DYNAMIC_SHAPES | Feature.HOST_MEMORY
         if self.type != DeviceType.OTHERS:
             self.features |= Feature.PRIORITY
+
+    def objection(self, node: Node) -> str | None:
+        if node.op.primitive == "TopKFusion" or getattr(node.op, "top_k", 1) > 1:
+            return "the device puts equal values in another order"
+        if node.op.primitive in _INEXACT_ON_INTEGERS and "int32" in computed_types(node):
+            return "the device would round large integers"
+        if node.op.primitive == "GatherD":
+            return "the device takes only some shapes of indices"
+        return super().objection(node)
 
     def version(self) -> str:
         hardware = _core().get_property(self._target, "FULL_DEVICE_NAME")
@@ -75,7 +101,7 @@ def properties(options: CompileOptions, precisions: Collection[str]) -> dict[str
         # Runs are synchronous, so the hint for throughput would only leave cores idle.
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": str(1 if mode == PerformanceMode.LOW else options.threads),
-        # Pinning would move the host's own thread too.
+        # Pinned workers of several models would share the same few cores.
         "ENABLE_CPU_PINNING": "NO",
         "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0",
     }
@@ -106,7 +132,10 @@ class _Request(Executable):
             self._request.set_input_tensor(index, self._tensor(writable, shared_memory=True))
         for index, array in enumerate(outputs):
             self._request.set_output_tensor(index, self._tensor(array, shared_memory=True))
-        self._request.infer(share_outputs=True)
+        # Not `infer`: on the CPU it can swallow a failure and leave the request queued, to be run
+        # again, after it was freed, by the next model.
+        self._request.start_async()
+        self._request.wait()
 
     def save(self) -> bytes:
         stream = io.BytesIO()

@@ -96,7 +96,8 @@ class _Translation:
         for tensor in inputs + results:
             if tensor.dtype.kind not in "biuf":
                 raise Untranslatable(f"{dtypes.name(tensor.dtype)} data is not translated")
-        if any(0 in tensor.dims for tensor in inputs + results if tensor.data is None):
+        computed = [tensor for tensor in inputs if tensor.data is None]
+        if any(0 in tensor.dims for tensor in computed + results):
             raise Untranslatable("runtimes disagree about empty tensors")
         if results and all(result.data is not None for result in results):
             return

@@ -30,7 +30,8 @@ def filled_like(b: Builder, op: ops.FilledLike, results: Results, x: Tensor) -> 
 
 @rule(ops.Fill)
 def fill(b: Builder, op: Operator, results: Results, value: Tensor, shape: Tensor) -> Source:
-    return b.op("Expand", b.reshape(value, ()), integers(b, shape))
+    scalar = b.reshape(value, ())
+    return b.op("Expand", scalar, integers(b, shape)) if results[0].rank else scalar
 
 
 @rule(ops.FillV2)

@@ -42,10 +42,10 @@ def gather_elements(
     b: Builder, op: Operator, results: Results, x: Tensor, axis: Tensor, indices: Tensor
 ) -> Source:
     along = axis.values.item() % x.rank
+    positions = b.cast(indices, dtypes.INT64)
     if indices.data is not None:
         positions = indexing.checked_indices(indices.data, x.size(along)) % x.size(along)
-        return b.op("GatherElements", x, positions, axis=along)
-    return b.op("GatherElements", x, b.cast(indices, dtypes.INT64), axis=along)
+    return b.op("GatherElements", x, positions, axis=along)
 
 
 @rule(indexing.GatherNd)
@@ -104,8 +104,9 @@ def masked_fill(
 def triangle(
     b: Builder, op: selection.Triangle, results: Results, x: Tensor, *given: Tensor
 ) -> Source:
-    offset = b.reshape(b.cast(given[0], dtypes.INT64), ()) if given else None
-    return b.op("Trilu", x, offset, upper=int(op.upper))
+    rows, columns = x.stand_in.shape[-2:]
+    offset = min(max(given[0].values.item(), -rows), columns) if given else 0
+    return b.op("Trilu", x, np.array(offset, np.int64), upper=int(op.upper))
 
 
 def _coordinates(shape: Shape, indices: Tensor) -> Array:

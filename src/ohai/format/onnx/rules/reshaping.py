@@ -24,6 +24,8 @@ from ohai.ops.dropout import Dropout
 
 def integers(b: Builder, parameter: Tensor) -> Source:
     """A shape or the like, which may be computed, as the int64 vector that ONNX wants."""
+    if parameter.data is not None:
+        return int64s(parameter.ints())
     return b.reshape(b.cast(parameter, dtypes.INT64), (math.prod(parameter.shape),))
 
 
