@@ -1,5 +1,6 @@
-/* Running a model on its own tensors. While Python offers a shortcut, those tensors have the types
- * and shapes that the plan expects, and none of their buffers is freed. */
+/* Running a model without Python. While Python offers a shortcut, the model's own tensors have the
+ * types and shapes that the plan expects, and none of their buffers is freed. Any other tensor is
+ * pinned for the run. */
 
 #include "fast.h"
 #include "front.h"
@@ -30,11 +31,9 @@ bool fast_OH_AI_ModelGetOutputs(OH_AI_ModelHandle model, OH_AI_TensorHandleArray
   return get_array(model, false, result);
 }
 
-static bool are_own_inputs(OH_AI_TensorHandleArray given, const Side *inputs) {
-  if (given.handle_num != inputs->array.handle_num) return false;
-  bool can_read = given.handle_list == inputs->array.handle_list ||
-                  is_readable(given.handle_list, given.handle_num * sizeof(OH_AI_TensorHandle));
-  return can_read && lists_own_tensors(given.handle_list, inputs);
+static bool can_read(OH_AI_TensorHandleArray given, const Side *side) {
+  return given.handle_list == side->array.handle_list ||
+         is_readable(given.handle_list, given.handle_num * sizeof(OH_AI_TensorHandle));
 }
 
 /* Whether `given` is plainly not a list of outputs, as an uninitialised struct seldom is. */
@@ -42,59 +41,87 @@ static bool is_blank(OH_AI_TensorHandleArray given, OH_AI_TensorHandleArray inpu
                      const Shortcut *shortcut) {
   return given.handle_num != shortcut->outputs.array.handle_num || !given.handle_list ||
          given.handle_list == inputs.handle_list ||
-         given.handle_list == shortcut->inputs.array.handle_list;
+         given.handle_list == shortcut->inputs.array.handle_list ||
+         is_dead_stack(given.handle_list, __builtin_frame_address(0));
 }
 
-/* A list on the heap may be another model's array, which only Python can tell. */
-static bool are_own_outputs(OH_AI_TensorHandleArray given, const Side *outputs) {
-  bool can_read = given.handle_list == outputs->array.handle_list ||
-                  is_on_stack(given.handle_list, given.handle_num * sizeof(OH_AI_TensorHandle));
-  return can_read && lists_own_tensors(given.handle_list, outputs);
-}
+/* The tensors of one run: its inputs, then its outputs. */
+typedef struct Run {
+  const Shortcut *shortcut;
+  size_t count;
+  bool may_overlap;
+} Run;
 
-static const TensorState *tensor_at(const Shortcut *shortcut, size_t index) {
+static Slot *own_tensor(const Shortcut *shortcut, size_t index) {
   size_t inputs = shortcut->inputs.array.handle_num;
-  return &(index < inputs ? shortcut->inputs.own[index] : shortcut->outputs.own[index - inputs])
-              ->tensor;
+  return index < inputs ? shortcut->inputs.own[index] : shortcut->outputs.own[index - inputs];
 }
 
-/* Fills in `buffers`. False if one is missing, or an output overlaps another buffer. */
-static bool gather_buffers(const Shortcut *shortcut) {
-  size_t inputs = shortcut->inputs.array.handle_num;
-  size_t count = inputs + shortcut->outputs.array.handle_num;
-  bool may_overlap = false;
-  for (size_t i = 0; i < count; i++) {
-    const TensorState *tensor = tensor_at(shortcut, i);
-    uintptr_t start = tensor->data;
-    if (!start) return false;
-    shortcut->buffers[i] = (void *)start;
-    may_overlap |= tensor->is_borrowed;
-    if (i < inputs || !may_overlap) continue;
-    for (size_t j = 0; j < i; j++) {
-      uintptr_t other = (uintptr_t)shortcut->buffers[j];
-      if (start < other + tensor_at(shortcut, j)->byte_size && other < start + tensor->byte_size) {
-        return false;
-      }
-    }
+static bool can_stand_in(const TensorState *given, const TensorState *own, bool is_input) {
+  if (is_input) return given->data_type == own->data_type && given->byte_size == own->byte_size;
+  return given->byte_size >= own->byte_size && given->byte_size > 0;
+}
+
+static bool overlaps_earlier(const Shortcut *shortcut, size_t index) {
+  uintptr_t start = (uintptr_t)shortcut->buffers[index];
+  uintptr_t end = start + own_tensor(shortcut, index)->tensor.byte_size;
+  for (size_t i = 0; i < index; i++) {
+    uintptr_t other = (uintptr_t)shortcut->buffers[i];
+    if (other < end && start < other + own_tensor(shortcut, i)->tensor.byte_size) return true;
   }
-  return true;
+  return false;
+}
+
+/* Takes the next tensor, from `given` or with NULL the model's own. False if it does not suit. */
+static bool take_tensor(Run *run, const OH_AI_TensorHandle *given) {
+  const Shortcut *shortcut = run->shortcut;
+  size_t index = run->count;
+  Slot *own = own_tensor(shortcut, index);
+  Slot *slot = !given || (uintptr_t)*given == own->handle ? own : pin_tensor(*given);
+  if (!slot) return false;
+  shortcut->tensors[run->count++] = slot;
+  shortcut->buffers[index] = (void *)slot->tensor.data;
+  run->may_overlap |= slot != own || slot->tensor.is_borrowed;
+
+  bool is_input = index < shortcut->inputs.array.handle_num;
+  if (slot != own && !can_stand_in(&slot->tensor, &own->tensor, is_input)) return false;
+  return shortcut->buffers[index] &&
+         (is_input || !run->may_overlap || !overlaps_earlier(shortcut, index));
+}
+
+/* NULL `outputs` means the model's own. */
+static bool run_on(const Shortcut *shortcut, const OH_AI_TensorHandle *inputs,
+                   const OH_AI_TensorHandle *outputs) {
+  Run run = {.shortcut = shortcut};
+  size_t input_count = shortcut->inputs.array.handle_num;
+  bool is_fine = true;
+  for (size_t i = 0; is_fine && i < input_count; i++) is_fine = take_tensor(&run, &inputs[i]);
+  for (size_t i = 0; is_fine && i < shortcut->outputs.array.handle_num; i++) {
+    is_fine = take_tensor(&run, outputs ? &outputs[i] : NULL);
+  }
+  is_fine = is_fine &&
+            shortcut->run(shortcut->state, shortcut->buffers, shortcut->buffers + input_count) == 0;
+  for (size_t i = 0; i < run.count; i++) {
+    if (shortcut->tensors[i] != own_tensor(shortcut, i)) unpin_tensor(shortcut->tensors[i]);
+  }
+  return is_fine;
 }
 
 static bool predict(const Shortcut *shortcut, OH_AI_TensorHandleArray inputs,
                     OH_AI_TensorHandleArray *outputs) {
-  if (!shortcut->run || !are_own_inputs(inputs, &shortcut->inputs)) return false;
+  if (!shortcut->run || inputs.handle_num != shortcut->inputs.array.handle_num) return false;
+  if (!can_read(inputs, &shortcut->inputs)) return false;
   const Side *own = &shortcut->outputs;
-  bool must_set = is_blank(*outputs, inputs, shortcut);
-  if (!must_set && !are_own_outputs(*outputs, own)) return false;
-  if (!gather_buffers(shortcut)) return false;
-  void *const *buffers = shortcut->buffers;
-  if (shortcut->run(shortcut->state, buffers, buffers + inputs.handle_num) != 0) return false;
-  if (must_set) {
-    for (size_t i = 0; i < own->array.handle_num; i++) {
-      own->array.handle_list[i] = (OH_AI_TensorHandle)own->own[i]->handle;
-    }
-    *outputs = own->array;
+  if (!is_blank(*outputs, inputs, shortcut)) {
+    const OH_AI_TensorHandle *list = outputs->handle_list;
+    if (list != own->array.handle_list && may_be_library_array(list)) return false;
+    return can_read(*outputs, own) && run_on(shortcut, inputs.handle_list, list);
   }
+  if (!run_on(shortcut, inputs.handle_list, NULL)) return false;
+  for (size_t i = 0; i < own->array.handle_num; i++) {
+    own->array.handle_list[i] = (OH_AI_TensorHandle)own->own[i]->handle;
+  }
+  *outputs = own->array;
   return true;
 }
 

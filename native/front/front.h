@@ -61,14 +61,25 @@ void set_shortcut(Slot *model, Shortcut *shortcut);
 Shortcut *acquire_shortcut(Slot *model, const void *handle, bool may_wait);
 void release_shortcut(Slot *model);
 
+/* The slot of a live tensor, whose buffer then stays until `unpin_tensor`; or NULL. */
+Slot *pin_tensor(const void *handle);
+void unpin_tensor(Slot *tensor);
+void wait_until_unpinned(Slot *tensor);
+
+void count_library_array(const void *list, int change);
+
+/* Never false for one of the models' arrays, and seldom true for anything else. */
+bool may_be_library_array(const void *list);
+
 void reset_slots_in_child(void);
 
 /* ---- probe.c ---- */
 
-/* Whether the range lies in the frames of this thread's callers. No system call but the first. */
-bool is_on_stack(const void *start, size_t size);
-
+/* Makes no system call for a range in the frames of this thread's callers. */
 bool is_readable(const void *start, size_t size);
+
+/* Whether an address is on this thread's stack below `frame`, where no caller's data can be. */
+bool is_dead_stack(const void *start, const void *frame);
 
 /* Whether this thread has too little stack left to import Python modules. */
 bool stack_is_small(void);

@@ -23,6 +23,7 @@ static atomic_bool is_exiting;
 static _Thread_local int own_calls_in_flight;
 static _Thread_local bool is_exiting_thread;
 static _Thread_local bool must_interrupt;
+static _Thread_local const void *entry_frame;
 
 /* Exit unloads the libraries that other threads may be computing in, so it waits for them. */
 static void drain_calls(void) {
@@ -41,6 +42,8 @@ static void guard_exit(void) {
 
 static void raise_interrupt_on_return(void) { must_interrupt = true; }
 
+static bool is_below_caller(const void *start) { return is_dead_stack(start, entry_frame); }
+
 static void trim_heap(void) {
 #ifdef __GLIBC__
   malloc_trim(0);
@@ -51,7 +54,10 @@ Front front = {
     .abi_digest = ABI_DIGEST,
     .slot_at = slot_at,
     .set_shortcut = set_shortcut,
+    .wait_until_unpinned = wait_until_unpinned,
+    .count_library_array = count_library_array,
     .is_readable = is_readable,
+    .is_below_caller = is_below_caller,
     .stack_is_small = stack_is_small,
     .set_last_error = set_last_error,
     .raise_interrupt_on_return = raise_interrupt_on_return,
@@ -116,6 +122,7 @@ static bool is_open(const char *function) {
 }
 
 bool enter(const char *function) {
+  entry_frame = __builtin_frame_address(0);
   own_calls_in_flight++;
   calls_in_flight++;
   if (is_open(function)) return true;

@@ -30,10 +30,17 @@ static Range thread_stack(void) {
   return stack;
 }
 
-bool is_on_stack(const void *start, size_t size) {
+static bool is_on_stack(const void *start, size_t size) {
   Range stack = thread_stack();
   uintptr_t here = (uintptr_t)__builtin_frame_address(0), first = (uintptr_t)start;
   return stack.low <= here && here <= first && first < stack.high && size <= stack.high - first;
+}
+
+bool is_dead_stack(const void *start, const void *frame) {
+  Range stack = thread_stack();
+  uintptr_t first = (uintptr_t)start, top = (uintptr_t)frame;
+  /* Only so far down, because an unlimited stack's range may take in the heap. */
+  return stack.low <= first && first < top && top < stack.high && top - first < ROOMY_STACK;
 }
 
 bool stack_is_small(void) {

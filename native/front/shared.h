@@ -53,7 +53,9 @@ typedef struct Shortcut {
   Side outputs;
   int (*run)(void *state, void *const *inputs, void *const *outputs); /* NULL if it needs Python. */
   void *state;
-  void **buffers; /* Room for an address per input and output. */
+  /* For the front's use: each has room for an entry per input and output. */
+  Slot **tensors;
+  void **buffers;
 } Shortcut;
 
 /* What the front offers Python. */
@@ -63,7 +65,13 @@ typedef struct Front {
   Slot *(*slot_at)(size_t index);
   /* Offers a shortcut or, with NULL, withdraws it. Returns once no run uses the previous one. */
   void (*set_shortcut)(Slot *model, Shortcut *shortcut);
+  /* Returns once no run has the tensor pinned, after which its old buffer may be freed. */
+  void (*wait_until_unpinned)(Slot *tensor);
+  /* Counts a model's array in, with 1, or out, with -1. */
+  void (*count_library_array)(const void *list, int change);
   bool (*is_readable)(const void *start, size_t size);
+  /* Whether an address is on the stack, but in no frame of this call's callers. */
+  bool (*is_below_caller)(const void *start);
   bool (*stack_is_small)(void);
   void (*set_last_error)(const char *message);
   void (*raise_interrupt_on_return)(void);

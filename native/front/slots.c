@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "front.h"
 
@@ -12,12 +13,16 @@ typedef struct Entry {
   Slot slot;
   Shortcut *shortcut;
   pthread_mutex_t turn; /* Guards the shortcut. No Python and no caller's code runs under it. */
+  atomic_int pins;
 } Entry;
 
 static Entry *_Atomic chunks[CHUNK_COUNT];
 
-static void reset_turns(Entry *chunk) {
-  for (size_t i = 0; i < CHUNK_SIZE; i++) pthread_mutex_init(&chunk[i].turn, NULL);
+static void free_locks(Entry *chunk) {
+  for (size_t i = 0; i < CHUNK_SIZE; i++) {
+    pthread_mutex_init(&chunk[i].turn, NULL);
+    chunk[i].pins = 0;
+  }
 }
 
 Slot *slot_at(size_t index) {
@@ -26,7 +31,7 @@ Slot *slot_at(size_t index) {
   if (!*place) {
     Entry *fresh = calloc(CHUNK_SIZE, sizeof(Entry)), *none = NULL;
     if (!fresh) return NULL;
-    reset_turns(fresh);
+    free_locks(fresh);
     if (!atomic_compare_exchange_strong(place, &none, fresh)) free(fresh);
   }
   return &(*place)[index % CHUNK_SIZE].slot;
@@ -61,6 +66,34 @@ Shortcut *acquire_shortcut(Slot *model, const void *handle, bool may_wait) {
 
 void release_shortcut(Slot *model) { pthread_mutex_unlock(&((Entry *)model)->turn); }
 
+Slot *pin_tensor(const void *handle) {
+  Slot *tensor = find_slot(handle, SLOT_TENSOR);
+  if (!tensor) return NULL;
+  ((Entry *)tensor)->pins++;
+  atomic_thread_fence(
+      memory_order_seq_cst); /* Either Python sees the pin, or this sees its change. */
+  if (find_slot(handle, SLOT_TENSOR)) return tensor;
+  unpin_tensor(tensor);
+  return NULL;
+}
+
+void unpin_tensor(Slot *tensor) { ((Entry *)tensor)->pins--; }
+
+void wait_until_unpinned(Slot *tensor) {
+  atomic_thread_fence(memory_order_seq_cst);
+  while (((Entry *)tensor)->pins > 0) nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
+}
+
+/* How many of the models' arrays have each hash. */
+static atomic_int *array_count(const void *list) {
+  static atomic_int counts[16381];
+  return &counts[(uintptr_t)list % (sizeof(counts) / sizeof(*counts))];
+}
+
+void count_library_array(const void *list, int change) { *array_count(list) += change; }
+
+bool may_be_library_array(const void *list) { return *array_count(list) > 0; }
+
 void reset_slots_in_child(void) {
-  for (size_t i = 0; i < CHUNK_COUNT && chunks[i]; i++) reset_turns(chunks[i]);
+  for (size_t i = 0; i < CHUNK_COUNT && chunks[i]; i++) free_locks(chunks[i]);
 }

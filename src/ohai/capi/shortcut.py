@@ -30,6 +30,7 @@ class Side:
         self.array = (len(tensors), self.handle_list)
         self.struct = (self.array, self._slots)
         _array_addresses.add(address_of(self.handle_list))
+        front.count_library_array(self.handle_list, 1)
 
     def mend(self) -> None:
         """Put the model's own handle back wherever the caller left none that is live."""
@@ -43,7 +44,9 @@ class Side:
             self.handle_list[index] = tensor.handle
 
     def end(self) -> None:
-        _array_addresses.discard(address_of(self.handle_list))
+        if is_library_array(self.handle_list):  # A model that is destroyed mid-call ends twice.
+            _array_addresses.remove(address_of(self.handle_list))
+            front.count_library_array(self.handle_list, -1)
         for tensor in self.tensors:
             tensor.end()
 
@@ -78,6 +81,7 @@ class Shortcut:
             self._outputs = outputs.handle_list
             struct.inputs, struct.outputs = inputs.struct, outputs.struct
             count = len(inputs.tensors) + len(outputs.tensors)
+            struct.tensors = self._tensors = ffi.new("Slot *[]", count)
             struct.buffers = self._buffers = ffi.new("void *[]", count)
         struct.run = ffi.cast("void *", call.function if call else 0)
         struct.state = ffi.cast("void *", call.state if call else 0)

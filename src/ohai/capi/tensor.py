@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ohai.capi.boundary import forgive
 from ohai.capi.handles import Handled
 from ohai.capi.memory import Allocator, Buffer
-from ohai.capi.native import CData, ffi, lib
+from ohai.capi.native import CData, ffi, front, lib
 from ohai.errors import InputError
 from ohai.support.locks import Lock
 from ohai.support.text import decode, dims, quoted
@@ -80,6 +80,10 @@ class Tensor(Handled):
         else:
             self.end()
 
+    def end(self) -> None:
+        super().end()
+        front.wait_until_unpinned(self.slot)
+
     def rename(self, name: bytes) -> None:
         self.name = name
         self.state.name = self._c_name = ffi.new("char[]", name)
@@ -120,6 +124,8 @@ class Tensor(Handled):
         self.state.data = self.address = address
 
     def own(self, buffer: Buffer) -> None:
+        if self.buffer and self.buffer is not buffer:
+            self._drop_buffer()
         self.buffer = buffer
         self.borrow(buffer.address)
 
@@ -141,4 +147,5 @@ class Tensor(Handled):
     def _drop_buffer(self) -> None:
         if self.buffer and self.buffer.holds(self.address):
             self.borrow(0)
+        front.wait_until_unpinned(self.slot)
         self.buffer = self.cached_array = None

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ohai.capi import handles
 from ohai.capi.boundary import Refusal, Status, forgive
-from ohai.capi.native import CData, can_read, ffi
+from ohai.capi.native import CData, can_read, ffi, front
 from ohai.capi.shortcut import Side, is_library_array
 from ohai.capi.tensor import Tensor
 
@@ -30,9 +30,11 @@ def supplied_outputs(outputs: CData, inputs: CData, own: Side) -> list[Tensor] |
     listed = outputs.handle_list
     if outputs.handle_num != len(own.tensors) or not listed:
         return None
-    # A stale stack slot tends to hold an array that the caller got from the library earlier.
-    is_stale = listed == inputs.handle_list or (
-        listed != own.handle_list and is_library_array(listed)
+    # What a stale stack slot tends to hold: an array from the library, or a finished call's local.
+    is_stale = (
+        listed == inputs.handle_list
+        or (listed != own.handle_list and is_library_array(listed))
+        or front.is_below_caller(listed)
     )
     found = [] if is_stale else [handles.peek(h, Tensor) for h in _read_handles(outputs) or ()]
     tensors = [tensor for tensor in found if tensor]

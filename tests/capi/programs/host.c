@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <locale.h>
+#include <malloc.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -175,6 +176,61 @@ CASE(a_running_model_is_resized_and_destroyed) {
   }
 }
 
+static Tensor _Atomic lent;
+
+static void *run_on_lent_tensor(void *model) {
+  while (predict_with(model, TENSORS(lent), (Tensors){0, NULL}) != OH_AI_STATUS_LITE_NULLPTR)
+    runs++;
+  return NULL;
+}
+
+CASE(a_tensor_is_destroyed_while_a_run_reads_it) {
+  setenv("OHAI_LOG", "off", 1);
+  mallopt(M_MMAP_THRESHOLD, 64 * 1024); /* So that reading a freed buffer faults. */
+  Model model = filled_wide(1);
+  OK(resize(model, DIMS(64, 512)));
+  OH_AI_TensorGetMutableData(lent = blank(DIMS(64, 512)));
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, run_on_lent_tensor, model) == 0);
+  for (int round = 0; round < 60; round++) {
+    wait_for_runs();
+    Tensor old = lent, fresh = blank(DIMS(64, 512));
+    OH_AI_TensorGetMutableData(fresh);
+    lent = fresh;
+    if (round % 2) OH_AI_TensorSetShape(old, DIMS(65, 512));
+    OH_AI_TensorDestroy(&old);
+  }
+  lent = NULL;
+  pthread_join(thread, NULL);
+}
+
+CASE(the_context_steers_the_workers) {
+  cpu_set_t allowed, actual;
+  sched_getaffinity(0, sizeof(allowed), &allowed);
+  int32_t core = sched_getcpu();
+  Context context = cpu_context();
+  OH_AI_ContextSetThreadNum(context, 2);
+  OH_AI_ContextSetThreadAffinityCoreList(context, &core, 1);
+  Model model = OH_AI_ModelCreate();
+  OK(build_into(model, "wide.ms", context));
+  OK(resize(model, DIMS(64, 512)));
+  OH_AI_TensorGetMutableData(input(model, 0));
+  OK(predict(model));
+
+  int workers = 0;
+  DIR *threads = opendir("/proc/self/task");
+  for (struct dirent *entry; (entry = readdir(threads));) {
+    pid_t thread = atoi(entry->d_name);
+    if (thread == 0 || thread == getpid()) continue;
+    workers++;
+    alarm(20); /* A worker moves when it first gets to run. */
+    while (sched_getaffinity(thread, sizeof(actual), &actual) || CPU_COUNT(&actual) > 1)
+      usleep(1000);
+    CHECK(CPU_ISSET(core, &actual));
+  }
+  CHECK(workers == (CPU_COUNT(&allowed) > 1));
+}
+
 static Model inherited;
 
 static void use_models_in_child(void) {
@@ -257,15 +313,20 @@ CASE(destroying_a_model_releases_it_at_once) {
   CHECK(entries_in("/proc/self/fd") == files && entries_in("/proc/self/task") <= threads);
 }
 
+static Tensor callers[3];
+
 static void *run_without_python(void *model) {
   Tensors inputs = OH_AI_ModelGetInputs(model), outputs;
   memset(&outputs, 0xa5, sizeof(outputs));
   fill(inputs.handle_list[1], VALUES(0, 0, 1));
   for (int i = 0; i < 2; i++) OK(OH_AI_ModelPredict(model, inputs, &outputs, NULL, NULL));
-  OK(predict_with(model, TENSORS(input(model, 0), input(model, 1)),
-                  TENSORS(output(model, 0), output(model, 1))));
   CHECK(has_shape(outputs.handle_list[0], DIMS(1, 3)) &&
         holds(outputs.handle_list[0], VALUES(10, 20, 31)));
+  outputs = OH_AI_ModelGetOutputs(model);
+  outputs.handle_list[0] = callers[1];
+  outputs.handle_list[1] = callers[2];
+  OK(predict_with(model, TENSORS(input(model, 0), callers[0]), outputs));
+  CHECK(holds(callers[1], SUM) && holds(callers[2], DIFFERENCE));
   return NULL;
 }
 
@@ -274,6 +335,7 @@ CASE(a_plain_run_needs_no_python) {
   Model model = filled_pair();
   OK(predict(model));
   OH_AI_TensorSetData(input(model, 0), (float[]){10, 20, 30});
+  for (size_t i = 0; i < COUNT(callers); i++) callers[i] = fill(blank(DIMS(3)), VALUES(1, 2, 3));
   int (*take_gil)(void) = (int (*)(void))dlsym(RTLD_DEFAULT, "PyGILState_Ensure");
   alarm(20);
   take_gil();

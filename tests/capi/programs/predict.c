@@ -79,6 +79,7 @@ CASE(uninitialised_outputs_are_set) {
   Tensors own = OH_AI_ModelGetOutputs(model);
   Tensor sum = own.handle_list[0], dead = blank(DIMS(3));
   OH_AI_TensorDestroy((Tensor[]){dead});
+  for (size_t i = 0; i < 2; i++) OH_AI_TensorGetMutableData(output(other, i));
   Tensors inputs = TENSORS(input(model, 0), input(model, 1));
   Tensors stale[] = {
       {0, NULL},
@@ -101,7 +102,27 @@ CASE(uninitialised_outputs_are_set) {
     CHECK(stale[i].handle_num == 2 && stale[i].handle_list == own.handle_list);
     CHECK(own.handle_list[0] == sum && holds(sum, SUM));
   }
-  CHECK(holds(input(other, 0), VALUES(10, 20, 30)) && !OH_AI_TensorGetData(output(other, 0)));
+  CHECK(holds(input(other, 0), VALUES(10, 20, 30)) && holds(output(other, 0), VALUES(0, 0, 0)));
+}
+
+/* The address of a list in a frame that has ended, too deep for the next call to overwrite. */
+__attribute__((noinline)) static uintptr_t abandon_list(Tensor a, Tensor b) {
+  volatile Tensor frame[30000];
+  frame[0] = a;
+  frame[1] = b;
+  volatile uintptr_t address = (uintptr_t)frame;
+  return address;
+}
+
+CASE(a_list_in_a_finished_frame_is_stale) {
+  Model model = filled_pair();
+  Tensors inputs = OH_AI_ModelGetInputs(model);
+  Tensor a = fill(blank(DIMS(3)), VALUES(0, 0, 0)), b = fill(blank(DIMS(3)), VALUES(0, 0, 0));
+  for (int round = 0; round < 2; round++) {
+    Tensors outputs = {2, (Tensor *)abandon_list(a, b)};
+    OK(OH_AI_ModelPredict(model, inputs, &outputs, NULL, NULL));
+    CHECK(outputs.handle_list[0] == output(model, 0) && holds(a, VALUES(0, 0, 0)));
+  }
 }
 
 CASE(supplied_outputs_are_filled) {
@@ -113,7 +134,7 @@ CASE(supplied_outputs_are_filled) {
   CHECK(outputs.handle_list == list && has_shape(list[0], DIMS(2, 2)) && holds(list[0], SUM));
   CHECK(has_shape(list[1], DIMS(1, 3)) && OH_AI_TensorGetDataType(list[1]) == FLOAT32);
   CHECK(holds(list[1], DIFFERENCE));
-  GIVES(ERROR, predict_with(model, inputs, TENSORS(list[0], blank(DIMS(2)))));
+  GIVES(ERROR, predict_with(model, inputs, TENSORS(list[0], fill(blank(DIMS(2)), VALUES(0, 0)))));
   SAYS("holds 8 bytes");
 
   OK(predict_with(model, inputs, TENSORS(output(model, 1), output(model, 0))));
@@ -150,6 +171,9 @@ CASE(one_buffer_is_both_input_and_output) {
   Tensor a = fill(blank(DIMS(3)), VALUES(10, 20, 30)), b = fill(blank(DIMS(3)), VALUES(1, 2, 3));
   OK(predict_with(model, TENSORS(a, b), TENSORS(a, b)));
   CHECK(holds(a, SUM) && holds(b, DIFFERENCE));
+  Tensor both = fill(blank(DIMS(3)), VALUES(0, 0, 0));
+  OK(predict_with(model, TENSORS(a, b), TENSORS(both, both)));
+  CHECK(holds(both, VALUES(2, 4, 6)));
 }
 
 CASE(an_output_whose_shape_depends_on_data) {
