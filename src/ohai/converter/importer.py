@@ -11,14 +11,14 @@ import onnx
 
 from ohai.converter import functions, source
 from ohai.converter.algebra import flow, folding, symbols
-from ohai.converter.algebra.movement import sizes
 from ohai.converter.algebra.tensor import TO_NHWC, Tensor, inverse
+from ohai.converter.continuations import copy_of, make_tail_calls
 from ohai.converter.fusion import fuse
+from ohai.converter.labels import settle_labels
 from ohai.converter.portability import device_warnings
 from ohai.converter.translation import Scope, Translation, Unconvertible
 from ohai.errors import Error, InputError, ModelError, UnsupportedError
 from ohai.graph import Array, Format, Graph, Node, Shape, Value
-from ohai.ops.reshaping import Reshape
 from ohai.support.text import dims, quoted
 
 InputShapes = Mapping[str, Iterable[int]]
@@ -76,6 +76,11 @@ def import_onnx(
     flow.drop_unused(result)
     for part in (result, *result.subgraphs):
         fuse(part)
+    make_tail_calls(result)
+    for part in (result, *result.subgraphs):
+        settle_labels(part, is_entry=part is result)
+    for value in result.outputs:
+        tensors[value.name] = tensors[value.name]._replace(value=value)
     _make_names_unique(result)
     present = set(result.values())
     tensors = {name: held for name, held in tensors.items() if held.value in present}
@@ -117,7 +122,7 @@ def _declare_inputs(
             raise error.at(f"input {quoted(info.name)}") from None
         order = _order(len(shape), layout)
         x = scope.builder.input(dtype, tuple(shape[axis] for axis in order), info.name)
-        x.value.format = layout
+        x.value.format = layout if len(shape) == 4 else Format.NHWC
         scope.tensors[info.name] = x.viewed(order)
 
 
@@ -158,12 +163,8 @@ def _add_output(scope: Scope, name: str, layout: Format) -> Held:
         value = folding.fitted(x.value, "Cast")
     except Error as error:
         raise error.at(f"output {quoted(name)}") from None
-    if value.data is not None:
-        value = value.replace()
-    elif value in graph.inputs or value in graph.outputs:
-        # Each output needs a tensor of its own, to carry its name.
-        copy = Node(Reshape(), [value, sizes(x).value], [value.replace()], f"{name}/Reshape")
-        (value,) = graph.insert(copy).outputs
+    if graph.producer(value) is None or value in graph.outputs:
+        value = copy_of(graph, value)
     value.name = name
     value.format = layout if len(order) == 4 else Format.NHWC
     graph.outputs.append(value)

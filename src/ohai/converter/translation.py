@@ -228,7 +228,7 @@ class Scope:
         ]
 
     def _bind(self, name: str, tensor: Tensor | None) -> None:
-        """A value, and the node that gives it, take the first names that the source has for them."""
+        """A value and its node take the first names that the source has for them."""
         self.tensors[name] = tensor
         if self.caller or tensor is None or tensor.value in self.shared.named:
             return

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ohai.converter.algebra import symbols
-from ohai.converter.algebra.movement import along, order_without, squeeze, unsqueeze
+from ohai.converter.algebra.movement import along, expand, order_without, sizes, squeeze, unsqueeze
 from ohai.converter.algebra.tensor import Tensor
 from ohai.errors import ShapeError
 from ohai.graph import dtypes
@@ -70,7 +70,12 @@ def where(condition: Tensor, chosen: Tensor | float, other: Tensor) -> Tensor:
         picked = chosen if known else other
         if picked.shape == symbols.broadcast(condition.shape, chosen.shape, other.shape):
             return picked
-    return other.builder.elementwise("Where", condition, chosen, other)
+    # Devices select only among tensors of one shape.
+    (condition, *choices), order = other.builder.align(condition, chosen, other)
+    for choice in choices:
+        condition = expand(condition.plain(), sizes(choice))
+    choices = [expand(choice, sizes(condition)) for choice in choices]
+    return other.builder.emit("Where", condition, *choices, dtype=other.dtype).viewed(order)
 
 
 def scale(x: Tensor, factor: Tensor, offset: Tensor, axis: int) -> Tensor:

@@ -42,6 +42,7 @@ class Builder:
         self.main = self.graph = Graph()
         self.label = ""  # What is being built: new nodes and values are named after it.
         self.warnings: dict[str, None] = {}
+        self.before_reshape: dict[Value, Tensor] = {}
         self._emitted: dict[Hashable, list[Tensor]] = {}
         self._parameters: dict[Hashable, Value] = {}
         self._node_count = 0
@@ -51,7 +52,9 @@ class Builder:
         self.warnings[message] = None
 
     def finish(self) -> Graph:
-        self._emitted.clear()  # Tensors point back here, and the cycle would hold the weights.
+        """Tensors point back here, so they are dropped: the cycle would hold the weights."""
+        self._emitted.clear()
+        self.before_reshape.clear()
         return self.main
 
     @contextlib.contextmanager
@@ -132,11 +135,15 @@ class Builder:
     def elementwise(self, primitive: str, *operands: Tensor, dtype: DType | None = None) -> Tensor:
         """A broadcasting operator, in the layout of its largest operand."""
         dtype = operands[-1].dtype if dtype is None else dtype
-        shape = symbols.broadcast(*(x.shape for x in operands))
-        order = leading_order([x for x in operands if x.rank == len(shape)])
-        aligned = [self._aligned(x, order) for x in operands]
-        stored_shape = tuple(shape[axis] for axis in order)
-        return self.emit(primitive, *aligned, shape=stored_shape, dtype=dtype).viewed(order)
+        aligned, order = self.align(*operands)
+        shape = symbols.broadcast(*(x.shape for x in aligned))
+        return self.emit(primitive, *aligned, shape=shape, dtype=dtype).viewed(order)
+
+    def align(self, *operands: Tensor) -> tuple[list[Tensor], Shape]:
+        """The operands of a broadcast with their axes in one order, and that order."""
+        rank = len(symbols.broadcast(*(x.shape for x in operands)))
+        order = leading_order([x for x in operands if x.rank == rank])
+        return [self._aligned(x, order) for x in operands], order
 
     def _aligned(self, x: Tensor, order: Shape) -> Tensor:
         """`x`, to broadcast against a tensor that is stored in `order`."""

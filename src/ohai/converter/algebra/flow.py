@@ -42,7 +42,7 @@ def branch(
         with builder.subgraph() as index:
             results.append([x.plain() for x in build()])
             builder.graph.outputs = [x.value for x in results[-1]]
-            captured = _capture(builder.graph)
+            captured = capture(builder.graph)
         closures.append(_closure(builder, index, captured))
     if [x.dtype for x in results[0]] != [x.dtype for x in results[1]]:
         raise ShapeError("the two branches give different numbers or types of results")
@@ -50,7 +50,7 @@ def branch(
         (a.dtype, symbols.either(a.stored_shape, b.stored_shape))
         for a, b in zip(*results, strict=True)
     ]
-    return _call(builder, _switch(builder, scalar(condition).value, *closures), described)
+    return _call(builder, _switch(builder, condition.value, *closures), described)
 
 
 def loop(count: Tensor, go: Tensor | None, states: Sequence[Tensor], body: Body) -> Step:
@@ -86,7 +86,7 @@ def _rolled(count: Tensor, go: Tensor | None, states: list[Tensor], body: Body) 
     body_graph = builder.main.subgraphs[body_index - 1]
     first = [builder.integers(0), _flag(builder, go), *states]
     first += [_new_list(item) for item in step.items]
-    captured = _capture(body_graph, also=[count.value])
+    captured = capture(body_graph, also=[count.value])
     carried = len(first)
 
     with builder.subgraph() as exit_index:
@@ -100,9 +100,9 @@ def _rolled(count: Tensor, go: Tensor | None, states: list[Tensor], body: Body) 
             count = Tensor(builder, inputs[carried + captured.index(count.value)], count.dtype, ())
         again = _closure(builder, body_index, inputs)
         leave = _closure(builder, exit_index, inputs[2:carried])
-        _jump(builder.graph, _switch(builder, ((index < count) & flag).value, again, leave))
+        jump(builder.graph, _switch(builder, ((index < count) & flag).value, again, leave))
     arguments = [*body_graph.outputs, *body_graph.inputs[carried:]]
-    _jump(body_graph, body_graph.add(PartialFusion(sub_graph_index=check_index), *arguments))
+    jump(body_graph, body_graph.add(PartialFusion(sub_graph_index=check_index), *arguments))
 
     entry = _closure(builder, check_index, [*(x.value for x in first), *captured])
     described: list[Described] = [(x.dtype, s) for x, s in zip(states, shapes, strict=True)]
@@ -200,7 +200,7 @@ def _prune(graph: Graph) -> None:
         graph.remove(node)
 
 
-def _capture(graph: Graph, also: Sequence[Value] = ()) -> list[Value]:
+def capture(graph: Graph, also: Sequence[Value] = ()) -> list[Value]:
     """Give `graph` an input for each value that it reads from outside, and return those values."""
     _prune(graph)
     own = set(graph.inputs)
@@ -223,8 +223,11 @@ def _switch(builder: Builder, condition: Value, then: Value, otherwise: Value) -
     return builder.graph.add(Switch(), condition, then, otherwise)
 
 
-def _jump(graph: Graph, closure: Value) -> None:
-    graph.outputs = [graph.add(Call(is_tail_call=True), closure)]
+def jump(graph: Graph, closure: Value) -> Node:
+    """End `graph` with a tail call."""
+    call = graph.add_node(Call(is_tail_call=True), [closure], 1)
+    graph.outputs = list(call.outputs)
+    return call
 
 
 def _call(builder: Builder, closure: Value, described: Sequence[Described]) -> list[Tensor]:

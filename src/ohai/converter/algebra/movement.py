@@ -88,7 +88,9 @@ def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     first = parts[0]
     if len(parts) == 1:
         return first
-    axis, order = first.axis(axis), leading_order(parts)
+    # A cache that the model takes and gives back is far larger than what is added to it.
+    caches = [x for x in parts if x.value in x.builder.main.inputs and x.shape[x.axis(axis)] < 0]
+    axis, order = first.axis(axis), leading_order(caches or parts)
     across = list(zip(*(x.shape for x in parts), strict=True))
     shape = [symbols.total(s) if i == axis else max(s) for i, s in enumerate(across)]
     stored = [x.transpose(order) for x in parts]

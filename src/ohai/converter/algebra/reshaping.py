@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ohai.converter.algebra import symbols
-from ohai.converter.algebra.movement import Size, dimensions, size_list, sizes, vector
+from ohai.converter.algebra.movement import Size, dimensions, gather, size_list, sizes, vector
 from ohai.converter.algebra.tensor import Tensor
 from ohai.errors import ShapeError
 from ohai.graph import Shape
@@ -29,14 +29,27 @@ def reshape(x: Tensor, target: Tensor | Sequence[Size], zero_copies: bool = Fals
     shape = _resolved(x.shape, entries)
     if shape == x.shape:
         return x
-    if not x.is_plain and (order := _order_after(x, shape)) is not None:
+    order = None if x.is_plain or x.is_empty else _order_after(x, shape)
+    if order is not None:
         stored_shape = tuple(shape[axis] for axis in order)
         if (constant := _constant_target(x.stored.shape, stored_shape)) is not None:
-            return x.builder.emit("Reshape", x.stored, constant, shape=stored_shape).viewed(order)
+            return _reshaped(x.stored, constant, stored_shape).viewed(order)
+        if entries == target.entries() and symbols.UNKNOWN not in entries:  # So no 0 is moved.
+            return _reshaped(x.stored, gather(target, order, 0), stored_shape).viewed(order)
     # The source's own constant is kept: its 0 and -1 let a fixed batch size be changed.
     if (target.data is None or x.is_empty) and (constant := _constant_target(x.shape, shape)):
-        return x.builder.emit("Reshape", x, constant, shape=shape)
-    return x.builder.emit("Reshape", x, target, shape=shape)
+        return _reshaped(x.plain(), constant, shape)
+    return _reshaped(x.plain(), target, shape)
+
+
+def _reshaped(x: Tensor, target: Tensor | Shape, shape: Shape) -> Tensor:
+    original = x.builder.before_reshape.get(x.value, x)
+    if shape == original.shape:
+        return original
+    result = x.builder.emit("Reshape", x, target, shape=shape)
+    if result.data is None:
+        x.builder.before_reshape[result.value] = original
+    return result
 
 
 def reshape_like(x: Tensor, model: Tensor) -> Tensor:
@@ -114,17 +127,23 @@ def _groups(source: Shape, shape: Shape) -> list[tuple[list[int], list[int]]]:
     """Runs of axes that hold the same elements before and after. Axes of 1 are left out."""
     before, after = ([i for i, size in enumerate(s) if size != 1] for s in (source, shape))
     groups = []
-    taken = given = 1
-    while taken <= len(before) and given <= len(after):
-        have = symbols.product(source[axis] for axis in before[:taken])
-        want = symbols.product(shape[axis] for axis in after[:given])
-        if have == want:
-            groups.append((before[:taken], after[:given]))
-            before, after, taken, given = before[taken:], after[given:], 1, 1
-        elif min(have, want) <= 0:
-            break
-        elif have < want:
-            taken += 1
-        else:
-            given += 1
+    while counts := _common_run([source[i] for i in before], [shape[i] for i in after]):
+        groups.append((before[: counts[0]], after[: counts[1]]))
+        del before[: counts[0]], after[: counts[1]]
+    while counts := _common_run([source[i] for i in before[::-1]], [shape[i] for i in after[::-1]]):
+        groups.append((before[-counts[0] :], after[-counts[1] :]))
+        del before[-counts[0] :], after[-counts[1] :]
     return [*groups, (before, after)]
+
+
+def _common_run(first: list[int], second: list[int]) -> tuple[int, int] | None:
+    """How many sizes to take from the front of each for equal products, if that can be known."""
+    taken = given = 1
+    while taken <= len(first) and given <= len(second):
+        have, want = symbols.product(first[:taken]), symbols.product(second[:given])
+        if have == want:
+            return taken, given
+        if min(have, want) <= 0:
+            break
+        taken, given = (taken + 1, given) if have < want else (taken, given + 1)
+    return None

@@ -175,7 +175,11 @@ class Tensor:
 
     def __truediv__(self, other: Tensor | float) -> Tensor:
         """Integers are divided toward zero."""
-        return self._unless_neutral("DivFusion", other, 1)
+        other = self.like(other)
+        if self.is_float or set(other.shape) <= {1}:
+            return self._unless_neutral("DivFusion", other, 1)
+        # Devices divide integers only by a scalar. This division leaves nothing to round.
+        return (self - self.combine("Mod", other)).combine("FloorDiv", other)
 
     def __rsub__(self, other: float) -> Tensor:
         return self.like(other) - self

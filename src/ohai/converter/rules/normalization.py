@@ -33,9 +33,8 @@ def batch_norm(
 
 
 def _instance_norm(x: Tensor, gamma: Tensor, beta: Tensor, epsilon: float) -> Tensor:
-    """On three axes, where the channel axis does not depend on a layout label."""
-    rows = merge(x, 1, 1, x.rank - 2)
-    return reshape_like(x.builder.emit("InstanceNorm", rows, gamma, beta, epsilon=epsilon), x)
+    image = x if x.rank == 4 else merge(x, 1, 1, x.rank - 2, 0)
+    return reshape_like(x.builder.emit("InstanceNorm", image, gamma, beta, epsilon=epsilon), x)
 
 
 @rule("InstanceNormalization")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from ohai.converter.algebra.arithmetic import matmul, total
+from ohai.converter.algebra.arithmetic import matmul, total, where
 from ohai.converter.algebra.movement import expand, positions, size_list, unsqueeze
 from ohai.converter.algebra.reshaping import merge, reshape
 from ohai.converter.algebra.tensor import Tensor
@@ -64,7 +64,7 @@ def _diagonal(x: Tensor, labels: str) -> Labelled:
     for label in set(labels):
         while (first := labels.index(label)) != (last := labels.rindex(label)):
             on_diagonal = positions(x, first).equals(positions(x, last))
-            x = total(x.builder.elementwise("Where", on_diagonal, x, x.like(0)), [last])
+            x = total(where(~on_diagonal, 0, x), [last])
             labels = labels[:last] + labels[last + 1 :]
     return x, labels
 

@@ -128,7 +128,7 @@ def _primitive(
     count, _, width = weights[1].shape
     state = (count, x.shape[1], width)
     results = [(x.dtype, (x.shape[0], *state)), *[(x.dtype, state)] * len(states)]
-    sizes = {"hidden_size": width, "num_layers": 1, "num_directions": count, "has_bias": True}
+    sizes = {"hidden_size": width, "num_directions": count}
     y, *states = node.builder.emit_many(
         node.op_type,
         [flip(x, 0) if direction == "reverse" else x, *weights, *states],

@@ -73,9 +73,9 @@ def resize(node: SourceNode, x: Tensor, *parameters: Tensor | None) -> Tensor:
         stretches = _from_scales(options, x, axes, scales)
     else:
         raise ValueError("it has neither scales nor sizes")
-    if node.version == 10 and options.method == ResizeMethod.NEAREST:
-        if any((stretch.scale.number or 0) < 1 for stretch in stretches.values()):
-            raise UnsupportedError("opset 10 does not define which pixel is nearest when shrinking")
+    may_shrink = any((stretch.scale.number or 0) < 1 for stretch in stretches.values())
+    if node.version == 10 and options.method == ResizeMethod.NEAREST and may_shrink:
+        raise UnsupportedError("opset 10 does not define which pixel is nearest when shrinking")
     if (direct := _primitive(options, x, stretches)) is not None:
         return direct
     y = x if options.method == ResizeMethod.NEAREST else x.cast(dtypes.FLOAT32)

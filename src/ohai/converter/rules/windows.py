@@ -81,7 +81,9 @@ def read_window(node: SourceNode, x: Tensor, kernel: Shape) -> list[Axis]:
 
 def as_image(x: Tensor) -> Tensor:
     """[N,C,L] or [N,C,H,W] as NHWC, with a height of 1 for the first."""
-    return x.transpose(TO_NHWC) if x.rank == 4 else unsqueeze(x.transpose((0, 2, 1)).plain(), [1])
+    if x.order == (0, 2, 1):
+        return unsqueeze(x.stored, [1])
+    return (x if x.rank == 4 else unsqueeze(x, [2])).transpose(TO_NHWC)
 
 
 def from_image(image: Tensor, rank: int) -> Tensor:

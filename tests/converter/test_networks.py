@@ -1,0 +1,144 @@
+"""Patterns of several nodes: their results at more than one shape, and the nodes they become."""
+
+import numpy as np
+import pytest
+from helpers.onnx_sources import assert_agrees, normal, primitives, source
+
+IMAGES = [normal(1, 4, 9, 8)], [normal(2, 4, 6, 11)]
+TOKENS = [normal(2, 5, 4)], [normal(1, 3, 4)]
+WEIGHTS = {
+    "w": normal(4, 4, 3, 3),
+    "w1": normal(4, 4, 3),
+    "m": normal(4, 4),
+    "b": normal(4),
+    "v": np.abs(normal(4, seed=1)),
+    **{
+        name: np.float32(number)
+        for name, number in {"half": 0.5, "one": 1, "two": 2, "root": 2**0.5, "step": 0.25}.items()
+    },
+    "zero_point": np.uint8(7),
+}
+
+IMAGE_CASES = {
+    "padding, batch norm and ReLU join the convolution": (
+        """p = Constant<value_ints=[0,0,1,2,0,0,2,1]>() a = Pad(x, p) c = Conv(a, w)
+        n = BatchNormalization(c, b, b, b, v) r = Relu(n)
+        g = GlobalAveragePool(r) y = Flatten(g)""",
+        ["Conv2DFusion", "AvgPoolFusion", "Flatten"],
+    ),
+    "a result that is read twice is not fused away": (
+        "c = Conv<pads=[1,1,1,1]>(x, w) r = Relu(c) y = Add(c, r)",
+        ["Conv2DFusion", "Activation", "AddFusion", "Transpose"],
+    ),
+    "layout is followed through splits and joins": (
+        """a, c = Split<axis=1, num_outputs=2>(x) s = Sigmoid(a) g = Mul(a, s)
+        j = Concat<axis=1>(c, g) k = Conv(j, w) y = Transpose<perm=[0,2,3,1]>(k)""",
+        ["Split", "Activation", "Concat", "Conv2DFusion"],
+    ),
+    "patches become tokens without a transpose": (
+        """c = Conv<strides=[3,3]>(x, w) t = Constant<value_ints=[0,4,-1]>() r = Reshape(c, t)
+        y = Transpose<perm=[0,2,1]>(r)""",
+        ["Conv2DFusion", "Reshape"],
+    ),
+    "average that counts its padding": (
+        """y = AveragePool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1], ceil_mode=1,
+        count_include_pad=1>(x)""",
+        ["PadFusion", "AvgPoolFusion", "Transpose"],
+    ),
+    "doubling stays resizable": (
+        """s = Constant<value_floats=[1.0,1.0,2.0,2.0]>() y = Resize<mode="linear">(x, , s)""",
+        ["Resize", "Transpose"],
+    ),
+    "quantised levels stay float": (
+        "q = QuantizeLinear(x, step, zero_point) y = DequantizeLinear(q, step, zero_point)",
+        ["DivFusion", "Round", "AddFusion", "Activation", "SubFusion", "MulFusion", "Transpose"],
+    ),
+}
+TOKEN_CASES = {
+    "layer norm, spelled out": (
+        """u = ReduceMean<axes=[-1]>(x) d = Sub(x, u) s = Pow(d, two) e = ReduceMean<axes=[-1]>(s)
+        a = Add(e, step) r = Sqrt(a) n = Div(d, r) g = Mul(n, v) y = Add(g, b)""",
+        ["LayerNormFusion"],
+    ),
+    "bias and GELU, spelled out": (
+        """p = MatMul(x, m) h = Add(b, p) d = Div(h, root) e = Erf(d) a = Add(e, one)
+        g = Mul(h, a) y = Mul(g, half)""",
+        ["MatMulFusion", "Activation"],
+    ),
+    "almost GELU": (
+        "d = Div(x, two) e = Erf(d) a = Add(e, one) g = Mul(x, a) y = Mul(g, half)",
+        ["DivFusion", "Erf", "AddFusion", "MulFusion", "MulFusion"],
+    ),
+    "a shape chain becomes a constant": (
+        """s = Shape<end=2>(x) h = Constant<value_ints=[2,2]>() t = Concat<axis=0>(s, h)
+        y = Reshape(x, t)""",
+        ["Reshape"],
+    ),
+    "one-dimensional convolutions": (
+        """t = Transpose<perm=[0,2,1]>(x) c = Conv<pads=[1,1]>(t, w1) r = Relu(c)
+        d = Conv<pads=[2,0]>(r, w1) y = Transpose<perm=[0,2,1]>(d)""",
+        ["Unsqueeze", "Conv2DFusion", "Conv2DFusion", "Squeeze"],
+    ),
+    "einsum": ('y = Einsum<equation="bik,bjk->bij">(x, x)', ["MatMulFusion"]),
+}
+
+
+@pytest.mark.parametrize(("body", "expected"), IMAGE_CASES.values(), ids=list(IMAGE_CASES))
+def test_image_patterns(body, expected):
+    model = source(f"(float[N,4,H,W] x) => (float[] y) {{ {body} }}", **WEIGHTS)
+    assert primitives(assert_agrees(model, *IMAGES)) == expected
+
+
+@pytest.mark.parametrize(("body", "expected"), TOKEN_CASES.values(), ids=list(TOKEN_CASES))
+def test_token_patterns(body, expected):
+    model = source(f"(float[N,T,4] x) => (float[] y) {{ {body} }}", 17, **WEIGHTS)
+    assert primitives(assert_agrees(model, *TOKENS)) == expected
+
+
+@pytest.mark.parametrize("mask", [-np.inf, -1e30])
+def test_fully_masked_attention_keeps_its_meaning(mask):
+    body = """s = MatMul(x, m) a = Add(s, mask) p = Softmax(a) n = IsNaN(p) g = Where(n, half, p)
+    y = Neg(g)"""
+    model = source(
+        f"(float[N,T,4] x) => (float[] y) {{ {body} }}", mask=np.float32(mask), **WEIGHTS
+    )
+    assert ("Where" in primitives(assert_agrees(model, *TOKENS))) == np.isinf(mask)
+
+
+def test_pytorch_gru_in_both_directions():
+    text = """(float[T,N,4] x) => (float[] y, float[] h) {
+        y, h = GRU<hidden_size=3, direction="bidirectional", linear_before_reset=1>(x, w, r, b) }"""
+    model = source(text, w=normal(2, 9, 4), r=normal(2, 9, 3), b=normal(2, 18))
+    assert_agrees(model, *TOKENS)
+
+
+def test_branch_in_a_loop_whose_state_grows_then_a_second_branch():
+    text = """(float[2] x, int64 n, bool flag) => (float[] y, float[] sums, float[] early) {
+        early = Neg(x)
+        grown, sums = Loop(n, , x) <body = pass (int64 i, bool go, float[] state)
+            => (bool again, float[] longer, float[] sum) {
+            again = Identity(go)
+            sum = ReduceSum(state)
+            piece = If(flag) <then_branch = a () => (float[] p) { p = Mul(x, sum) },
+                              else_branch = b () => (float[] q) { q = Identity(early) }>
+            longer = Concat<axis=0>(state, piece)
+        }>
+        y = If(flag) <then_branch = c () => (float[] r) { r = Abs(grown) },
+                      else_branch = d () => (float[] s) { s = Concat<axis=0>(grown, x) }>
+    }"""
+    assert_agrees(source(text), [normal(2), 3, True], [normal(2), 1, False])
+
+
+def test_functions_are_inlined_with_their_attributes():
+    text = """(float[N,T,4] x) => (float[] y) {
+        a = local.Leak<slope=0.3>(x) y = local.Leak<slope=2.0>(a) }
+    <domain: "local", opset_import: ["": 20]>
+    Leak <slope> (p) => (q) { q = LeakyRelu<alpha: float = @slope>(p) }"""
+    assert primitives(assert_agrees(source(text), *TOKENS)) == ["Activation"] * 2
+
+
+def test_outputs_that_repeat_an_input_or_each_other_keep_their_names():
+    text = """(float[N,T,4] x) => (float[] a, float[] b, float[] c) {
+        a = Identity(x) b = Neg(x) c = Neg(x) }"""
+    graph = assert_agrees(source(text), *TOKENS)
+    assert [value.name for value in graph.inputs + graph.outputs] == ["x", "a", "b", "c"]
