@@ -51,7 +51,7 @@ KERNEL(pack) {
 }
 
 static void aim_at_panel(struct panel_product *p, const struct gemm_args *args, int64_t panel) {
-  const int64_t depth = args->runs[0] * args->runs[1] * args->run_length;
+  const int64_t depth = args->depth;
   const int64_t item = sizeof(float) >> args->format;
   struct share span = panel_columns(panel, args->columns);
   p->columns = span.end - span.begin;
@@ -81,11 +81,11 @@ KERNEL(gemm) {
       .a_rows = a_rows,
       .c_rows = c_rows,
       .residual_rows = residual_rows,
-      .runs = {args->runs[0], args->runs[1]},
-      .run_strides = {args->run_strides[0], args->run_strides[1]},
-      .run_length = args->run_length,
-      .a_step = args->a_step,
-      .clamps = args->activation.kind == FUNCTION_CLAMP,
+      .depth_offsets = args->depth_offsets,
+      .depth = args->depth,
+      .is_far = args->is_far,
+      .has_low = args->activation.low != -INFINITY,
+      .has_high = args->activation.high != INFINITY,
       .low = args->activation.low,
       .high = args->activation.high,
   };

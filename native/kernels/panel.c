@@ -9,21 +9,23 @@
 // How far ahead a lone row reads: about memory's latency times its bandwidth.
 #define STREAM_AHEAD 2048
 
+// Stops GCC from deriving other variables from this one, which it then has no registers for.
+#define OPAQUE(variable) __asm__("" : "+r"(variable))
+
 typedef floats tile[MOST_ROWS][MOST_VECTORS];
+
+// What the tiles of one panel share.
+struct sweep {
+  floats bias[MOST_VECTORS];
+  const char *fetch;
+  int64_t fetch_step;  // For every two rows of the panel.
+};
 
 INLINE floats load_weights(const struct panel_product *p, const char *b, int vector, int format) {
   int at = vector * LANES;
   if (format == WEIGHTS_HALF) return load_half((const uint16_t *)b + at);
   if (format == WEIGHTS_FLOAT) return load((const float *)b + at);
   return multiply_add(to_floats(load_int8(b + at)), load(p->scale + at), load(p->shift + at));
-}
-
-INLINE void start_tile(const struct panel_product *p, tile sums, int rows, int vectors) {
-  UNROLLED for (int v = 0; v < vectors; v++) {
-    int64_t count = v + 1 < vectors ? LANES : p->columns - v * LANES;
-    floats bias = p->bias ? load_first(p->bias + v * LANES, count) : splat(0);
-    UNROLLED for (int r = 0; r < rows; r++) sums[r][v] = bias;
-  }
 }
 
 // `last` is the number of columns in the last vector.
@@ -37,10 +39,16 @@ INLINE void store_tile(const struct panel_product *p, tile sums, int64_t row, in
       }
     }
   }
-  if (p->clamps) {
-    floats low = splat(p->low), high = splat(p->high);
+  if (p->has_low) {
+    floats low = splat(p->low);
     UNROLLED for (int r = 0; r < rows; r++) {
-      UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = clamp(sums[r][v], low, high);
+      UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = at_least(sums[r][v], low);
+    }
+  }
+  if (p->has_high) {
+    floats high = splat(p->high);
+    UNROLLED for (int r = 0; r < rows; r++) {
+      UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = at_most(sums[r][v], high);
     }
   }
   float *base = p->c;
@@ -56,7 +64,7 @@ INLINE void store_tile(const struct panel_product *p, tile sums, int64_t row, in
 INLINE void finish_tile(const struct panel_product *p, tile sums, int64_t row, int rows,
                         int vectors) {
   int64_t last = p->columns - (vectors - 1) * LANES;
-  if (last == LANES) {
+  if (__builtin_expect(last == LANES, 1)) {
     store_tile(p, sums, row, rows, vectors, LANES);
   } else {
     store_tile(p, sums, row, rows, vectors, last);
@@ -73,58 +81,66 @@ INLINE void add_outer_product(tile sums, const float *const *a, int64_t k, const
   }
 }
 
-// Multiplies one tile. `fetch` advances by `fetch_step` bytes for every two rows of the panel.
-// With `packed`, the strides are those of a panel and of adjacent inputs, and so are constants.
-INLINE const char *multiply_tile(const struct panel_product *p, int64_t row, const char *fetch,
-                                 int64_t fetch_step, int rows, int vectors, bool packed) {
-  const int64_t a_step = packed ? 1 : p->a_step;
-  const int64_t b_step = packed ? vectors * (int64_t)sizeof(floats) : p->b_row_bytes;
+// Unless `indexed`, a row's inputs are adjacent and so are the panel's rows.
+INLINE void multiply_tile(const struct panel_product *p, struct sweep *sweep, int64_t row, int rows,
+                          int vectors, bool indexed) {
   tile sums;
-  start_tile(p, sums, rows, vectors);
   const float *a[MOST_ROWS];
-  UNROLLED for (int r = 0; r < rows; r++) a[r] = p->a + p->a_rows[row + r];
-  const char *b = p->b;
-  for (int64_t outer = 0; outer < p->runs[0]; outer++) {
-    for (int64_t inner = 0; inner < p->runs[1]; inner++) {
-      int64_t k = outer * p->run_strides[0] + inner * p->run_strides[1];
-      for (int64_t fours = p->run_length / 4; fours; fours--, k += 4 * a_step, b += 4 * b_step) {
-        UNROLLED for (int i = 0; i < 4; i++) {
-          if (i % 2 == 0) __builtin_prefetch(fetch += fetch_step, 0, 2);
-          add_outer_product(sums, a, k + i * a_step, b + i * b_step, rows, vectors);
-        }
+  UNROLLED for (int r = 0; r < rows; r++) {
+    a[r] = p->a + p->a_rows[row + r];
+    OPAQUE(a[r]);
+    UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = sweep->bias[v];
+  }
+  if (p->is_far) {
+    UNROLLED for (int r = 0; r < rows; r++) {
+      __builtin_prefetch(p->c + p->c_rows[row + r], 1);
+      if (p->residual) __builtin_prefetch(p->residual + p->residual_rows[row + r]);
+    }
+  }
+  const int64_t b_step = indexed ? p->b_row_bytes : vectors * (int64_t)sizeof(floats);
+  const int64_t *offsets = p->depth_offsets, depth = p->depth, fetch_step = sweep->fetch_step;
+  const char *b = p->b, *fetch = sweep->fetch;
+  int64_t k = 0;
+  for (const int64_t whole = depth & -4; k < whole; k += 4) {
+    UNROLLED for (int i = 0; i < 4; i++, b += b_step) {
+      if (i % 2 == 0) {
+        __builtin_prefetch(fetch += fetch_step, 0, 2);
+        OPAQUE(fetch);
       }
-      for (int64_t rest = p->run_length % 4; rest; rest--, k += a_step, b += b_step) {
-        add_outer_product(sums, a, k, b, rows, vectors);
+      add_outer_product(sums, a, indexed ? offsets[k + i] : k + i, b, rows, vectors);
+      if (indexed) OPAQUE(b);
+    }
+    OPAQUE(k);
+  }
+  for (; k < depth; k++, b += b_step) {
+    add_outer_product(sums, a, indexed ? offsets[k] : k, b, rows, vectors);
+    OPAQUE(k);
+  }
+  sweep->fetch = fetch;
+  finish_tile(p, sums, row, rows, vectors);
+}
+
+INLINE void multiply_lone_row(const struct panel_product *p, const struct sweep *sweep, int64_t row,
+                              int vectors, int format) {
+  tile sums = {0};
+  UNROLLED for (int v = 0; v < vectors; v++) sums[0][v] = sweep->bias[v];
+  const int64_t *offsets = p->depth_offsets, depth = p->depth, b_step = p->b_row_bytes;
+  const float *a = p->a + p->a_rows[row];
+  const char *b = p->b;
+  int64_t k = 0;
+  for (; !offsets && k + LONE_ROW_COPIES <= depth; k += LONE_ROW_COPIES) {
+    UNROLLED for (int copy = 0; copy < LONE_ROW_COPIES; copy++, b += b_step) {
+      if (copy % (1 << format) == 0) __builtin_prefetch(b + STREAM_AHEAD);
+      UNROLLED for (int v = 0; v < vectors; v++) {
+        floats weights = load_weights(p, b, v, format);
+        sums[copy][v] = accumulate(sums[copy][v], splat(a[k + copy]), weights);
       }
     }
   }
-  finish_tile(p, sums, row, rows, vectors);
-  return fetch;
-}
-
-INLINE void multiply_lone_row(const struct panel_product *p, int64_t row, int vectors, int format) {
-  tile sums = {0};
-  start_tile(p, sums, 1, vectors);
-  const int64_t a_step = p->a_step, b_step = p->b_row_bytes;
-  const char *b = p->b;
-  for (int64_t outer = 0; outer < p->runs[0]; outer++) {
-    for (int64_t inner = 0; inner < p->runs[1]; inner++) {
-      const float *a =
-          p->a + p->a_rows[row] + outer * p->run_strides[0] + inner * p->run_strides[1];
-      int64_t left = p->run_length;
-      for (; left >= LONE_ROW_COPIES; left -= LONE_ROW_COPIES) {
-        UNROLLED for (int copy = 0; copy < LONE_ROW_COPIES; copy++, a += a_step, b += b_step) {
-          if (copy % (1 << format) == 0) __builtin_prefetch(b + STREAM_AHEAD);
-          UNROLLED for (int v = 0; v < vectors; v++) {
-            sums[copy][v] = accumulate(sums[copy][v], splat(*a), load_weights(p, b, v, format));
-          }
-        }
-      }
-      for (; left; left--, a += a_step, b += b_step) {
-        UNROLLED for (int v = 0; v < vectors; v++) {
-          sums[0][v] = accumulate(sums[0][v], splat(*a), load_weights(p, b, v, format));
-        }
-      }
+  for (; k < depth; k++, b += b_step) {
+    floats x = splat(a[offsets ? offsets[k] : k]);
+    UNROLLED for (int v = 0; v < vectors; v++) {
+      sums[0][v] = accumulate(sums[0][v], x, load_weights(p, b, v, format));
     }
   }
   UNROLLED for (int v = 0; v < vectors; v++) {
@@ -133,64 +149,75 @@ INLINE void multiply_lone_row(const struct panel_product *p, int64_t row, int ve
   finish_tile(p, sums, row, 1, vectors);
 }
 
-// Each shape of tile is a function of its own, which gives the register allocator an easy job.
-typedef const char *tile_loop(const struct panel_product *p, int64_t row, int64_t tiles,
-                              const char *fetch, int64_t fetch_step);
+INLINE void multiply_lone_rows(const struct panel_product *p, const struct sweep *sweep,
+                               int64_t rows, int vectors) {
+  for (int64_t row = 0; row < rows; row++) {
+    if (p->format == WEIGHTS_INT8) multiply_lone_row(p, sweep, row, vectors, WEIGHTS_INT8);
+    if (p->format == WEIGHTS_HALF) multiply_lone_row(p, sweep, row, vectors, WEIGHTS_HALF);
+    if (p->format == WEIGHTS_FLOAT) multiply_lone_row(p, sweep, row, vectors, WEIGHTS_FLOAT);
+  }
+}
 
-#define TILE_LOOP(name, rows, vectors, packed)                                                   \
-  static const char *name##_##rows##x##vectors(const struct panel_product *p, int64_t row,       \
-                                               int64_t tiles, const char *fetch, int64_t step) { \
-    for (; tiles; tiles--, row += rows) {                                                        \
-      fetch = multiply_tile(p, row, fetch, step, rows, vectors, packed);                         \
-    }                                                                                            \
-    return fetch;                                                                                \
+__attribute__((noinline)) static void multiply_row_by_row(const struct panel_product *p,
+                                                          const struct sweep *sweep, int64_t rows,
+                                                          int vectors) {
+  if (vectors == 1) multiply_lone_rows(p, sweep, rows, 1);
+  if (vectors == 2) multiply_lone_rows(p, sweep, rows, 2);
+  if (vectors == 3) multiply_lone_rows(p, sweep, rows, 3);
+}
+
+// Each shape of tile is a function of its own, which gives the register allocator an easy job.
+typedef void tile_loop(const struct panel_product *p, struct sweep *sweep, int64_t row,
+                       int64_t end);
+
+#define TILE_LOOP(name, rows, vectors, indexed)                                             \
+  static void name##_##rows##x##vectors(const struct panel_product *p, struct sweep *sweep, \
+                                        int64_t row, int64_t end) {                         \
+    for (; row < end; row += rows) {                                                        \
+      OPAQUE(row);                                                                          \
+      multiply_tile(p, sweep, row, rows, vectors, indexed);                                 \
+    }                                                                                       \
   }
 #define TILE_LOOPS(rows, vectors) \
-  TILE_LOOP(strided, rows, vectors, false) TILE_LOOP(packed, rows, vectors, true)
+  TILE_LOOP(adjacent, rows, vectors, false) TILE_LOOP(indexed, rows, vectors, true)
 #define TILE_ENTRY(rows, vectors) \
-  [rows][vectors] = {strided_##rows##x##vectors, packed_##rows##x##vectors},
+  [rows][vectors] = {adjacent_##rows##x##vectors, indexed_##rows##x##vectors},
 // clang-format off
 #define TILE_SHAPES(each)                                \
   each(2, 1) each(3, 1) each(4, 1) each(5, 1) each(6, 1) \
   each(2, 2) each(3, 2) each(4, 2) each(5, 2) each(6, 2) \
   each(2, 3) each(3, 3) each(4, 3)
-// clang-format on
 
 TILE_SHAPES(TILE_LOOPS)
 static tile_loop *const tile_loops[MOST_ROWS + 1][MOST_VECTORS + 1][2] = {TILE_SHAPES(TILE_ENTRY)};
-
-INLINE void multiply_lone_rows(const struct panel_product *p, int64_t rows, int vectors) {
-  for (int64_t row = 0; row < rows; row++) {
-    if (p->format == WEIGHTS_INT8) multiply_lone_row(p, row, vectors, WEIGHTS_INT8);
-    if (p->format == WEIGHTS_HALF) multiply_lone_row(p, row, vectors, WEIGHTS_HALF);
-    if (p->format == WEIGHTS_FLOAT) multiply_lone_row(p, row, vectors, WEIGHTS_FLOAT);
-  }
-}
+// clang-format on
 
 void ISA(multiply_panel)(const struct panel_product *p, int64_t rows) {
-  int vectors = divide_up(p->columns, LANES);
+  const int vectors = (uint32_t)(p->columns + LANES - 1) / LANES;
+  struct sweep sweep;
+  UNROLLED for (int v = 0; v < MOST_VECTORS; v++) {
+    bool has_bias = p->bias && v < vectors;
+    sweep.bias[v] = has_bias ? load_first(p->bias + v * LANES, p->columns - v * LANES) : splat(0);
+  }
   if (rows == 1 || p->format != WEIGHTS_FLOAT) {
-    if (vectors == 1) multiply_lone_rows(p, rows, 1);
-    if (vectors == 2) multiply_lone_rows(p, rows, 2);
-    if (vectors == 3) multiply_lone_rows(p, rows, 3);
+    multiply_row_by_row(p, &sweep, rows, vectors);
     return;
   }
   // Tiles of nearly equal height: 49 rows are 4 of six and 5 of five, and no slow tile of one.
-  uint32_t tiles = vectors == MOST_VECTORS ? divide_up(rows, ROWS_FOR(MOST_VECTORS))
-                                           : divide_up(rows, MOST_ROWS);
-  uint32_t height = (uint32_t)rows / tiles, taller = (uint32_t)rows % tiles;
-  uint32_t row_bytes = vectors * sizeof(floats);
-  bool packed = p->a_step == 1 && p->b_row_bytes == row_bytes;
-  const char *fetch = p->upcoming ? p->upcoming : p->b;
-  int64_t step = p->upcoming ? (2 * row_bytes + tiles - 1) / tiles : 0;
-  if (taller) fetch = tile_loops[height + 1][vectors][packed](p, 0, taller, fetch, step);
-  tile_loops[height][vectors][packed](p, taller * (height + 1), tiles - taller, fetch, step);
+  const uint32_t tiles = vectors == MOST_VECTORS ? divide_up(rows, ROWS_FOR(MOST_VECTORS))
+                                                 : divide_up(rows, MOST_ROWS);
+  const uint32_t height = (uint32_t)rows / tiles, tall_rows = (uint32_t)rows % tiles * (height + 1);
+  sweep.fetch = p->upcoming ? p->upcoming : p->b;
+  sweep.fetch_step = p->upcoming ? (2 * vectors * (uint32_t)sizeof(floats) + tiles - 1) / tiles : 0;
+  const bool indexed = p->depth_offsets != NULL;
+  if (tall_rows) tile_loops[height + 1][vectors][indexed](p, &sweep, 0, tall_rows);
+  tile_loops[height][vectors][indexed](p, &sweep, tall_rows, rows);
 }
 
 void ISA(widen_panel)(const struct panel_product *p, float *out) {
   int vectors = divide_up(p->columns, LANES);
   const char *b = p->b;
-  for (int64_t k = p->runs[0] * p->runs[1] * p->run_length; k; k--, b += p->b_row_bytes) {
+  for (int64_t k = 0; k < p->depth; k++, b += p->b_row_bytes) {
     __builtin_prefetch(b + STREAM_AHEAD);
     for (int v = 0; v < vectors; v++, out += LANES) store(out, load_weights(p, b, v, p->format));
   }

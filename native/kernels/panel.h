@@ -10,12 +10,14 @@ struct panel_product {
   const float *a, *bias, *residual, *scale, *shift;
   float *c;
   const int64_t *a_rows, *c_rows, *residual_rows;
-  int64_t runs[2], run_strides[2], run_length, a_step;
+  const int64_t *depth_offsets;
+  int64_t depth;
   const char *b;
   int64_t b_row_bytes, format, columns;
   // Memory to pull into the cache meanwhile, as large as this panel; null for none.
   const char *upcoming;
-  bool clamps;
+  bool is_far;  // Whether `c` and the residual are unlikely to be in the cache.
+  bool has_low, has_high;
   float low, high;
 };
 

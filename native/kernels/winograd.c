@@ -237,8 +237,7 @@ INLINE void convolve(const struct winograd_args *args, int64_t task, int tile) {
   for (int64_t t = 0; t < tiles.end - tiles.begin; t++) {
     a_rows[t] = t * round_up(args->inputs, LANES), c_rows[t] = t * args->products_row;
   }
-  struct panel_product product = {
-      .a_rows = a_rows, .c_rows = c_rows, .runs = {1, 1}, .run_length = args->inputs, .a_step = 1};
+  struct panel_product product = {.a_rows = a_rows, .c_rows = c_rows, .depth = args->inputs};
   gather_tiles(args, tiles, tile);
   for (int64_t block = blocks.begin; block < blocks.end; block++) {
     multiply_block(args, &product, block, tiles.end - tiles.begin);

@@ -18,10 +18,12 @@ struct pack_args {
 
 // c = activation(a b + bias + residual).
 //
-// Rows are found through nests and a row of `a` is a series of runs, so this is also convolution:
-// a row is an output pixel, and its runs are the window's taps.
+// Rows are found through nests, and a row's inputs through a table, so this is also convolution:
+// a row is an output pixel, and the table holds the window's taps.
 struct gemm_args {
   const float *a;
+  // Null if a row's inputs are adjacent, and either `b` is in panels or there is one row.
+  const int64_t *depth_offsets;
   const void *b;
   const float *bias, *residual;  // Either may be null.
   const float *scale, *shift;    // For int8 weights, per column, padded to whole vectors.
@@ -29,8 +31,8 @@ struct gemm_args {
   float *panel;  // Room to widen one panel of compact weights, or null to widen them in passing.
   int64_t rows, columns;
   struct nest a_rows, c_rows, residual_rows;
-  int64_t runs[2], run_strides[2], run_length, a_step;
-  int64_t format;
+  int64_t depth, format;
+  int64_t is_far;        // Whether `c` and the residual are too large to be in the cache.
   int64_t b_row_stride;  // 0 if `b` is in panels. Otherwise `columns` is whole vectors.
   int64_t rows_per_task, panels_per_task, column_tasks;
   int64_t block_rows;  // How many rows pass over a panel before the next is taken.

@@ -37,9 +37,13 @@ static int call_kernel(const struct run *run, const struct step *step, int64_t t
 __attribute__((noinline)) static bool run_pass(const struct run *run, const struct step *loop,
                                                int64_t pass, int thread) {
   const int64_t length = loop->words / 2, *first = (const int64_t *)(loop + 1);
-  int64_t body[MOST_LOOP_WORDS];
-  for (int64_t i = 0; i < length; i++) body[i] = first[i] + pass * first[length + i];
-  return run_series(run, body, body + length, thread) == NULL;
+  for (int64_t at = 0, words; at < length; at += words) {
+    int64_t step[MOST_LOOP_WORDS];
+    words = HEADER_WORDS + ((const struct step *)(first + at))->words;
+    for (int64_t i = 0; i < words; i++) step[i] = first[at + i] + pass * first[length + at + i];
+    if (run_series(run, step, step + words, thread)) return false;
+  }
+  return true;
 }
 
 static bool run_task(const struct run *run, const struct step *step, int64_t task, int thread) {

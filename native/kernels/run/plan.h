@@ -15,6 +15,7 @@ enum { SLOT_NULL, SLOT_SCRATCH, SLOT_FIRST_INPUT };
 // that task's thread.
 enum {
   // `tasks` passes over a body, which is followed by what each pass adds to each of its words.
+  // No step of the body has more than MOST_LOOP_WORDS.
   STEP_SERIAL_LOOP = -1,
   STEP_PARALLEL_LOOP = -2,
   // `tasks + 1` positions, then the series of steps between them: one series for each task.

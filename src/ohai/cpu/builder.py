@@ -44,6 +44,7 @@ class Builder(Steps):
         self._slots = slots
         self.inputs = inputs
         self._homes = homes
+        self._table_numbers: dict[bytes, int] = {}
         self._fixed_parts: set[tuple[int, int, int]] = set()
 
     def input(self, index: int, dtype: DType | None = dtypes.FLOAT32) -> View:
@@ -119,8 +120,10 @@ class Builder(Steps):
     def table(self, data: Array | float, dtype: DType = dtypes.FLOAT32) -> View:
         """A constant that belongs to this plan, such as a scalar or a table of positions."""
         array = np.asarray(data, dtype, order="C")
-        view = self._slots.view((self.node, "table", len(self.tables)), Operand.of(array))
-        self.tables[view.slot] = Stored(array)
+        # Equal tables are one, which lets every pass of a loop ask for the same.
+        number = self._table_numbers.setdefault(array.tobytes(), len(self._table_numbers))
+        view = self._slots.view((self.node, "table", number), Operand.of(array))
+        self.tables.setdefault(view.slot, Stored(array))
         return view
 
     def is_constant(self, view: View) -> bool:
@@ -159,7 +162,7 @@ class Builder(Steps):
 
         `tag` tells apart the things derived from one source. None may depend on the input shapes.
         """
-        if not self.is_constant(source) or self.is_in_loop:
+        if not self.is_constant(source):
             out = self.temporary(shape, dtype)
             emit(self, out, source)
             return out

@@ -101,29 +101,30 @@ class Steps:
                 body(index)
             return
         was_in_loop, self.is_in_loop = self.is_in_loop, True
-        first, second = (np.frombuffer(self._nested(body, i, parallel), np.int64) for i in (0, 1))
+        passes = [self._nested(body, index, parallel) for index in (0, 1)]
         self.is_in_loop = was_in_loop
-        if len(first) > lib.MOST_LOOP_WORDS:
+        if max(map(len, passes[0]), default=0) > 8 * lib.MOST_LOOP_WORDS:
             raise NotNative
+        first, second = (np.frombuffer(b"".join(chunks), np.int64) for chunks in passes)
         kind = lib.STEP_PARALLEL_LOOP if parallel else lib.STEP_SERIAL_LOOP
         self._enclose(kind, count, first.tobytes() + (second - first).tobytes())
 
     def side_by_side(self, count: int, body: Callable[[int], None]) -> None:
         """Make what `body(index)` emits a task, for each index. They may differ in any way."""
-        lanes = [self._nested(body, index, True) for index in range(count)]
+        lanes = [b"".join(self._nested(body, index, True)) for index in range(count)]
         bounds = np.cumsum([0, *(len(lane) // 8 for lane in lanes)], dtype=np.int64)
         self._enclose(lib.STEP_LANES, count, bounds.tobytes() + b"".join(lanes))
 
-    def _nested(self, body: Callable[[int], None], index: int, is_task: bool) -> bytes:
+    def _nested(self, body: Callable[[int], None], index: int, is_task: bool) -> list[bytes]:
         outer = self._chunks, self.threads, self.is_in_task
         self._chunks = []
         if is_task:
             self.threads, self.is_in_task = 1, True
         with self.scope():
             body(index)
-        code = self.code
+        chunks = self._chunks
         self._chunks, self.threads, self.is_in_task = outer
-        return code
+        return chunks
 
     def _enclose(self, kind: int, tasks: int, code: bytes) -> None:
         self._chunks.append(struct.pack("4q", kind, tasks, 0, len(code) // 8) + code)

@@ -5,16 +5,21 @@ Each means exactly what its parts mean, for every shape, so a resize never undoe
 
 from __future__ import annotations
 
-from typing import ClassVar
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
 from ohai.graph import Array, Operand, Operator, TensorType
+from ohai.graph.evaluation import checked_type
 from ohai.ops.activation import Activation
 from ohai.ops.arithmetic import AddFusion
+from ohai.ops.attributes import ActivationType
 from ohai.ops.matmul import MatMulFusion
 from ohai.ops.normalization import LayerNormFusion
 from ohai.ops.softmax import Softmax, softmax
+
+_T = TypeVar("_T")
 
 
 def _only(result: object) -> Operand:
@@ -53,6 +58,39 @@ class Fused(Operator):
         if self.has_residual:
             result = result + inputs[-1]
         return result if self.activation is None else self.activation.reference(result)
+
+
+def as_fused(op: Operator) -> Fused:
+    return op if isinstance(op, Fused) else Fused(core=op)
+
+
+def own_activation(op: Operator) -> ActivationType:
+    """The activation that a file has fused into `op`."""
+    return getattr(op, "activation_type", ActivationType.NO_ACTIVATION)
+
+
+class Chain(Operator):
+    """Layers that each feed the next. The inputs are the first one's, then each one's others."""
+
+    kinds: ClassVar[str] = "f"
+
+    links: tuple[tuple[Operator, int], ...]  # Each layer, and how many other inputs it has.
+
+    def layers(self, inputs: Sequence[_T]) -> Iterator[tuple[Operator, Sequence[_T]]]:
+        start = 1
+        for op, count in self.links:
+            yield op, inputs[start : start + count]
+            start += count
+
+    def infer(self, x: Operand, *others: Operand) -> TensorType:
+        for op, own in self.layers((x, *others)):
+            x = _only(checked_type(_only(op.infer(x, *own))))
+        return x
+
+    def reference(self, x: Array, *others: Array) -> Array:
+        for op, own in self.layers((x, *others)):
+            x = op.reference(x, *own)
+        return x
 
 
 class Widen(Operator):

@@ -9,7 +9,7 @@ from ohai.ops.reshaping import Squeeze
 from ohai.ops.selection import Select
 from ohai.passes.folding import fold_constants
 from ohai.passes.inference import infer_types
-from ohai.passes.rewrites import attention, compact, layers, norms, spelled_out, transposes
+from ohai.passes.rewrites import attention, chains, compact, layers, norms, spelled_out, transposes
 from ohai.passes.rewriting import Site, rewrite_all
 
 
@@ -31,6 +31,7 @@ def fuse(source: Graph, input_types: Sequence[TensorType | None]) -> Graph:
     rewrite_all(site, [*spelled_out.REWRITES, *norms.REWRITES])
     rewrite_all(site, [attention.fuse_attention])
     rewrite_all(site, layers.REWRITES)
+    rewrite_all(site, [chains.extend_chain])
     return graph
 
 

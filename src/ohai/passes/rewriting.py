@@ -8,7 +8,7 @@ from typing import TypeVar
 from ohai.errors import Error
 from ohai.graph import Array, Graph, NeedsData, Node, Operand, Operator, Value, dtypes
 from ohai.graph.evaluation import infer
-from ohai.ops.attributes import ActivationType
+from ohai.ops.fused import own_activation
 from ohai.ops.reshaping import Identity
 from ohai.passes.inference import stored_operands
 
@@ -70,10 +70,6 @@ class Site:
                 return node.outputs[0]
             self._known[node.outputs[0]] = Operand(result.dtype, result.shape)
         return node.outputs[0]
-
-
-def own_activation(op: Operator) -> ActivationType:
-    return getattr(op, "activation_type", ActivationType.NO_ACTIVATION)
 
 
 def float_constant(value: Value) -> Array | None:

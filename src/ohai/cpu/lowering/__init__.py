@@ -1,6 +1,7 @@
 """Rules that turn a node into native steps, a module per family. Importing this registers them."""
 
 from ohai.cpu.lowering import attention as attention
+from ohai.cpu.lowering import bands as bands
 from ohai.cpu.lowering import convolution as convolution
 from ohai.cpu.lowering import elementwise as elementwise
 from ohai.cpu.lowering import images as images

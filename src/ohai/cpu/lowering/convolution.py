@@ -30,7 +30,7 @@ _MOST_PHASES = 1024
 def lower_convolution(b: Builder, op: Conv2DFusion) -> None:
     x, w = b.input(0), b.input(1)
     window = op.window(x.shape, w.shape)
-    out, epilogue = layer_output(b, op.activation_type, (x.shape[0], *window.output, w.shape[0]))
+    out, epilogue = layer_output(b, (x.shape[0], *window.output, w.shape[0]))
     convolve(b, out, x, w, window, op.groups(x.shape, w.shape), epilogue)
 
 
@@ -39,7 +39,7 @@ def lower_transposed_convolution(b: Builder, op: Conv2dTransposeFusion) -> None:
     x, w = b.input(0), b.input(1)
     window, groups = op.window(x.shape, w.shape), op.groups(x.shape, w.shape)
     shape = (x.shape[0], *window.output, w.shape[3] * groups)
-    out, epilogue = layer_output(b, op.activation_type, shape)
+    out, epilogue = layer_output(b, shape)
     convolve_transposed(b, out, x, w, window, groups, epilogue)
 
 

@@ -12,7 +12,7 @@ from ohai.cpu.views import View, inverse, memory_order
 from ohai.graph import Array, Operator, dtypes
 from ohai.ops import arithmetic, comparison, unary
 from ohai.ops.activation import GLU, Activation, Clip, Elu, LeakyRelu, PReLUFusion
-from ohai.ops.attributes import ActivationType, EltwiseMode
+from ohai.ops.attributes import EltwiseMode
 from ohai.ops.fused import Widen
 from ohai.ops.quantization import Dequantize
 from ohai.ops.selection import MaskedFill, Select, Where
@@ -143,7 +143,7 @@ def lower_binary(b: Builder, op: Operator) -> None:
         name, inputs = _MIRRORED[type(op)], inputs[::-1]
     else:
         name = _OPERATIONS[type(op)]
-    function = activation(b, getattr(op, "activation_type", ActivationType.NO_ACTIVATION))
+    function = activation(b.node.op)
     if inputs[0].dtype == dtypes.INT32 and function == IDENTITY:
         name = f"INT_{name}"
     elif inputs[0].dtype != dtypes.FLOAT32:
@@ -183,7 +183,7 @@ def lower_scale(b: Builder, op: arithmetic.ScaleFusion) -> None:
     ]
     operation = lib.OPERATION_MULTIPLY_ADD if len(parameters) == 2 else lib.OPERATION_MULTIPLY
     views = arranged(b, b.input(0), *parameters)
-    elementwise(b, operation, *views, then=activation(b, op.activation_type))
+    elementwise(b, operation, *views, then=activation(b.node.op))
 
 
 @lowers(PReLUFusion)

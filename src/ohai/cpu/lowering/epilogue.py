@@ -9,10 +9,10 @@ from ohai.cpu.builder import Builder
 from ohai.cpu.steps import NotNative
 from ohai.cpu.strided import IDENTITY, Function
 from ohai.cpu.views import View
-from ohai.graph import Operand
+from ohai.graph import Operand, Operator, Shape
 from ohai.ops.activation import Activation
 from ohai.ops.attributes import ActivationType
-from ohai.ops.fused import Fused
+from ohai.ops.fused import Fused, as_fused, own_activation
 
 _KINDS = {
     ActivationType.SIGMOID: lib.FUNCTION_SIGMOID,
@@ -46,11 +46,12 @@ def function_of(op: Activation) -> Function:
     return Function(_KINDS[op.activation_type], alpha=op.alpha)
 
 
-def activation(b: Builder, own: ActivationType = ActivationType.NO_ACTIVATION) -> Function:
-    """The node's last function: its operator's `own`, or one that was fused in its place."""
-    fused = b.node.op
-    if isinstance(fused, Fused) and fused.activation is not None:
+def activation(op: Operator) -> Function:
+    """The function that an operator ends in: its own, or one that was fused in its place."""
+    fused = as_fused(op)
+    if fused.activation is not None:
         return function_of(fused.activation)
+    own = own_activation(fused.core)
     return function_of(Activation(activation_type=own)) if own else IDENTITY
 
 
@@ -60,9 +61,7 @@ def core_operands(b: Builder) -> list[Operand]:
     return list(b.operands[:-1] if has_residual else b.operands)
 
 
-def layer_output(
-    b: Builder, own: ActivationType, core_shape: tuple[int, ...]
-) -> tuple[View, Epilogue]:
+def layer_output(b: Builder, core_shape: Shape) -> tuple[View, Epilogue]:
     """The output and epilogue of a layer whose inputs are (x, weights, [bias], [residual])."""
     count = len(core_operands(b))
     if core_shape != b.types[0].shape:
@@ -73,4 +72,4 @@ def layer_output(
         residual = b.with_dense_rows(b.input(count).broadcast(core_shape))
         if all(view.slot != residual.slot for view in b.inputs[:count]):
             reusable = residual
-    return b.output(strided=True, over=reusable), Epilogue(bias, residual, activation(b, own))
+    return b.output(strided=True, over=reusable), Epilogue(bias, residual, activation(b.node.op))

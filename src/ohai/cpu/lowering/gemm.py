@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from ohai._kernels import lib
 from ohai.cpu.builder import Builder
@@ -11,6 +14,7 @@ from ohai.cpu.lowering.epilogue import Epilogue
 from ohai.cpu.steps import NotNative, Steps, divide_up
 from ohai.cpu.strided import copy, elementwise
 from ohai.cpu.views import View, collapse
+from ohai.graph import Array, dtypes
 
 # Whole tiles of both heights, six and four.
 _TILE_ROWS = 12
@@ -79,7 +83,7 @@ def pack(b: Builder, matrix: View) -> Weights:
 def multiply(b: Builder, out: View, a: View, weights: Weights, epilogue: Epilogue) -> None:
     """`out` [rows..., columns] = `a` [rows..., depth...] times the weights.
 
-    `a` may have any strides, and its depth up to three axes. `out` has dense rows.
+    `a` may have any strides. `out` has dense rows.
     """
     row_axes = slice(out.rank - 1)
     bias, residual, function = epilogue
@@ -93,9 +97,10 @@ def multiply(b: Builder, out: View, a: View, weights: Weights, epilogue: Epilogu
         copy(b, out, dense)
         return
     sizes, (strides,) = collapse(a.shape[out.rank - 1 :], a.strides[out.rank - 1 :])
-    sizes, strides = [1, 1, 1, *sizes][-3:], [0, 0, 1, *strides][-3:]
     rows, depth, columns = math.prod(out.shape[:-1]), math.prod(sizes), weights.columns
-    fresh_depth = sizes[2] * sizes[1] if sizes[0] > 1 else depth  # Windows share their rows.
+    is_adjacent = strides in ([], [1]) and not (weights.row_stride and rows > 1)
+    # Neighbouring windows share most of their inputs.
+    fresh_depth = depth // sizes[0] if len(sizes) > 1 and rows > 1 else depth
     tiling = _tile(b, rows, depth, fresh_depth, weights, function.cycles)
     widens = weights.format != lib.WEIGHTS_FLOAT and rows > _MOST_LONE_ROWS
     with b.scope():
@@ -103,6 +108,7 @@ def multiply(b: Builder, out: View, a: View, weights: Weights, epilogue: Epilogu
             "gemm",
             divide_up(rows, tiling.rows_per_task) * tiling.column_tasks,
             a=a,
+            depth_offsets=None if is_adjacent else b.table(_offsets(sizes, strides), dtypes.INT64),
             b=weights.data,
             bias=bias,
             residual=residual,
@@ -115,10 +121,9 @@ def multiply(b: Builder, out: View, a: View, weights: Weights, epilogue: Epilogu
             a_rows=nest(a, row_axes),
             c_rows=nest(out, row_axes),
             residual_rows=() if residual is None else nest(residual, row_axes),
-            runs=sizes[:2],
-            run_strides=strides[:2],
-            run_length=sizes[2],
-            a_step=strides[2],
+            depth=depth,
+            is_far=out.nbytes > b.cache_bytes // 2
+            or (b.is_in_task and out.slot != lib.SLOT_SCRATCH),
             format=weights.format,
             b_row_stride=weights.row_stride,
             activation=function,
@@ -132,8 +137,7 @@ def multiply_views(b: Builder, out: View, a: View, right: View, epilogue: Epilog
     Weights that change from run to run are packed only if enough rows will use them.
     """
     depth, columns = right.shape
-    is_kept = b.is_constant(right) and not b.is_in_loop
-    if not is_kept and out.size <= _TILE_ROWS * columns:
+    if not b.is_constant(right) and out.size <= _TILE_ROWS * columns:
         if right.has_dense_rows and columns % b.lanes == 0 and right.strides[0]:
             multiply(b, out, a, Weights(right, columns, row_stride=right.strides[0]), epilogue)
             return
@@ -143,6 +147,13 @@ def multiply_views(b: Builder, out: View, a: View, right: View, epilogue: Epilog
             return
     with b.scope():
         multiply(b, out, a, pack(b, right), epilogue)
+
+
+def _offsets(sizes: Sequence[int], strides: Sequence[int]) -> Array:
+    offsets = np.zeros(1, np.int64)
+    for size, stride in zip(sizes, strides, strict=True):
+        offsets = (offsets[:, None] + np.arange(size) * stride).ravel()
+    return offsets
 
 
 def _as_rows(view: View) -> View | None:

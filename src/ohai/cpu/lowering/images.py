@@ -27,7 +27,7 @@ def window_words(window: Window, x: View, out: View) -> tuple[int, ...]:
 @lowers(AvgPoolFusion, MaxPoolFusion)
 def lower_pooling(b: Builder, op: Pooling) -> None:
     x, averages = b.with_dense_rows(b.input(0)), isinstance(op, AvgPoolFusion)
-    window, function = op.window(x.shape), activation(b, op.activation_type)
+    window, function = op.window(x.shape), activation(b.node.op)
     if (window.kernel, window.before, window.output) != (x.shape[1:3], (0, 0), (1, 1)):
         pool(b, b.output(strided=True), x, window, averages, function)
         return

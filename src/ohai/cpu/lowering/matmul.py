@@ -22,7 +22,7 @@ def lower_matmul(b: Builder, op: MatMulFusion) -> None:
     shape = op.output_shape(left.shape, right.shape)
     if right.rank < 2 or any(p.size != shape[-1] or p.shape[-1:] != shape[-1:] for p in bias):
         raise NotNative
-    out, epilogue = layer_output(b, op.activation_type, shape)
+    out, epilogue = layer_output(b, shape)
     a = as_matrices(b.input(0), op.transpose_a)
     if math.prod(right.shape[:-2]) == 1:
         _layer(b, out, a.broadcast((*shape[:-1], a.shape[-1])), op.transpose_b, epilogue)
@@ -40,7 +40,7 @@ def lower_matmul(b: Builder, op: MatMulFusion) -> None:
 def lower_full_connection(b: Builder, op: FullConnection) -> None:
     x, weights = b.operands[:2]
     rows = op.row_shape(x.shape, weights.shape)
-    out, epilogue = layer_output(b, op.activation_type, (*rows, weights.shape[0]))
+    out, epilogue = layer_output(b, (*rows, weights.shape[0]))
     _layer(b, out, b.reshaped(b.input(0), (*rows, weights.shape[1])), True, epilogue)
 
 

@@ -11,10 +11,10 @@ from ohai.ops.arithmetic import AddFusion, BiasAdd, DivFusion, MulFusion, ScaleF
 from ohai.ops.attributes import ActivationType, PaddingMode, PadMode
 from ohai.ops.convolution import Conv2DFusion, Conv2dTransposeFusion
 from ohai.ops.expanding import PadFusion
-from ohai.ops.fused import Fused
+from ohai.ops.fused import Fused, as_fused, own_activation
 from ohai.ops.matmul import FullConnection, MatMulFusion
 from ohai.ops.normalization import BatchNorm, FusedBatchNorm
-from ohai.passes.rewriting import Site, float_constant, own_activation
+from ohai.passes.rewriting import Site, float_constant
 
 _LAYERS = Conv2DFusion | Conv2dTransposeFusion | MatMulFusion | FullConnection
 _ARITHMETIC = AddFusion | SubFusion | MulFusion | DivFusion | ScaleFusion
@@ -88,7 +88,7 @@ def fuse_residual(site: Site, node: Node) -> Node | None:
         layer = site.private_producer(own, node)
         if layer is None or not isinstance(_open_core(layer), _LAYERS):
             continue
-        fused = _as_fused(layer.op)
+        fused = as_fused(layer.op)
         if not fused.has_residual and site.operand(own) == site.operand(residual) == result:
             op = fused.replace(has_residual=True)
             return _ending_as(node, layer.replace(op=op, inputs=[*layer.inputs, residual]))
@@ -103,21 +103,17 @@ def fuse_activation(site: Site, node: Node) -> Node | None:
         return None
     if not site.is_float(node.outputs[0]):
         return None
-    return layer.replace(op=_as_fused(layer.op).replace(activation=node.op), outputs=node.outputs)
+    return layer.replace(op=as_fused(layer.op).replace(activation=node.op), outputs=node.outputs)
 
 
 REWRITES = (absorb_padding, fold_scale_and_shift, fuse_residual, fuse_activation)
-
-
-def _as_fused(op: Operator) -> Fused:
-    return op if isinstance(op, Fused) else Fused(core=op)
 
 
 def _open_core(layer: Node | None) -> Operator | None:
     """The node's main operator, if it does not end in an activation yet."""
     if layer is None:
         return None
-    fused = _as_fused(layer.op)
+    fused = as_fused(layer.op)
     return None if fused.activation or own_activation(fused.core) else fused.core
 
 
@@ -125,7 +121,7 @@ def _ending_as(node: Node, layer: Node) -> Node:
     """`layer` in the place of `node`, with that node's activation."""
     op = layer.op
     if kind := own_activation(node.op):
-        op = _as_fused(op).replace(activation=Activation(activation_type=kind))
+        op = as_fused(op).replace(activation=Activation(activation_type=kind))
     return layer.replace(op=op, outputs=node.outputs[:1])
 
 

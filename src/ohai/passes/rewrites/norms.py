@@ -5,12 +5,12 @@ from __future__ import annotations
 from ohai.graph import Graph, Node, Value
 from ohai.ops.arithmetic import DivFusion, MulFusion, RealDiv, SubFusion
 from ohai.ops.attributes import ReduceMode
-from ohai.ops.fused import RootMeanSquareNorm
+from ohai.ops.fused import RootMeanSquareNorm, own_activation
 from ohai.ops.normalization import LayerNormFusion
 from ohai.ops.reduction import ReduceFusion
 from ohai.ops.unary import Reciprocal, Rsqrt, Sqrt
 from ohai.passes.rewrites.algebra import as_product, exponent_of, plus_number, terms
-from ohai.passes.rewriting import Site, float_constant, own_activation
+from ohai.passes.rewriting import Site, float_constant
 
 
 def fuse_norm(site: Site, node: Node) -> Node | None:
