@@ -43,15 +43,24 @@ INLINE floats floored(floats x) {
   return choose(whole > x, whole - 1, whole);
 }
 
-#define MAP(kind, expression)                     \
-  case FUNCTION_##kind:                           \
-    EACH_VECTOR(at, lanes, count, {               \
-      floats x = load_first(input + at, lanes);   \
-      store_first(out + at, (expression), lanes); \
-    });                                           \
+#define MAP(kind, expression)                                                              \
+  case FUNCTION_##kind:                                                                    \
+    for (; count >= ABREAST * LANES; count -= ABREAST * LANES) {                           \
+      floats results[ABREAST];                                                             \
+      UNROLLED for (int i = 0; i < ABREAST; i++, input += LANES) {                         \
+        floats x = load(input);                                                            \
+        results[i] = (expression);                                                         \
+      }                                                                                    \
+      UNROLLED for (int i = 0; i < ABREAST; i++, out += LANES) { store(out, results[i]); } \
+    }                                                                                      \
+    for (int64_t at = 0; at < count; at += LANES) {                                        \
+      floats x = load_first(input + at, count - at);                                       \
+      store_first(out + at, (expression), count - at);                                     \
+    }                                                                                      \
     break
 
-void ISA(apply)(const struct function *function, const float *input, float *out, int64_t count) {
+INTERLEAVED void ISA(apply)(const struct function *function, const float *input, float *out,
+                            int64_t count) {
   const floats low = splat(function->low), high = splat(function->high);
   const floats alpha = splat(function->alpha);
   switch ((enum function_kind)function->kind) {

@@ -27,17 +27,28 @@ INLINE float write_scores(const struct softmax_args *args, int64_t row) {
 }
 
 // The sum of e^(score - peak). With `keeps`, the terms replace the scores.
-INLINE float sum_weights(float *scores, int64_t length, float peak, bool keeps) {
+INTERLEAVED static float sum_weights(float *scores, int64_t length, float peak, bool keeps) {
   floats total = splat(0);
-  for (int64_t first = 0; first < length; first += SUM_BLOCK * LANES) {
+  int64_t at = 0;
+  while (at + ABREAST * LANES <= length) {
     floats partial = splat(0);
-    const int64_t block = min(SUM_BLOCK * LANES, length - first);
-    EACH_VECTOR(at, count, block, {
-      floats weight = exp_bounded(load_first(scores + first + at, count) - peak);
-      if (keeps) store_first(scores + first + at, weight, count);
-      partial += count == LANES ? weight : choose(first_lanes(count), weight, splat(0));
-    });
+    for (int terms = 0; terms < SUM_BLOCK && at + ABREAST * LANES <= length; terms++) {
+      floats weights[ABREAST];
+      UNROLLED for (int i = 0; i < ABREAST; i++) {
+        weights[i] = exp_bounded(load(scores + at + i * LANES) - peak);
+      }
+      UNROLLED for (int i = 0; i < ABREAST; i++, at += LANES) {
+        if (keeps) store(scores + at, weights[i]);
+        partial += weights[i];
+      }
+    }
     total += partial;
+  }
+  for (; at < length; at += LANES) {
+    int64_t count = min(LANES, length - at);
+    floats weight = exp_bounded(load_first(scores + at, count) - peak);
+    if (keeps) store_first(scores + at, weight, count);
+    total += choose(first_lanes(count), weight, splat(0));
   }
   return sum_lanes(total);
 }

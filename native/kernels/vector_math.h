@@ -6,6 +6,15 @@
 
 #include "vector.h"
 
+// These functions are long chains of dependent instructions, and a core looks only a short way
+// ahead. So a loop takes ABREAST vectors, and GCC is told to interleave them, as Clang does anyway.
+#define ABREAST 4
+#if defined(__clang__)
+#define INTERLEAVED
+#else
+#define INTERLEAVED __attribute__((optimize("schedule-insns")))
+#endif
+
 // Coefficients run from the highest power down.
 #define POLYNOMIAL(x, ...) \
   polynomial(x, (const float[]){__VA_ARGS__}, sizeof((float[]){__VA_ARGS__}) / sizeof(float))

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
-from ohai.graph import Graph, Value, dtypes
+from ohai.graph import Graph, Node, Value, dtypes
 
 
 class Schedule:
-    def __init__(self, graph: Graph) -> None:
+    """With `node_by_node`, each plan is of one node and delivers all its outputs, read or not."""
+
+    def __init__(self, graph: Graph, node_by_node: bool) -> None:
+        self.node_by_node = node_by_node
         self.inputs = graph.inputs
         self.outputs = graph.outputs
-        self.nodes = graph.nodes
+        self.nodes = _writes_last(graph.nodes)
         self.last_use = {value: at for at, node in enumerate(self.nodes) for value in node.inputs}
         self.last_use.update((value, len(self.nodes)) for value in graph.outputs)
         self._computed = {value for node in self.nodes for value in node.outputs}
@@ -22,6 +25,8 @@ class Schedule:
 
     def is_whole(self, start: int, end: int, tensors: Collection[Value]) -> bool:
         """Whether a plan of those nodes, given `tensors`, can deliver the graph's outputs."""
+        if self.node_by_node:
+            return False
         return (start, end) == (0, len(self.nodes)) and all(
             value in self._computed
             or value in tensors
@@ -34,4 +39,16 @@ class Schedule:
         if self.is_whole(start, end, tensors):
             return self.outputs
         results = (value for node in self.nodes[start:end] for value in node.outputs)
-        return [value for value in results if self.is_live(value, end)]
+        return [value for value in results if self.node_by_node or self.is_live(value, end)]
+
+
+def _writes_last(nodes: Sequence[Node]) -> list[Node]:
+    """Every read of a variable sees its value from before the run, wherever a rewrite put it."""
+    early, late, tainted = [], [], set[Value]()
+    for node in nodes:
+        if node.op.writes or not tainted.isdisjoint(node.inputs):
+            late.append(node)
+            tainted.update(node.outputs)
+        else:
+            early.append(node)
+    return early + late

@@ -34,16 +34,15 @@ class Stages:
     """The plans for one graph. With `node_by_node`, each is of a single node."""
 
     def __init__(self, graph: Graph, resources: Resources, node_by_node: bool = False) -> None:
-        self.schedule = Schedule(graph)
+        self.schedule = Schedule(graph, node_by_node)
         self._resources = resources
-        self._node_by_node = node_by_node
         self._starts: dict[int, tuple[Planner, OrderedDict[Hashable, Plan]]] = {}
 
     def plan(self, start: int, inputs: Mapping[Value, TensorType]) -> Plan:
         """The weights that it needs are reserved, but not filled."""
         if start not in self._starts:
             machine, store, _ = self._resources
-            stop = start + 1 if self._node_by_node else len(self.schedule.nodes)
+            stop = start + 1 if self.schedule.node_by_node else len(self.schedule.nodes)
             self._starts[start] = Planner(machine, store, self.schedule, start, stop), OrderedDict()
         planner, plans = self._starts[start]
         key = tuple(inputs.items())
@@ -59,7 +58,7 @@ class Stages:
         node = self.schedule.nodes[start]
         if isinstance(node.op, ControlOperator):
             return start
-        wanted = node.inputs if self._node_by_node else values
+        wanted = node.inputs if self.schedule.node_by_node else values
         tensors = {v: x for v in wanted if isinstance(x := values.get(v), np.ndarray)}
         plan = self.plan(start, {v: TensorType(x.dtype, x.shape) for v, x in tensors.items()})
         if plan.end > start:
