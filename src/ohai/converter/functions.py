@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import onnx
 
 from ohai.converter import source
 from ohai.converter.algebra.tensor import Tensor
 
+Schema = Any  # onnx.defs.OpSchema, whose stubs lack the members for functions.
 Attributes = Mapping[str, onnx.AttributeProto]
 
 
@@ -27,12 +29,12 @@ def type_of(x: Tensor | None) -> onnx.TypeProto:
     return onnx.helper.make_tensor_type_proto(source.element_code(x.dtype), shape)
 
 
-def has_body(schema: onnx.defs.OpSchema) -> bool:
+def has_body(schema: Schema) -> bool:
     return bool(schema.has_function or schema.has_context_dependent_function)
 
 
 def standard_body(
-    schema: onnx.defs.OpSchema, node: onnx.NodeProto, inputs: Sequence[Tensor | None]
+    schema: Schema, node: onnx.NodeProto, inputs: Sequence[Tensor | None]
 ) -> onnx.FunctionProto:
     if schema.has_context_dependent_function:
         types = [type_of(x).SerializeToString() for x in inputs]
@@ -42,7 +44,7 @@ def standard_body(
         )
     else:
         body = schema.get_function_with_opset_version(max(schema.function_opset_versions))
-    function = onnx.FunctionProto.FromString(body)
+    function: onnx.FunctionProto = onnx.FunctionProto.FromString(body)
     function.attribute_proto.extend(
         declared.default_value
         for declared in schema.attributes.values()

@@ -101,11 +101,14 @@ def read_tensor(tensor: TensorProto, folder: str | None) -> Array:
 def read_sparse(tensor: onnx.SparseTensorProto, folder: str | None) -> Array:
     values, indices = read_tensor(tensor.values, folder), read_tensor(tensor.indices, folder)
     limits.decoded_bytes.check(math.prod(tensor.dims) * values.itemsize, "a sparse tensor's size")
-    dense = np.zeros(tuple(tensor.dims), values.dtype)
-    if indices.ndim == 1:
-        dense.reshape(-1)[indices] = values
-    else:
-        dense[tuple(indices.T)] = values
+    try:
+        dense = np.zeros(tuple(tensor.dims), values.dtype)
+        if indices.ndim == 1:
+            dense.reshape(-1)[indices] = values
+        else:
+            dense[tuple(indices.T)] = values
+    except (ValueError, IndexError) as error:
+        raise ModelError(f"tensor {quoted(tensor.values.name)} is damaged: {error}") from None
     return dense
 
 

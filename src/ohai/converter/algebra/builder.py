@@ -185,7 +185,7 @@ class Builder:
         self._node_count += 1
         limits.node_count.check(self._node_count, "the number of nodes")
         fitted = [folding.fitted(value, node.op.primitive) for value in node.inputs]
-        self.graph.insert(node.replace(inputs=fitted, outputs=[x.value for x in outputs]))
+        node = self.graph.insert(node.replace(inputs=fitted, outputs=[x.value for x in outputs]))
         for index, entries in enumerate(folding.trace(node, inputs) or ()):
             if folding.is_known(entries):
                 is_bool = outputs[index].dtype == dtypes.BOOL

@@ -60,7 +60,10 @@ def trace(node: Node, inputs: Sequence[Tensor]) -> list[Array] | None:
         return None
     if not all(map(_is_traceable, inputs)):
         return None
-    entries = [np.array(x.entries(), np.int64).reshape(x.shape) for x in inputs]
+    entries = [
+        np.array(x.entries() if value.data is None else value.data, np.int64).reshape(x.shape)
+        for x, value in zip(inputs, node.inputs, strict=True)
+    ]
     if primitive in _MOVES and (primitive == "Concat" or all(map(is_known, entries[1:]))):
         return evaluate(node, entries)
     if primitive == "Where" and len(entries) == 3 and is_known(entries[0]):
@@ -79,8 +82,7 @@ def is_known(entries: Array) -> bool:
 def _is_traceable(x: Tensor) -> bool:
     shape = x.stored_shape
     is_short = shape is not None and len(shape) <= 1 and 0 <= sum(shape) <= _LONGEST_TRACE
-    is_wide = x.data is not None and x.data.dtype == dtypes.INT64
-    return is_short and not is_wide and x.dtype in (dtypes.INT32, dtypes.BOOL)
+    return is_short and x.dtype in (dtypes.INT32, dtypes.BOOL)
 
 
 def _combine(primitive: str, a: int, b: int) -> int:

@@ -33,7 +33,7 @@ def with_alpha(node: SourceNode, x: Tensor) -> Tensor:
 
 @rule("Selu")
 def selu(node: SourceNode, x: Tensor) -> Tensor:
-    return activation(x, ActivationType.ELU, alpha=node["alpha"]) * node["gamma"]
+    return activation(x, ActivationType.ELU, alpha=node["alpha"]) * float(node["gamma"])
 
 
 @rule("Gelu")

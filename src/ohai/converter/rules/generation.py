@@ -54,7 +54,7 @@ def sequence(node: SourceNode, start: Tensor, limit: Tensor, delta: Tensor) -> T
 
 @rule("EyeLike")
 def eye(node: SourceNode, x: Tensor) -> Tensor:
-    diagonal = (positions(x, 0) + node["k"]).equals(positions(x, 1))
+    diagonal = (positions(x, 0) + int(node["k"])).equals(positions(x, 1))
     return diagonal.cast(node.dtype("dtype", x.dtype))
 
 
@@ -88,4 +88,4 @@ def random(node: SourceNode, like: Tensor | None = None) -> Tensor:
     unit = builder.emit(
         "UniformReal", target, shape=zeros.shape, dtype=zeros.dtype, seed=int(seed), seed2=int(seed)
     )
-    return unit * (node["high"] - node["low"]) + node["low"]
+    return unit * float(node["high"] - node["low"]) + float(node["low"])

@@ -34,7 +34,7 @@ def take_along(x: Tensor, indices: Tensor, axis: int) -> Tensor:
 def gather_nd(node: SourceNode, x: Tensor, indices: Tensor) -> Tensor:
     batch, depth = node.get("batch_dims", 0), len(_last_axis(indices))
     indices = wrapped(indices, cut(sizes(x), 0, batch, batch + depth))
-    column = [*size_list(indices)[:-1], 1]
+    column: list[movement.Size] = [*size_list(indices)[:-1], 1]
     leading = [expand(positions(indices, axis), column) for axis in range(batch)]
     shape = indices.shape[:-1] + x.shape[batch + depth :]
     return node.builder.emit("GatherNd", x, movement.concat([*leading, indices], -1), shape=shape)

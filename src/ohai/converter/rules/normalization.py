@@ -81,7 +81,7 @@ def layer_norm(
 def rms_norm(node: SourceNode, x: Tensor, gamma: Tensor) -> Tensor:
     node.ignore("stash_type")
     squares = mean(x * x, range(x.axis(node["axis"]), x.rank), keep=True)
-    return x / sqrt(squares + node["epsilon"]) * gamma
+    return x / sqrt(squares + float(node["epsilon"])) * gamma
 
 
 @rule("LpNormalization")
@@ -103,4 +103,5 @@ def local_response(node: SourceNode, x: Tensor) -> Tensor:
         )
         return y.viewed(TO_NHWC)
     sums = total(taps(x * x, 1, Axis(span, before=(span - 1) // 2, after=span // 2), 0), [2])
-    return x * (sums * alpha + bias).combine("PowFusion", -beta)
+    base: Tensor = sums * alpha + bias
+    return x * base.combine("PowFusion", -beta)

@@ -10,6 +10,7 @@ import onnx
 from ohai.converter import source
 from ohai.converter.algebra.builder import Builder
 from ohai.converter.algebra.tensor import Tensor
+from ohai.converter.functions import Schema
 from ohai.errors import ModelError, UnsupportedError
 from ohai.graph import DType
 from ohai.support.text import decode, quoted
@@ -47,7 +48,7 @@ class SourceNode:
     """An ONNX node that remembers which attributes were read, so that none is dropped unseen."""
 
     def __init__(
-        self, proto: onnx.NodeProto, schema: onnx.defs.OpSchema, wanted: set[int], context: Context
+        self, proto: onnx.NodeProto, schema: Schema, wanted: set[int], context: Context
     ) -> None:
         self.op_type = proto.op_type
         self.version: int = schema.since_version
