@@ -9,8 +9,16 @@ from ohai.errors import Error as Error
 
 if TYPE_CHECKING:
     from ohai.converter.conversion import convert as convert
+    from ohai.diagnostics import Dump as Dump
+    from ohai.diagnostics import Profile as Profile
+    from ohai.graph import TensorType as TensorType
+    from ohai.ops.registry import CustomOperator as CustomOperator
     from ohai.runtime.context import Context as Context
+    from ohai.runtime.custom import register_kernel as register_kernel
+    from ohai.runtime.custom import register_operator as register_operator
     from ohai.runtime.model import Model as Model
+    from ohai.runtime.needs import memory_needs as memory_needs
+    from ohai.serving.manager import ModelManager as ModelManager
 
 __version__ = "0.1.0"
 
@@ -18,6 +26,14 @@ __version__ = "0.1.0"
 _HOMES = {
     "Context": "ohai.runtime.context",
     "Model": "ohai.runtime.model",
+    "ModelManager": "ohai.serving.manager",
+    "CustomOperator": "ohai.ops.registry",
+    "Dump": "ohai.diagnostics",
+    "Profile": "ohai.diagnostics",
+    "TensorType": "ohai.graph",
+    "memory_needs": "ohai.runtime.needs",
+    "register_kernel": "ohai.runtime.custom",
+    "register_operator": "ohai.runtime.custom",
     "convert": "ohai.converter.conversion",
 }
 

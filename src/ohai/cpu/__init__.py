@@ -1,8 +1,9 @@
 """Running graphs on the CPU: lowering, packing, the arena and plans."""
 
 from ohai.cpu.executor import Executor
+from ohai.cpu.footprint import Memory
 from ohai.cpu.machine import NativeCall
 from ohai.cpu.program import Program
 from ohai.cpu.watching import Observer
 
-__all__ = ["Executor", "NativeCall", "Observer", "Program"]
+__all__ = ["Executor", "Memory", "NativeCall", "Observer", "Program"]

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import mmap
+from typing import Any
 
 import numpy as np
 
 from ohai._kernels import ffi
+from ohai.errors import InputError
 from ohai.graph import Array
 
 ALIGNMENT = 64
@@ -35,6 +37,22 @@ def aligned_part(memory: Array, nbytes: int, alignment: int = ALIGNMENT) -> Arra
     """`nbytes` of a byte array that is at least `alignment - 1` longer."""
     start = -address(memory) % alignment
     return memory[start : start + nbytes]
+
+
+def size_for(nbytes: int) -> int:
+    """What a caller must supply, at any alignment, for `nbytes` that are aligned."""
+    return nbytes + ALIGNMENT
+
+
+def as_bytes(memory: Any, what: str) -> Array:
+    """A caller's array, bytearray or other buffer as an array of bytes, in place."""
+    try:
+        view = memoryview(memory)
+    except (TypeError, ValueError):
+        raise InputError(f"{what} must be a buffer, not {type(memory).__name__}") from None
+    if view.readonly or not view.c_contiguous or "O" in view.format:
+        raise InputError(f"{what} must be one writable piece of memory")
+    return np.frombuffer(view, np.uint8)
 
 
 def allocate(nbytes: int) -> Array:

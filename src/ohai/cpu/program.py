@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
+from ohai.cpu.footprint import held_bytes
 from ohai.cpu.watching import Reports
 from ohai.cpu.weights import WeightStore
 from ohai.errors import ModelError
@@ -16,10 +17,10 @@ from ohai.support.locks import Lock
 class Program:
     """Graphs go by their index: 0 is the main one, and the subgraphs follow."""
 
-    def __init__(self, source: Graph) -> None:
+    def __init__(self, source: Graph, weights: WeightStore | None = None) -> None:
         self.source = source
         self.graph = normalize(source)
-        self.weights = WeightStore()
+        self.weights = weights or WeightStore()
         self._lock = Lock()
         self._is_supported = False
         self._plain: dict[int, tuple[Graph, Reports]] = {}
@@ -28,6 +29,15 @@ class Program:
     @property
     def input_types(self) -> list[TensorType]:
         return [value.type for value in self.source.inputs if value.type is not None]
+
+    @property
+    def constant_bytes(self) -> int:
+        """The memory behind the constants of all these graphs, apart from their packed forms."""
+        with self._lock:
+            graphs = [self.source, *self.source.subgraphs, self.graph, *self.graph.subgraphs]
+            graphs += [*self._fused.values(), *(graph for graph, _ in self._plain.values())]
+            stored = [v.data for graph in graphs for v in graph.values() if v.data is not None]
+        return held_bytes(stored + self.weights.unpacked())
 
     def require_supported(self) -> None:
         if not self._is_supported:

@@ -6,7 +6,16 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
 from ohai.cpu.machine import Machine
-from ohai.cpu.memory import address, aligned_size, allocate, dense
+from ohai.cpu.memory import (
+    ALIGNMENT,
+    address,
+    aligned_part,
+    aligned_size,
+    allocate,
+    dense,
+    size_for,
+)
+from ohai.errors import InputError
 from ohai.graph import Array
 from ohai.support.locks import Lock
 
@@ -32,17 +41,32 @@ class WeightStore:
     """Planning only reserves packed weights; `fill` then lays them all out in one block.
 
     They lie in the order of their first use, so a layer's prefetch runs on into the next layer.
+    That block is the start of `lent`, a caller's bytes, if they are given. A later plan that needs
+    more gets what is left of them, or else a further block.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, lent: Array | None = None) -> None:
+        self._lent = lent
+        self._lent_used = 0
         self._lock = Lock()
-        self._remembered: dict[Hashable, tuple[Sequence[object], Any]] = {}
+        self._remembered: dict[tuple[Hashable, ...], tuple[Sequence[object], Any]] = {}
         self._pending: list[tuple[Stored, int, Fill]] = []
         self.filled_bytes = 0
 
     @property
     def pending_bytes(self) -> int:
         return sum(aligned_size(nbytes) for _, nbytes, _ in self._pending)
+
+    @property
+    def block_bytes(self) -> int:
+        """The size of a caller's block that would take all that is filled or reserved."""
+        with self._lock:
+            return size_for(self.filled_bytes + self.pending_bytes)
+
+    def unpacked(self) -> list[Array]:
+        """The constants that plans read as they are."""
+        with self._lock:
+            return [made.array for key, (_, made) in self._remembered.items() if key[0] is Stored]
 
     def remember(self, sources: Sequence[object], tag: Hashable, make: Callable[[], _T]) -> _T:
         """What `make` gave when first asked, with these very `sources` and an equal `tag`."""
@@ -70,10 +94,23 @@ class WeightStore:
         with self._lock:
             if not self._pending:
                 return
-            block, offset = allocate(self.pending_bytes), 0
+            block, offset = self._block_of(self.pending_bytes), 0
             for stored, nbytes, fill in self._pending:
                 stored.hold(block[offset : offset + nbytes])
                 fill(machine, stored.array)
                 offset += aligned_size(nbytes)
             self.filled_bytes += offset
             self._pending.clear()
+
+    def _block_of(self, nbytes: int) -> Array:
+        if self._lent is None:
+            return allocate(nbytes)
+        start, end = self._lent_used, self._lent_used + nbytes
+        if size_for(end) <= self._lent.nbytes:
+            self._lent_used = end
+            return aligned_part(self._lent, self._lent.nbytes - ALIGNMENT)[start:end]
+        if self.filled_bytes:
+            return allocate(nbytes)
+        raise InputError(
+            f"the weight block has {self._lent.nbytes} bytes, and the model needs {size_for(end)}"
+        )

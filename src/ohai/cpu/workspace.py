@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from ohai.cpu.memory import ALIGNMENT, aligned_part, allocate
+from ohai.cpu.memory import ALIGNMENT, aligned_part, allocate, as_bytes, size_for
 from ohai.errors import InputError
 from ohai.graph import Array
 from ohai.support import log
@@ -13,22 +11,20 @@ from ohai.support import log
 _LEAST_USE = 0.5
 
 
-def size_for(nbytes: int) -> int:
-    """What a caller must supply for a plan that needs `nbytes` aligned."""
-    return nbytes + ALIGNMENT
-
-
 class Workspace:
     def __init__(self) -> None:
         self._memory = allocate(0)
         self._lent_bytes: int | None = None
 
+    @property
+    def nbytes(self) -> int:
+        return size_for(self._memory.nbytes)
+
     def lend(self, memory: Array, needed: int) -> None:
-        if not (memory.flags.c_contiguous and memory.flags.writeable):
-            raise InputError("a workspace must be one writable piece of memory")
+        memory = as_bytes(memory, "a workspace")
         if memory.nbytes < size_for(needed):
             raise InputError(_too_small(memory.nbytes, needed))
-        self._memory = aligned_part(memory.reshape(-1).view(np.uint8), memory.nbytes - ALIGNMENT)
+        self._memory = aligned_part(memory, memory.nbytes - ALIGNMENT)
         self._lent_bytes = memory.nbytes
 
     def take_back(self) -> None:

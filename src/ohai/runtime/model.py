@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import operator
+import functools
+import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from ohai.cpu import NativeCall, Observer
+from ohai.cpu import Memory, NativeCall, Observer
+from ohai.cpu.memory import as_bytes
 from ohai.errors import InputError
-from ohai.graph import Array, Graph, Shape, TensorType, Value
-from ohai.runtime import cores, execution
+from ohai.graph import Array, Graph, TensorType
+from ohai.runtime import cores, execution, loading
 from ohai.runtime.context import Context
-from ohai.runtime.loading import Source, load
-from ohai.runtime.tensor import TensorInfo, as_input
+from ohai.runtime.loading import Source
+from ohai.runtime.tensor import TensorInfo, as_input, describe, in_order, resized_types
 from ohai.support.files import Path
 from ohai.support.locks import Lock
 from ohai.support.text import dims, quoted
@@ -23,14 +25,21 @@ if TYPE_CHECKING:
     from ohai.devices import Device, DeviceOptions
     from ohai.devices.allocator import Allocator
     from ohai.devices.placement import Placement
+    from ohai.diagnostics import Probe
 
 _T = TypeVar("_T")
+_Probe = TypeVar("_Probe", bound="Probe")
+
+# Unless one of these is set, nothing of `ohai.diagnostics` is imported.
+_DIAGNOSTIC_SWITCHES = ("OHAI_PROFILE", "OHAI_DUMP", "MINDSPORE_DUMP_CONFIG")
 
 
 class Model:
     """A `.ms` model, from a path, its bytes or a `Graph`. Calls from several threads take turns.
 
     `threads` and `device`, which is a name or `DeviceOptions`, override the context's.
+    `weights` is memory of the caller's for the packed weights, sized by `ohai.memory_needs`.
+    A pickled model keeps its context and shapes, and takes its weights along.
 
     >>> model = Model("digits.ms", threads=2)
     >>> (scores,) = model.predict(images)
@@ -44,12 +53,29 @@ class Model:
         device: str | DeviceOptions | None = None,
         context: Context | None = None,
         weights_dir: Path | None = None,
+        weights: Array | None = None,
     ) -> None:
         context = execution.with_device(context or Context(), device)
         self.context = context if threads is None else context._replace(threads=threads)
         self.threads = cores.thread_count(self.context)
         self._lock = Lock()
-        self._load(source, weights_dir)
+        block = None if weights is None else as_bytes(weights, "a weight block")
+        self._load(source, weights_dir, block)
+        self._probes: list[Probe] = []
+        if any(map(os.environ.get, _DIAGNOSTIC_SWITCHES)):
+            from ohai.diagnostics.environment import requested_probes
+
+            self._probes += requested_probes(loading.name_of(source))
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        shapes = [info.shape for info in self._inputs]
+        return loading.source_of(self._program), self.context, shapes
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        source, context, shapes = state
+        Model.__init__(self, source, context=context)
+        if shapes != [info.shape for info in self._inputs]:
+            self.resize(shapes)
 
     @property
     def graph(self) -> Graph:
@@ -68,13 +94,13 @@ class Model:
     def resize(self, shapes: Sequence[Iterable[int]] | Mapping[str, Iterable[int]]) -> None:
         """Take new input shapes: all in order, or some by name. A failure changes nothing."""
         with self._lock:
-            if isinstance(shapes, Mapping):
-                self._check_names(shapes)
-                shapes = [shapes.get(info.name, info.shape) for info in self._inputs]
-            self._check_count(len(shapes), "shapes")
-            pairs = zip(self._inputs, shapes, strict=True)
-            types = [TensorType(info.dtype, _as_shape(shape, info)) for info, shape in pairs]
+            types = resized_types(self._inputs, shapes)
             self._adopt(types, self._executor.prepare(types))
+
+    def keep_plan(self) -> None:
+        """Keep what the current shapes need, so that returning to them never plans or allocates."""
+        with self._lock:
+            self._executor.keep_plan()
 
     def predict(self, /, *arrays: ArrayLike, **named: ArrayLike) -> list[Array]:
         """Run on arrays given in order or by name, resizing to them if need be."""
@@ -104,7 +130,29 @@ class Model:
             self.require_known_shapes()
             if preprocessing is not None:
                 inputs = self._executor.preprocess(preprocessing, inputs)
-            return self._executor.run(inputs, outputs, observer)
+            if not self._probes:
+                return self._executor.run(inputs, outputs, observer)
+            from ohai.diagnostics.probe import run_probed
+
+            run = functools.partial(self._executor.run, inputs, outputs)
+            return run_probed(run, self._probes, observer)
+
+    @property
+    def probes(self) -> list[Probe]:
+        """Those that were attached, and those that the environment asked for."""
+        return list(self._probes)
+
+    def attach(self, probe: _Probe) -> _Probe:
+        """Let a `Profile` or a `Dump` see each run from now on. Such runs go node by node."""
+        with self._lock:
+            if probe not in self._probes:
+                self._probes.append(probe)
+        return probe
+
+    def detach(self, probe: Probe) -> None:
+        with self._lock:
+            if probe in self._probes:
+                self._probes.remove(probe)
 
     def require_known_shapes(self) -> None:
         for info in self._inputs:
@@ -117,7 +165,12 @@ class Model:
     @property
     def native_call(self) -> NativeCall | None:
         """How C can run the model without Python, if it can; valid until the model changes."""
-        return self._executor.native_call
+        return None if self._probes else self._executor.native_call
+
+    @property
+    def memory(self) -> Memory:
+        """What the model holds now, apart from what a device holds for it."""
+        return self._executor.memory
 
     @property
     def workspace_size(self) -> int:
@@ -151,50 +204,23 @@ class Model:
     def output_allocators(self) -> list[Allocator | None]:
         return self._executor.allocators(self._program.graph.outputs)
 
-    def _load(self, source: Source, weights_dir: Path | None = None) -> None:
+    def _load(
+        self, source: Source, weights_dir: Path | None = None, block: Array | None = None
+    ) -> None:
         """A failure changes nothing."""
-        program = load(source, weights_dir)
-        executor = execution.executor_for(program, self.context, self.threads)
-        results = executor.prepare(program.input_types)
+        program = loading.load(source, weights_dir, block)
+        try:
+            executor = execution.executor_for(program, self.context, self.threads)
+            results = executor.prepare(program.input_types)
+        except BaseException:
+            loading.forget(program)
+            raise
         self._program, self._executor = program, executor
         self._adopt(program.input_types, results)
 
     def _adopt(self, types: Sequence[TensorType], results: Sequence[TensorType]) -> None:
-        self._inputs = _describe(self.graph.inputs, types)
-        self._outputs = _describe(self.graph.outputs, results)
+        self._inputs = describe(self.graph.inputs, types)
+        self._outputs = describe(self.graph.outputs, results)
 
     def _in_order(self, ordered: Sequence[_T], named: Mapping[str, _T]) -> Sequence[_T]:
-        self._check_names(named)
-        self._check_count(len(ordered) + len(named), "arrays")
-        rest = [info.name for info in self._inputs[len(ordered) :]]
-        for name in rest:
-            if name not in named:
-                raise InputError(f"no array was given for input {quoted(name)}")
-        return [*ordered, *(named[name] for name in rest)]
-
-    def _check_names(self, names: Iterable[str]) -> None:
-        for name in names:
-            if all(name != info.name for info in self._inputs):
-                raise InputError(f"there is no input {quoted(name)}; {self._list_inputs()}")
-
-    def _check_count(self, count: int, what: str) -> None:
-        if count != len(self._inputs):
-            raise InputError(f"{count} {what} were given; {self._list_inputs()}")
-
-    def _list_inputs(self) -> str:
-        return "the model takes " + ", ".join(quoted(info.name) for info in self._inputs)
-
-
-def _describe(values: Sequence[Value], types: Sequence[TensorType]) -> list[TensorInfo]:
-    pairs = zip(values, types, strict=True)
-    return [TensorInfo(value.name, t.dtype, t.shape, value.format) for value, t in pairs]
-
-
-def _as_shape(sizes: Iterable[int], info: TensorInfo) -> Shape:
-    try:
-        shape = tuple(map(operator.index, sizes))
-    except TypeError:
-        raise InputError(f"input {quoted(info.name)}: {sizes!r} is not a shape") from None
-    if min(shape, default=0) < 0 and shape != info.shape:
-        raise InputError(f"input {quoted(info.name)} cannot take the shape {dims(shape)}")
-    return shape
+        return in_order(self._inputs, ordered, named)

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
 from ohai.errors import InputError
-from ohai.graph import Array, DType, Format, Shape, TensorType, dtypes
-from ohai.support.text import quoted
+from ohai.graph import Array, DType, Format, Shape, TensorType, Value, dtypes
+from ohai.support.text import dims, quoted
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
+
+_T = TypeVar("_T")
 
 
 class TensorInfo(NamedTuple):
@@ -30,6 +34,36 @@ class TensorInfo(NamedTuple):
     @property
     def nbytes(self) -> int:
         return math.prod(max(size, 0) for size in self.shape) * self.dtype.itemsize
+
+
+def describe(values: Sequence[Value], types: Sequence[TensorType]) -> list[TensorInfo]:
+    pairs = zip(values, types, strict=True)
+    return [TensorInfo(value.name, t.dtype, t.shape, value.format) for value, t in pairs]
+
+
+def resized_types(
+    inputs: Sequence[TensorInfo], shapes: Sequence[Iterable[int]] | Mapping[str, Iterable[int]]
+) -> list[TensorType]:
+    """The inputs' types with new shapes: all in order, or some by name."""
+    if isinstance(shapes, Mapping):
+        _check_names(inputs, shapes)
+        shapes = [shapes.get(info.name, info.shape) for info in inputs]
+    _check_count(inputs, len(shapes), "shapes")
+    pairs = zip(inputs, shapes, strict=True)
+    return [TensorType(info.dtype, _as_shape(shape, info)) for info, shape in pairs]
+
+
+def in_order(
+    inputs: Sequence[TensorInfo], ordered: Sequence[_T], named: Mapping[str, _T]
+) -> list[_T]:
+    """An array for each input, given the first ones in order and the rest by name."""
+    _check_names(inputs, named)
+    _check_count(inputs, len(ordered) + len(named), "arrays")
+    rest = [info.name for info in inputs[len(ordered) :]]
+    for name in rest:
+        if name not in named:
+            raise InputError(f"no array was given for input {quoted(name)}")
+    return [*ordered, *(named[name] for name in rest)]
 
 
 def as_input(given: ArrayLike, info: TensorInfo) -> Array:
@@ -55,3 +89,28 @@ def _check_cast(array: Array, info: TensorInfo) -> None:
         for extreme in (int(array.min()), int(array.max())):
             if not bounds.min <= extreme <= bounds.max:
                 raise InputError(f"{wanted}, which cannot hold {extreme}")
+
+
+def _check_names(inputs: Sequence[TensorInfo], names: Iterable[str]) -> None:
+    for name in names:
+        if all(name != info.name for info in inputs):
+            raise InputError(f"there is no input {quoted(name)}; {_listed(inputs)}")
+
+
+def _check_count(inputs: Sequence[TensorInfo], count: int, what: str) -> None:
+    if count != len(inputs):
+        raise InputError(f"{count} {what} were given; {_listed(inputs)}")
+
+
+def _listed(inputs: Sequence[TensorInfo]) -> str:
+    return "the model takes " + ", ".join(quoted(info.name) for info in inputs)
+
+
+def _as_shape(sizes: Iterable[int], info: TensorInfo) -> Shape:
+    try:
+        shape = tuple(map(operator.index, sizes))
+    except TypeError:
+        raise InputError(f"input {quoted(info.name)}: {sizes!r} is not a shape") from None
+    if min(shape, default=0) < 0 and shape != info.shape:
+        raise InputError(f"input {quoted(info.name)} cannot take the shape {dims(shape)}")
+    return shape

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
-from ohai.cpu import Observer
+from ohai.cpu import Memory, Observer
 from ohai.errors import InputError, UnsupportedError
 from ohai.graph import Array, Graph, TensorType, Value, dtypes
 from ohai.ops.normalization import FusedBatchNorm
@@ -72,6 +72,9 @@ class Trainer(Model):
         on_cpu = (context or Context())._replace(device=None, cpu=True)
         super().__init__(self._evaluation(self._whole), threads, context=on_cpu)
         self._stepper = self._new_stepper(self._whole, 1)
+
+    def __getstate__(self) -> NoReturn:
+        raise UnsupportedError("a Trainer cannot be pickled; send its export_bytes() instead")
 
     # Training from Python
 
@@ -181,6 +184,12 @@ class Trainer(Model):
     @property
     def workspace_size(self) -> int:
         return max(super().workspace_size, self._stepper.model.workspace_size)
+
+    @property
+    def memory(self) -> Memory:
+        own, step = super().memory, self._stepper.model.memory
+        # The step's constants and variables include those of the network alone.
+        return Memory(own.weights + step.weights, own.workspace + step.workspace, step.constants)
 
     def set_workspace(self, memory: Array | None) -> None:
         with self._lock:
@@ -324,7 +333,9 @@ class Trainer(Model):
 
     def _new_stepper(self, whole: Graph, multiplier: int) -> Stepper:
         momenta = {y: Value("momentum", data=m, is_variable=True) for y, m in self._momenta.items()}
-        return Stepper(modes.step_graph(whole, momenta), self.context, multiplier)
+        stepper = Stepper(modes.step_graph(whole, momenta), self.context, multiplier)
+        stepper.model._probes = self._probes  # One list, so that a probe sees both modes.
+        return stepper
 
     def _rebuild(self, whole: Graph) -> None:
         """Build both modes again, from an edited graph. A failure changes nothing."""

@@ -1,0 +1,69 @@
+"""One node and its inputs as a model of its own, small enough to attach to a bug report."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ohai.cpu import Executor, Program
+from ohai.diagnostics.folders import make_folder
+from ohai.errors import FileError
+from ohai.format.reader import read_model
+from ohai.format.writer import save_model
+from ohai.graph import Array, Graph, Node, TensorType, Value
+from ohai.support.files import Path, read_bytes, write_atomically
+from ohai.support.text import quoted
+
+
+class Reproducer(NamedTuple):
+    """The paths of a model, and of the raw bytes of each of its inputs."""
+
+    model: str
+    inputs: list[str]
+
+
+def save_node(node: Node, inputs: Sequence[Array], folder: Path) -> Reproducer:
+    """Write `model.ms` and `input_K.bin`, given what an observer's `before` gets.
+
+    Weights go into the model. The rest stay inputs, or the node would be folded when the model is
+    built, and never meet the kernel that ran it.
+    """
+    copies: dict[Value, Value] = {}
+    fed: dict[Value, Array] = {}
+    for value, array in dict(zip(node.inputs, inputs, strict=True)).items():
+        if value.data is None:
+            copies[value] = value.replace(type=TensorType(array.dtype, array.shape))
+            fed[copies[value]] = array
+        else:
+            copies[value] = value.replace(data=array) if value.is_variable else value
+    alone = node.replace(inputs=[copies[value] for value in node.inputs])
+    files = _files(make_folder(folder), len(fed))
+    for path, array in zip(files.inputs, fed.values(), strict=True):
+        write_atomically(path, array.tobytes())
+    save_model(Graph(fed, alone.outputs, [alone], node.name), files.model)
+    return files
+
+
+def replay(folder: Path) -> list[Array]:
+    """Run what `save_node` wrote. Gives the node's outputs, or raises its error."""
+    program = Program(read_model(read_bytes(_files(folder, 0).model), folder).graph)
+    types = program.input_types
+    inputs = list(map(_read_input, _files(folder, len(types)).inputs, types))
+    executor = Executor(program)
+    executor.prepare(types)
+    return executor.run(inputs)
+
+
+def _files(folder: Path, input_count: int) -> Reproducer:
+    inputs = [os.path.join(folder, f"input_{index}.bin") for index in range(input_count)]
+    return Reproducer(os.path.join(folder, "model.ms"), inputs)
+
+
+def _read_input(path: str, wanted: TensorType) -> Array:
+    content = read_bytes(path)
+    if len(content) != wanted.nbytes:
+        raise FileError(f"{quoted(path)} has {len(content)} bytes, which do not make {wanted}")
+    return np.frombuffer(content, wanted.dtype).reshape(wanted.shape)
