@@ -41,6 +41,7 @@ class Limit:
 rank = Limit("OHAI_MAX_RANK", 16)
 tensor_bytes = Limit("OHAI_MAX_TENSOR_BYTES", 2 << 30)
 node_count = Limit("OHAI_MAX_NODES", 100_000)
+partition_count = Limit("OHAI_MAX_PARTITIONS", 256)
 call_depth = Limit("OHAI_MAX_CALL_DEPTH", 256)
 # Constants may decode to this many bytes, plus `decode_ratio` for each byte stored.
 decoded_bytes = Limit("OHAI_MAX_DECODED_BYTES", 256 << 20)

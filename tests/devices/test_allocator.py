@@ -102,6 +102,19 @@ def test_other_memory_is_copied_in_and_out(simulate, copies):
     assert copies == [(2, 4), (2, 3)]
 
 
+def test_a_callers_workspace_serves_while_it_is_large_enough(simulate):
+    simulate(except_operators="Abs", features="dynamic_shapes")
+    model, large = build(), np.tile(X, (100, 1))
+    assert_computes_chain(model, large)
+    model.resize([X.shape])
+    workspace = np.zeros(model.workspace_size, np.uint8)
+    model.set_workspace(workspace)
+    for x in (X, large, X):
+        workspace[...] = 0
+        assert_computes_chain(model, x)
+        assert workspace.any() == (x is X)
+
+
 def test_eight_threads_build_run_and_destroy(simulate):
     allocator = simulate(except_operators="Abs").allocator
 

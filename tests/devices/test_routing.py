@@ -10,6 +10,7 @@ from helpers.simulation import NAME, Steps, X, assert_computes_chain, build, cha
 from helpers.single_node import floats, normal, table
 
 import ohai
+from ohai import limits
 from ohai.converter.calibration import calibrate
 from ohai.devices import DeviceLostError
 from ohai.errors import DeviceError
@@ -87,6 +88,23 @@ def test_a_device_gets_plain_weights_and_the_file_keeps_its_own(simulate, monkey
     assert model.graph.nodes[0].inputs[1].data.dtype == np.int8
 
 
+def test_observers_see_only_partitions_and_the_files_nodes(simulate):
+    simulate(except_operators="MatMulFusion")
+    graph, steps = _quantized(networks.mlp()), Steps()
+    model = build(graph)
+    model.run([np.zeros(info.shape, info.dtype) for info in model.inputs], observer=steps)
+    products = [node.name for node in graph.nodes if node.op.primitive == "MatMulFusion"]
+    assert [name for name, kind, *_ in steps.seen if kind != "NNRT"] == products
+    assert len(steps.seen) > len(products)
+
+
+def test_too_many_partitions_are_not_compiled(simulate, monkeypatch):
+    device = simulate(except_operators="Abs")
+    monkeypatch.setattr(limits.partition_count, "value", 1)
+    assert "OHAI_MAX_PARTITIONS" in on_cpu(build())["dense"]
+    assert device.counts["compile"] == 0
+
+
 def test_pins_and_refusals_combine(simulate):
     simulate(except_operators="Abs")
     model = build(pinned=("neg",))
@@ -118,7 +136,7 @@ def test_the_cpu_takes_over_if_it_is_listed(simulate, settings, arguments, reaso
     assert model.input_allocators == model.output_allocators == [None]
     assert_computes_chain(model, normal(5, 4))
     simulate(**settings)
-    with pytest.raises(DeviceError, match="lists no CPU.*would need the CPU"):
+    with pytest.raises(DeviceError, match=r"lists no CPU.*would need the CPU"):
         build(cpu=False, **arguments)
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ohai.cpu import Executor, NativeCall, Observer, Program
+from ohai.cpu import Executor, Memory, NativeCall, Observer, Program
 from ohai.devices.allocator import Allocator
 from ohai.devices.arena import DeviceArena
 from ohai.devices.device import Device, Feature
@@ -33,6 +33,7 @@ class Delegate:
         self._cpu = Executor(program, threads, cpus)
         self._current = _Deployment(Routing((), postponed=True), self._cpu)
         self._kept: dict[tuple[TensorType, ...] | None, _Deployment] = {}
+        self._pinned: dict[tuple[TensorType, ...] | None, _Deployment] = {}
         self._stays_on_cpu = False
         self._workspace: Array | None = None
         self._arena = DeviceArena(router.device.allocator) if router.device else None
@@ -41,7 +42,7 @@ class Delegate:
     @property
     def device(self) -> Device | None:
         """None unless it has some of the nodes."""
-        return self._router.device if self._current.routing.graph is not None else None
+        return self._router.device if self._current.routing.program is not None else None
 
     @property
     def placement(self) -> list[Placement]:
@@ -59,16 +60,23 @@ class Delegate:
             self._router.check_resize(types)
         known = all(given.is_known for given in types)
         shapes = tuple(types) if known else self._router.stand_in(types)
-        chosen = self._kept.get(shapes) or self._deploy(shapes)
+        chosen = self._kept.get(shapes) or self._pinned.get(shapes) or self._deploy(shapes)
         self._arena_is_lent = False
-        chosen.executor.set_workspace(self._workspace)
+        fits = self._workspace is None or self._workspace.nbytes >= chosen.executor.workspace_size
+        chosen.executor.set_workspace(self._workspace if fits else None)
         results = (chosen.executor if known else self._cpu).prepare(types)
         if not self._kept:
-            self._stays_on_cpu = chosen.routing.graph is None and not chosen.routing.postponed
+            self._stays_on_cpu = chosen.routing.program is None and not chosen.routing.postponed
         self._current = chosen
         self._kept.pop(shapes, None)
         self._kept = dict([*self._kept.items(), (shapes, chosen)][-_KEPT_SHAPES:])
         return results
+
+    def keep_plan(self) -> None:
+        self._current.executor.keep_plan()
+        self._pinned |= {
+            shapes: kept for shapes, kept in self._kept.items() if kept is self._current
+        }
 
     def run(
         self,
@@ -99,12 +107,16 @@ class Delegate:
     def workspace_size(self) -> int:
         return self._current.executor.workspace_size
 
+    @property
+    def memory(self) -> Memory:
+        return self._current.executor.memory._replace(constants=self._cpu.memory.constants)
+
     def set_workspace(self, memory: Array | None) -> None:
         self._current.executor.set_workspace(memory)
         self._workspace, self._arena_is_lent = memory, False
 
     def _deploy(self, types: Sequence[TensorType] | None) -> _Deployment:
         routing = self._router.route(types)
-        if routing.graph is None:
+        if routing.program is None:
             return _Deployment(routing, self._cpu)
-        return _Deployment(routing, Executor(Program(routing.graph), self._threads, self._cpus))
+        return _Deployment(routing, Executor(routing.program, self._threads, self._cpus))

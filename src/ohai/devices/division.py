@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from ohai import limits
 from ohai.devices import placement
 from ohai.devices.compiler import Compiler
 from ohai.devices.device import Device, Executable
+from ohai.devices.errors import blaming
 from ohai.devices.partition import DeviceCall, Partition, SizedGraph
 from ohai.devices.placement import Placement
 from ohai.errors import DeviceError, ModelError
@@ -26,6 +28,8 @@ class Division(NamedTuple):
     def compile(self, device: Device, compiler: Compiler) -> Graph:
         """The graph with one node in place of each partition."""
         needed = [partition for partition in self.partitions if partition.outputs]
+        with blaming(device.name, "compile"):
+            limits.partition_count.check(len(needed), "the number of partitions")
         executables = compiler.compile([partition.graph for partition in needed])
         calls = {
             partition.nodes[0]: _call(partition, device, executable, number)
@@ -64,6 +68,14 @@ def offline(graph: Graph, types: Sequence[TensorType] | None, device: Device) ->
         [node], Graph(graph.inputs, node.outputs, [node]), graph.inputs, node.outputs
     )
     return Division(graph, [partition], [Placement(node.name, node.op.primitive, device.name)])
+
+
+def as_in_file(compiled: Graph, source: Graph) -> Graph:
+    """The steps that observers are told of: the partitions, and the file's own other nodes."""
+    left = {node.name for node in compiled.nodes}
+    nodes = [node for node in source.nodes if node.name in left]
+    calls = [node for node in compiled.nodes if isinstance(node.op, DeviceCall)]
+    return Graph(source.inputs, source.outputs, nodes + calls)
 
 
 def _call(partition: Partition, device: Device, executable: Executable, number: int) -> Node:

@@ -10,6 +10,7 @@ from ohai.devices.device import Device
 from ohai.devices.errors import blaming
 from ohai.devices.partition import SizedGraph
 from ohai.graph import Graph, Node, dtypes
+from ohai.ops.quantization import Dequantize, Quantize
 
 CPU = "CPU"
 
@@ -24,6 +25,11 @@ class Placement(NamedTuple):
     operator: str
     device: str = CPU
     reason: str = ""
+
+
+def operator_name(node: Node) -> str:
+    """As a file would have it."""
+    return "QuantDTypeCast" if isinstance(node.op, Quantize | Dequantize) else node.op.primitive
 
 
 def all_on_cpu(graph: Graph, reason: str = "") -> list[Placement]:
@@ -61,7 +67,7 @@ def report(sized: SizedGraph, verdicts: Verdicts, device: Device) -> list[Placem
     """The file's nodes, and any added conversion that the device refused."""
     reasons = {reason for node, reason in verdicts.items() if not sized.is_added(node)}
     return [
-        Placement(node.name, node.op.primitive, CPU if reason else device.name, reason or "")
+        Placement(node.name, operator_name(node), CPU if reason else device.name, reason or "")
         for node, reason in verdicts.items()
         if not sized.is_added(node) or (reason and reason not in reasons)
     ]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ohai.cpu import Program
 from ohai.devices.compiler import Compiler
 from ohai.devices.device import Device, Feature, Preprocessor, Route
-from ohai.devices.division import Division, divide, offline
+from ohai.devices.division import Division, as_in_file, divide, offline
 from ohai.devices.errors import blaming
 from ohai.devices.extensions import Extensions
 from ohai.devices.options import DeviceOptions
@@ -28,13 +28,13 @@ _TRIAL_SIZES = [(1, 32), (1, 4), (1, 1), (1, 224), (1, 640), (2, 2), (32, 32)]
 
 
 class Routing(NamedTuple):
-    """A model at one set of input shapes. `graph` has a node for each compiled partition.
+    """A model at one set of input shapes. `program` has a node for each compiled partition.
 
     If the CPU has the whole model, there is only the placement.
     """
 
     placement: Sequence[Placement]
-    graph: Graph | None = None
+    program: Program | None = None
     boundary: frozenset[Value] = frozenset()
     preprocessor: Preprocessor | None = None
     # True if the device has not seen the model, and will once it has shapes.
@@ -139,7 +139,9 @@ class Router:
             action = f"use the AIPP file {quoted(path)}" if path else "set up preprocessing"
             with blaming(device.name, action):
                 preprocessor = device.preprocessor(read_text(path) if path else None, inputs)
-        return Routing(division.placement, compiled, division.boundary, preprocessor)
+        program = Program(compiled)
+        program.source = as_in_file(compiled, self._program.source)
+        return Routing(division.placement, program, division.boundary, preprocessor)
 
     def _after_failure(self, error: DeviceError) -> Routing:
         routing = self._on_cpu(str(error))

@@ -82,6 +82,7 @@ ANY_IMAGE = {
     "pixels as a sequence": (op("Reshape"), [[0, -1, 4]]),
     "Flatten": (op("Flatten"), []),
     "ExpandDims": (op("ExpandDims"), [1]),
+    "Unsqueeze": (op("Unsqueeze", axis=(0, -1)), []),
     "DepthToSpace": (op("DepthToSpace", block_size=2), []),
     "PadFusion": (op("PadFusion"), [[0, 0, 1, 2, 3, 4, 0, 0]]),
     "ZerosLike": (op("ZerosLike"), []),
@@ -119,6 +120,8 @@ def test_fixed_shapes_are_asked_for_where_they_are_needed():
     with pytest.raises(UnsupportedError, match=r"node 'tested'.*axis 1; give the inputs fixed"):
         export_onnx(graph, {"in0": (1, -1, -1, 4)})
     assert_agrees(graph, export_onnx(graph, {"in0": (-1, 3, 5, 4)}), normal(2, 3, 5, 4))
+    with pytest.raises(UnsupportedError, match="its rank depends on sizes"):
+        export_onnx(one_node(op("Squeeze"), [IMAGE])[0], {"in0": (-1, 8, 8, 4)})
     with pytest.raises(InputError, match="no input 'x'; the model takes 'in0'"):
         export_onnx(graph, {"x": (1,)})
 

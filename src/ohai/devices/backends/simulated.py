@@ -59,17 +59,11 @@ class SimulatedDevice(Device):
         self._lock = Lock()
 
     def refusals(self, graph: Graph) -> Sequence[str | None]:
-        from ohai.ops.registry import PRIMITIVES
+        from ohai.devices.placement import operator_name
 
         self.begin("query")
-        # Conversions that the file only implies, such as Dequantize, have no name to be listed by.
-        named = {"Custom", *PRIMITIVES}
-        return [
-            None
-            if node.op.primitive not in named or self._config.takes(node.op.primitive)
-            else "the simulated device is not configured to take this operator"
-            for node in graph.nodes
-        ]
+        refusal = "the simulated device is not configured to take this operator"
+        return [None if self._config.takes(operator_name(n)) else refusal for n in graph.nodes]
 
     def compile(self, graph: Graph, options: CompileOptions) -> Executable:
         self.begin("compile")

@@ -25,6 +25,8 @@ _DEFAULTS = {
     "fail_after": "0",
 }
 _FAILURES = {step: step for step in ("never", "query", "compile", "quantize", "run", "lost")}
+# Quantised nodes need these around them, although the file may show none.
+_IMPLIED = ("QuantDTypeCast", "DynamicDequantize")
 
 
 class Config(NamedTuple):
@@ -38,7 +40,7 @@ class Config(NamedTuple):
     fail_after: int
 
     def takes(self, primitive: str) -> bool:
-        listed = self.operators is None or primitive in self.operators
+        listed = self.operators is None or primitive in self.operators or primitive in _IMPLIED
         return listed and primitive not in self.except_operators
 
 

@@ -33,17 +33,20 @@ def integers(b: Builder, parameter: Tensor) -> Source:
 def reshape(b: Builder, op: Operator, results: Results, x: Tensor, *given: Tensor) -> Source:
     """The result's shape says it all, unless several of its sizes vary."""
     wanted = results[0].dims
+    if isinstance(op, reshaping.Squeeze | reshaping.Unsqueeze) and not x.is_fixed:
+        axes = given[0].ints() if given else op.axis
+        if not axes:
+            raise Untranslatable("without axes, its rank depends on sizes that vary")
+        return b.op(op.primitive, x, int64s(axes))
     if wanted.count(-1) <= 1:
         return b.reshape(x, wanted)
     if isinstance(op, reshaping.Reshape):
         return b.op("Reshape", x, integers(b, given[0]))
     if isinstance(op, reshaping.Flatten):
         return b.op("Flatten", x, axis=op.axis)
-    if isinstance(op, reshaping.Identity | reshaping.Depend):
-        return x
-    axes = given[0].ints() if given else getattr(op, "axis", ())
-    kind = "Unsqueeze" if len(wanted) > x.rank else "Squeeze"
-    return b.op(kind, x, int64s(axes) if axes else None)
+    if isinstance(op, reshaping.ExpandDims):
+        return b.op("Unsqueeze", x, int64s(given[0].ints()))
+    return b.reshape(x, wanted)
 
 
 @rule(Dropout)
