@@ -76,7 +76,7 @@ def _untransposed(site: Site, value: Value, permutation: Shape) -> Value:
     if data is None:
         assert producer is not None
         return producer.inputs[0]
-    if data.size <= 1 and data.ndim < len(permutation):
+    if data.size <= 1 and data.ndim != len(permutation):  # A bound of Clip may have any rank.
         return value
     padded = data.reshape((1,) * (len(permutation) - data.ndim) + data.shape)
     return Graph.constant(padded.transpose(np.argsort(permutation)), name=value.name)
