@@ -10,7 +10,7 @@ import numpy as np
 from ohai.cpu.machine import Machine, Target
 from ohai.cpu.slots import Slots
 from ohai.cpu.steps import NotNative, Steps, run_now
-from ohai.cpu.strided import copy
+from ohai.cpu.strided import RANK, copy
 from ohai.cpu.views import View, inverse, memory_order
 from ohai.cpu.weights import Stored, WeightStore
 from ohai.graph import Array, DType, Node, Operand, Shape, TensorType, dtypes
@@ -76,6 +76,8 @@ class Builder(Steps):
         only at the positions that it writes.
         """
         result, home = self.types[index], self._homes[index]
+        if result.rank > RANK:  # Any view that is handed on can be copied in one step.
+            strided, like = False, None
         order = memory_order(like) if like is not None and not like.is_dense else None
         if home is not None and (home.is_dense or (strided and home.has_dense_rows)):
             view = home
