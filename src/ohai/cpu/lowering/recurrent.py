@@ -34,8 +34,9 @@ class _Layer(NamedTuple):
 
 def _layer(b: Builder, op: LSTM | GRU | CustomGRU, states: tuple[int, ...]) -> _Layer:
     """`states` are the positions of the inputs that, like the first, are not weights."""
-    sources = [b.input(at) for at in range(1, len(b.inputs)) if at not in states]
-    if not all(map(b.is_constant, sources)):
+    positions = [at for at in range(1, len(b.inputs)) if at not in states]
+    sources = [b.input(at) for at in positions]
+    if not all(map(b.is_constant, sources)) or any(b.operands[at].data is None for at in positions):
         raise NotNative
 
     def canonical() -> list[Array]:
