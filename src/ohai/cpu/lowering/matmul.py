@@ -79,22 +79,25 @@ def each_matrix(
         )
         for view, steps in zip(views, strides, strict=True)
     ]
-
-    def visit(parts: Sequence[View], parallel: bool) -> None:
-        if parts[0].rank == 2:
-            body(*parts)
-        else:
-            b.loop(parts[0].shape[0], lambda i: visit([p.at(i) for p in parts], False), parallel)
-
     if not sizes:
         body(*merged)
     elif math.prod(sizes) < min(b.threads, b.task_count(cycles)):
         for index in range(math.prod(sizes)):  # Too few to share out: each is split instead.
             body(*(_matrix_at(view, index) for view in merged))
     elif b.task_count(cycles) > 1:
-        visit(merged, True)
+        _visit(b, merged, body, parallel=True)
     else:
-        b.side_by_side(1, lambda _: visit(merged, False))
+        b.side_by_side(1, lambda _: _visit(b, merged, body))
+
+
+def _visit(
+    b: Builder, parts: Sequence[View], body: Callable[..., None], parallel: bool = False
+) -> None:
+    """Not a closure: one that calls itself is a cycle, which would keep the weights alive."""
+    if parts[0].rank == 2:
+        body(*parts)
+    else:
+        b.loop(parts[0].shape[0], lambda i: _visit(b, [p.at(i) for p in parts], body), parallel)
 
 
 def _matrix_at(view: View, index: int) -> View:
