@@ -22,7 +22,7 @@ from ohai.ops.softmax import Softmax, softmax
 _T = TypeVar("_T")
 
 
-def _only(result: object) -> Operand:
+def only_result(result: object) -> Operand:
     assert isinstance(result, TensorType)
     return Operand(result.dtype, result.shape)
 
@@ -44,10 +44,10 @@ class Fused(Operator):
     def infer(self, *inputs: Operand) -> TensorType:
         own = list(inputs[:-1] if self.has_residual else inputs)
         if self.decode is not None:
-            own[1] = _only(self.decode.infer(own[1]))
-        result = _only(self.core.infer(*own))
+            own[1] = only_result(self.decode.infer(own[1]))
+        result = only_result(self.core.infer(*own))
         if self.has_residual:
-            result = _only(AddFusion().infer(result, inputs[-1]))
+            result = only_result(AddFusion().infer(result, inputs[-1]))
         return result if self.activation is None else self.activation.infer(result)
 
     def reference(self, *inputs: Array) -> Array:
@@ -84,7 +84,7 @@ class Chain(Operator):
 
     def infer(self, x: Operand, *others: Operand) -> TensorType:
         for op, own in self.layers((x, *others)):
-            x = _only(checked_type(_only(op.infer(x, *own))))
+            x = only_result(checked_type(only_result(op.infer(x, *own))))
         return x
 
     def reference(self, x: Array, *others: Array) -> Array:
@@ -116,13 +116,13 @@ class ScaledAttention(Operator):
     clears_nan: bool = False  # Whether a weight that is NaN counts as 0.
 
     def scores(self, query: Operand, key: Operand, mask: Operand | None = None) -> Operand:
-        product = _only(self.score.infer(query, key))
-        return product if mask is None else _only(AddFusion().infer(product, mask))
+        product = only_result(self.score.infer(query, key))
+        return product if mask is None else only_result(AddFusion().infer(product, mask))
 
     def infer(
         self, query: Operand, key: Operand, value: Operand, mask: Operand | None = None
     ) -> TensorType:
-        weights = _only(Softmax(axis=(-1,)).infer(self.scores(query, key, mask)))
+        weights = only_result(Softmax(axis=(-1,)).infer(self.scores(query, key, mask)))
         return self.mix.infer(weights, value)
 
     def reference(self, query: Array, key: Array, value: Array, mask: Array | None = None) -> Array:

@@ -24,7 +24,7 @@ from ohai.ops.shapes import (
 from ohai.support.text import dims
 
 # What dynamic quantisation takes for the range of a tensor whose values are all equal.
-_RANGE_OF_A_CONSTANT = 0.01
+RANGE_OF_A_CONSTANT = 0.01
 
 
 def round_half_away(x: Array) -> Array:
@@ -152,7 +152,7 @@ class DynamicQuant(Operator):
         low = x.min(axes, keepdims=True, initial=np.inf if x.size else 0).astype(np.float64)
         high = x.max(axes, keepdims=True, initial=-np.inf if x.size else 0).astype(np.float64)
         extent, steps = (np.maximum(-low, high), 127) if self.symmetric else (high - low, 255)
-        scale = np.where(extent == 0, _RANGE_OF_A_CONSTANT, extent) / steps
+        scale = np.where(extent == 0, RANGE_OF_A_CONSTANT, extent) / steps
         origin = np.zeros_like(scale) if self.symmetric else -128 - low / scale
         zero_point = saturate(np.asarray(origin), dtypes.INT32)
         scale = np.asarray(scale, np.float32)

@@ -9,7 +9,16 @@ from ohai.ops.reshaping import Squeeze
 from ohai.ops.selection import Select
 from ohai.passes.folding import fold_constants
 from ohai.passes.inference import infer_types
-from ohai.passes.rewrites import attention, chains, compact, layers, norms, spelled_out, transposes
+from ohai.passes.rewrites import (
+    attention,
+    chains,
+    compact,
+    integer,
+    layers,
+    norms,
+    spelled_out,
+    transposes,
+)
 from ohai.passes.rewriting import Site, rewrite_all
 
 
@@ -25,14 +34,20 @@ def fuse(source: Graph, input_types: Sequence[TensorType | None]) -> Graph:
     graph = source.copy()
     graph.prune()
     rewrite_all(Site(graph, {}), [compact.gather_before_decoding])
+    if integer.has_quantized_activations(graph):  # Before their weights are folded to floats.
+        rewrite_all(_typed_site(graph, input_types), integer.REWRITES)
     simplify(graph)
-    site = Site(graph, _with_fixed_ranks(graph, infer_types(graph, input_types)))
+    site = _typed_site(graph, input_types)
     rewrite_all(site, transposes.REWRITES)
     rewrite_all(site, [*spelled_out.REWRITES, *norms.REWRITES])
     rewrite_all(site, [attention.fuse_attention])
     rewrite_all(site, layers.REWRITES)
     rewrite_all(site, [chains.extend_chain])
     return graph
+
+
+def _typed_site(graph: Graph, input_types: Sequence[TensorType | None]) -> Site:
+    return Site(graph, _with_fixed_ranks(graph, infer_types(graph, input_types)))
 
 
 def _with_fixed_ranks(graph: Graph, known: dict[Value, Operand]) -> dict[Value, Operand]:

@@ -6,6 +6,7 @@ from ohai.cpu.lowering import convolution as convolution
 from ohai.cpu.lowering import elementwise as elementwise
 from ohai.cpu.lowering import images as images
 from ohai.cpu.lowering import indexing as indexing
+from ohai.cpu.lowering import int8 as int8
 from ohai.cpu.lowering import matmul as matmul
 from ohai.cpu.lowering import movement as movement
 from ohai.cpu.lowering import normalization as normalization

@@ -1,0 +1,141 @@
+// The vector layer's narrow integers, for the int8 kernels.
+#pragma once
+
+#include "vector.h"
+
+#define WORD_LANES (2 * LANES)
+#define BYTE_LANES (4 * LANES)
+
+typedef int8_t bytes __attribute__((vector_size(sizeof(ints))));
+typedef int16_t words __attribute__((vector_size(sizeof(ints))));
+typedef uint32_t wrapping __attribute__((vector_size(sizeof(ints))));
+typedef uint64_t quads __attribute__((vector_size(sizeof(ints))));
+
+// What each set provides:
+//   widen(p)                   WORD_LANES int8
+//   dot_pairs(a, b)            a[2i] * b[2i] + a[2i + 1] * b[2i + 1] in lane i
+//   narrow(a, b, c, d)         all their lanes in order, saturated
+//   larger_bytes, smaller_bytes(a, b)
+//   store_half, store_quarter(p, x, i)    that part of a vector of bytes; `i` is a constant
+
+#if defined(ISA_AVX2)
+
+INLINE words widen(const int8_t *p) {
+  return (words)_mm256_cvtepi8_epi16(_mm_loadu_si128((const void *)p));
+}
+INLINE wrapping dot_pairs(words a, words b) {
+  return (wrapping)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+}
+INLINE bytes narrow(ints a, ints b, ints c, ints d) {
+  __m256i halves = _mm256_packs_epi16(_mm256_packs_epi32((__m256i)a, (__m256i)b),
+                                      _mm256_packs_epi32((__m256i)c, (__m256i)d));
+  return (bytes)_mm256_permutevar8x32_epi32(halves, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+INLINE bytes larger_bytes(bytes a, bytes b) {
+  return (bytes)_mm256_max_epi8((__m256i)a, (__m256i)b);
+}
+INLINE bytes smaller_bytes(bytes a, bytes b) {
+  return (bytes)_mm256_min_epi8((__m256i)a, (__m256i)b);
+}
+INLINE __m128i half_of(bytes x, int i) {
+  return i ? _mm256_extracti128_si256((__m256i)x, 1) : _mm256_castsi256_si128((__m256i)x);
+}
+INLINE void store_half(void *p, bytes x, int i) { _mm_storeu_si128(p, half_of(x, i)); }
+INLINE void store_quarter(void *p, bytes x, int i) {
+  double quarter = ((__m128d)half_of(x, i / 2))[i % 2];
+  memcpy(p, &quarter, sizeof quarter);
+}
+
+#elif defined(ISA_SSE2)
+
+INLINE words widen(const int8_t *p) {
+  __m128i low = _mm_loadl_epi64((const void *)p);
+  return (words)_mm_unpacklo_epi8(low, low) >> 8;
+}
+INLINE wrapping dot_pairs(words a, words b) {
+  return (wrapping)_mm_madd_epi16((__m128i)a, (__m128i)b);
+}
+INLINE bytes narrow(ints a, ints b, ints c, ints d) {
+  return (bytes)_mm_packs_epi16(_mm_packs_epi32((__m128i)a, (__m128i)b),
+                                _mm_packs_epi32((__m128i)c, (__m128i)d));
+}
+INLINE bytes larger_bytes(bytes a, bytes b) { return a ^ ((a ^ b) & (bytes)(a < b)); }
+INLINE bytes smaller_bytes(bytes a, bytes b) { return a ^ ((a ^ b) & (bytes)(a > b)); }
+
+#elif defined(ISA_NEON)
+
+INLINE words widen(const int8_t *p) { return vmovl_s8(vld1_s8(p)); }
+INLINE wrapping dot_pairs(words a, words b) {
+  return (wrapping)vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
+}
+INLINE bytes narrow(ints a, ints b, ints c, ints d) {
+  int16x8_t low = vqmovn_high_s32(vqmovn_s32(a), b), high = vqmovn_high_s32(vqmovn_s32(c), d);
+  return vqmovn_high_s16(vqmovn_s16(low), high);
+}
+INLINE bytes larger_bytes(bytes a, bytes b) { return vmaxq_s8(a, b); }
+INLINE bytes smaller_bytes(bytes a, bytes b) { return vminq_s8(a, b); }
+
+#endif
+
+#if !defined(ISA_AVX2)
+INLINE void store_half(void *p, bytes x, int i) {
+  uint64_t half = ((quads)x)[i];
+  memcpy(p, &half, sizeof half);
+}
+INLINE void store_quarter(void *p, bytes x, int i) {
+  int32_t quarter = ((ints)x)[i];
+  memcpy(p, &quarter, sizeof quarter);
+}
+#endif
+
+// sums[v] += dot_pairs(a + b[v], c + d[v]), for two vectors.
+INLINE void accumulate_two(wrapping sums[2], words a, const words b[2], words c, const words d[2]) {
+#if defined(ISA_AVX2)
+  // In one piece, or GCC spills accumulators. This order also keeps the most pipes busy.
+  words e, f;
+  __asm__(
+      "vpaddw %[b0], %[a], %[e]\n\tvpaddw %[d0], %[c], %[f]\n\t"
+      "vpaddw %[b1], %[a], %[a]\n\tvpaddw %[d1], %[c], %[c]\n\t"
+      "vpmaddwd %[f], %[e], %[e]\n\tvpmaddwd %[c], %[a], %[a]\n\t"
+      "vpaddd %[e], %[s0], %[s0]\n\tvpaddd %[a], %[s1], %[s1]"
+      :
+      [s0] "+x"(sums[0]), [s1] "+x"(sums[1]), [a] "+&x"(a), [c] "+&x"(c), [e] "=&x"(e), [f] "=&x"(f)
+      : [b0] "x"(b[0]), [b1] "x"(b[1]), [d0] "x"(d[0]), [d1] "x"(d[1]));
+#else
+  UNROLLED for (int v = 0; v < 2; v++) sums[v] += dot_pairs(a + b[v], c + d[v]);
+#endif
+}
+
+INLINE ints load_ints(const void *p) { return (ints)load(p); }
+INLINE words load_words(const int16_t *p) { return (words)load_ints(p); }
+INLINE void store_words(int16_t *p, words x) { store((float *)p, (floats)x); }
+INLINE bytes splat_byte(int8_t x) { return (bytes){0} + x; }
+
+// Two adjacent words in every pair of lanes.
+INLINE words splat_pair(const int16_t *p) {
+  int32_t pair;
+  memcpy(&pair, p, sizeof pair);
+  return (words)((ints){0} + pair);
+}
+
+// Copies fewer than BYTE_LANES bytes, without a call.
+INLINE void copy_few(void *to, const void *from, int64_t count) {
+  UNROLLED for (int piece = BYTE_LANES / 2; piece; piece /= 2) {
+    int64_t done = count & -2 * piece;
+    if (count & piece) memcpy((char *)to + done, (const char *)from + done, piece);
+  }
+}
+
+struct byte_bounds {
+  bytes low, high;
+};
+
+INLINE struct byte_bounds byte_bounds(int8_t low, int8_t high) {
+  return (struct byte_bounds){splat_byte(low), splat_byte(high)};
+}
+
+// Four vectors of steps on an int8 grid, which must fit int32, rounded with ties to even.
+INLINE bytes round_to_bytes(const floats steps[4], const struct byte_bounds *bounds) {
+  bytes x = narrow(nearest(steps[0]), nearest(steps[1]), nearest(steps[2]), nearest(steps[3]));
+  return smaller_bytes(larger_bytes(x, bounds->low), bounds->high);
+}

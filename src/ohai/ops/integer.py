@@ -1,0 +1,52 @@
+"""Operators that rewrites make of a float operator and the conversions around it.
+
+No file holds one. Each means exactly what its parts mean, and lets a kernel stay in integers.
+"""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from ohai.graph import Array, Operand, Operator, TensorType
+from ohai.ops.fused import only_result
+from ohai.ops.matmul import MatMulFusion
+from ohai.ops.quantization import Dequantize, DynamicDequantize, Quantize
+
+
+class Quantized(Operator):
+    """`encoder(core(decoded inputs))`. Inputs beyond the decoders, such as a bias, are floats."""
+
+    kinds: ClassVar[str] = "iu"
+
+    core: Operator
+    decoders: tuple[Dequantize, ...]
+    encoder: Quantize
+
+    def infer(self, *inputs: Operand) -> TensorType:
+        real = [only_result(op.infer(q)) for op, q in zip(self.decoders, inputs, strict=False)]
+        return self.encoder.infer(only_result(self.core.infer(*real, *inputs[len(real) :])))
+
+    def reference(self, *inputs: Array) -> Array:
+        real = [op.reference(q) for op, q in zip(self.decoders, inputs, strict=False)]
+        return self.encoder.reference(self.core.reference(*real, *inputs[len(real) :]))
+
+
+class DynamicProduct(Operator):
+    """The float product of DynamicQuant's three outputs with int8 weights, and a bias."""
+
+    kinds: ClassVar[str] = "i"
+
+    core: MatMulFusion
+    decoder: Dequantize
+
+    def infer(
+        self, q: Operand, scale: Operand, zero_point: Operand, weights: Operand, *bias: Operand
+    ) -> TensorType:
+        x = only_result(DynamicDequantize().infer(q, scale, zero_point))
+        return self.core.infer(x, only_result(self.decoder.infer(weights)), *bias)
+
+    def reference(
+        self, q: Array, scale: Array, zero_point: Array, weights: Array, *bias: Array
+    ) -> Array:
+        x = DynamicDequantize().reference(q, scale, zero_point)
+        return self.core.reference(x, self.decoder.reference(weights), *bias)
