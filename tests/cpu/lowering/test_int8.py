@@ -45,7 +45,7 @@ def run(graph, inputs, as_one=None):
     executor = models[0]._executor
     assert not executor.python_nodes
     if as_one is not None:
-        assert any(isinstance(part.node.op, as_one) for part in executor._plan.fragments)
+        assert any(isinstance(part.node.op, as_one) for part in executor.plan.fragments)
     return first
 
 
