@@ -7,8 +7,9 @@ kernel cannot write there, the reader copies.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from ohai.cpu.inferences import Inference
 from ohai.cpu.slots import Slots
 from ohai.cpu.views import View, inverse
 from ohai.graph import Node, Operand, Value
@@ -19,27 +20,48 @@ from ohai.ops.reshaping import Reshaping
 MOVES = (Concat, Stack, Transpose, Reshaping)
 
 
-def find_homes(
-    moves: Sequence[Node],
-    known: Mapping[Value, Operand],
-    slots: Slots,
-    homes: dict[Value, View],
-    sizes: dict[int, int],
-) -> None:
-    """Add to `homes`, working back from those that it has, and to `sizes` the slots they need."""
-    for node in reversed(moves):
-        value = node.outputs[0]
-        result = known[value]
-        if result.data is not None or 0 in result.shape:
-            continue
-        if value not in homes:
-            if isinstance(node.op, Reshaping) or _moves_rows(node, known):
-                continue
-            homes[value] = slots.view(value, result)
-            sizes[homes[value].slot] = result.nbytes
-        for source, home in zip(node.inputs, _input_homes(node, known, homes[value]), strict=False):
-            if home is not None:
-                homes.setdefault(source, home)
+class HomeFinder:
+    def __init__(self, slots: Slots) -> None:
+        self._slots = slots
+        self._last: dict[Node, tuple[Inference, View | None, int, list[tuple[Value, View]]]] = {}
+
+    def find(
+        self,
+        moves: Sequence[tuple[Node, Inference]],
+        homes: dict[Value, View],
+        sizes: dict[int, int],
+    ) -> None:
+        """Add to `homes`, working back from those that it has, and to `sizes` the new slots."""
+        for node, inference in reversed(moves):
+            given, last = homes.get(node.outputs[0]), self._last.get(node)
+            if last is None or last[0] is not inference or last[1] != given:
+                last = self._last[node] = inference, given, *self._offers(node, inference, given)
+            if last[2]:
+                sizes[self._slots.number(node.outputs[0])] = last[2]
+            for value, home in last[3]:
+                homes.setdefault(value, home)
+
+    def _offers(
+        self, node: Node, inference: Inference, home: View | None
+    ) -> tuple[int, list[tuple[Value, View]]]:
+        """The bytes of a new slot for the node's result, or 0, and the homes that follow."""
+        op, operands, result = node.op, inference.operands, inference.results[0]
+        if 0 in result.shape or (home is None and isinstance(op, Reshaping)):
+            return 0, []
+        whole = home or self._slots.view(node.outputs[0], result)
+        offers: Iterable[View | None]
+        if isinstance(op, Concat | Stack):
+            offers = parts(op, whole, operands)
+        elif isinstance(op, Transpose):
+            offers = [whole.permuted(inverse(op.arrangement(*operands)[1]))]
+        else:
+            offers = [whole.try_reshape(operands[0].shape)]
+        pairs = [(v, view) for v, view in zip(node.inputs, offers, strict=False) if view]
+        if home is not None:
+            return 0, pairs
+        if isinstance(op, Transpose) and not pairs[0][1].has_dense_rows:
+            return 0, []  # No kernel could write there.
+        return result.nbytes, [(node.outputs[0], whole), *pairs]
 
 
 def parts(op: Concat | Stack, whole: View, operands: Sequence[Operand]) -> Iterator[View]:
@@ -51,21 +73,3 @@ def parts(op: Concat | Stack, whole: View, operands: Sequence[Operand]) -> Itera
         else:
             yield whole.along(axis, range(start, start + operand.shape[axis]))
             start += operand.shape[axis]
-
-
-def _input_homes(node: Node, known: Mapping[Value, Operand], home: View) -> Iterator[View | None]:
-    operands = [known[value] for value in node.inputs]
-    if isinstance(node.op, Concat | Stack):
-        yield from parts(node.op, home, operands)
-    elif isinstance(node.op, Transpose):
-        yield home.permuted(inverse(node.op.arrangement(*operands)[1]))
-    else:
-        yield home.try_reshape(operands[0].shape)
-
-
-def _moves_rows(node: Node, known: Mapping[Value, Operand]) -> bool:
-    """Whether this is a transpose that changes the last axis: no kernel could write its input."""
-    if not isinstance(node.op, Transpose):
-        return False
-    permutation = node.op.arrangement(*(known[value] for value in node.inputs))[1]
-    return permutation[-1:] != (len(permutation) - 1,)

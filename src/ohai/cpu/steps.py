@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import math
 import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from ohai._kernels import lib
-from ohai.cpu.kernels import signature
+from ohai.cpu.kernels import HEADER_WORDS, signature
 from ohai.cpu.machine import Machine, Runner, Target
 from ohai.cpu.memory import aligned_size, allocate
 from ohai.cpu.views import View
@@ -134,6 +134,27 @@ class Steps:
             return 0
         self.slots.add(view.slot)
         return (view.slot << _OFFSET_BITS) + view.offset * view.dtype.itemsize
+
+
+def renumbered(code: bytes, numbers: Mapping[int, int]) -> bytes:
+    """The same steps, on other slots."""
+    words = memoryview(bytearray(code)).cast("q")
+    _renumber(words, 0, len(words), numbers)
+    return words.tobytes()
+
+
+def _renumber(words: memoryview, at: int, end: int, numbers: Mapping[int, int]) -> None:
+    while at < end:
+        kind, tasks, pointers, length = words[at : at + HEADER_WORDS]
+        at += HEADER_WORDS
+        if kind == lib.STEP_LANES:
+            _renumber(words, at + tasks + 1, at + length, numbers)
+        elif kind < 0:
+            _renumber(words, at, at + length // 2, numbers)
+        for position in range(at, at + pointers):
+            slot = words[position] >> _OFFSET_BITS
+            words[position] += (numbers.get(slot, slot) - slot) << _OFFSET_BITS
+        at += length
 
 
 def run_now(machine: Machine, arrays: Iterable[Array], emit: Callable[..., None]) -> None:

@@ -1,0 +1,98 @@
+"""Fragments that are made again only where a node's shapes or views have changed."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+
+from ohai.cpu.builder import Builder
+from ohai.cpu.fragments import Fragment, make_copy, make_fragment
+from ohai.cpu.inferences import Inference, is_compared
+from ohai.cpu.machine import Target
+from ohai.cpu.slots import Slots
+from ohai.cpu.steps import renumbered
+from ohai.cpu.views import View
+from ohai.cpu.weights import WeightStore
+from ohai.graph import Node, Operand
+
+Homes = tuple[View | None, ...]
+
+
+class Lowerings:
+    """Nodes that share an inference, and whose views differ only in their slots, share steps."""
+
+    def __init__(self, target: Target, store: WeightStore, slots: Slots) -> None:
+        self._target = target
+        self._store = store
+        self._slots = slots
+        self._last: dict[Node, tuple[Inference, tuple[View, ...], Homes, Fragment]] = {}
+        self._patterns: dict[Hashable, tuple[list[int], Fragment]] = {}
+
+    def start_plan(self) -> None:
+        self._patterns.clear()
+
+    def lower(
+        self, node: Node, inference: Inference, inputs: tuple[View, ...], homes: Homes
+    ) -> Fragment:
+        last = self._last.get(node)
+        if last is None or last[0] is not inference or last[1] != inputs or last[2] != homes:
+            fragment = self._lower(node, inference, inputs, homes)
+            last = self._last[node] = inference, inputs, homes, fragment
+        return last[3]
+
+    def copy(self, node: Node, operand: Operand, source: View, home: View) -> Fragment:
+        return make_copy(self._builder(node, [operand], (source,), [operand], (home,)))
+
+    def _lower(
+        self, node: Node, inference: Inference, inputs: tuple[View, ...], homes: Homes
+    ) -> Fragment:
+        def new_builder() -> Builder:
+            return self._builder(node, inference.operands, inputs, inference.results, homes)
+
+        slots = [view.slot for view in (*inputs, *homes) if view is not None]
+        pattern = (
+            id(inference),
+            *[view and (slots.index(view.slot), *view[1:]) for view in (*inputs, *homes)],
+            *map(self._origin, inputs, inference.operands),
+        )
+        if pattern in self._patterns:
+            their_slots, theirs = self._patterns[pattern]
+            return self._twin(node, theirs, dict(zip(their_slots, slots, strict=True)))
+        fragment = make_fragment(new_builder, self._target.isa.is_native)
+        self._patterns[pattern] = slots, fragment
+        return fragment
+
+    def _origin(self, view: View, operand: Operand) -> Hashable:
+        """Steps may use what was packed from a constant, which a twin's must then equal."""
+        if view.slot in self._slots.constant_sizes:
+            return "constant" if is_compared(operand) else view.slot
+        return "variable" if view.slot in self._slots.stored else "computed"
+
+    def _twin(self, node: Node, fragment: Fragment, numbers: dict[int, int]) -> Fragment:
+        for index, slot in enumerate((*fragment.sizes, *fragment.tables)):
+            numbers[slot] = self._slots.number((node, "twin", index))
+
+        def moved(views: Sequence[View]) -> tuple[View, ...]:
+            return tuple([View(numbers.get(view[0], view[0]), *view[1:]) for view in views])
+
+        return Fragment(
+            node,
+            renumbered(fragment.code, numbers),
+            moved(fragment.inputs),
+            moved(fragment.results),
+            fragment.runs_in_python,
+            tuple([numbers.get(slot, slot) for slot in fragment.touched]),
+            {numbers[slot]: size for slot, size in fragment.sizes.items()},
+            {numbers[slot]: table for slot, table in fragment.tables.items()},
+            {numbers[out]: numbers.get(old, old) for out, old in fragment.overwritable.items()},
+            fragment.scratch_bytes,
+        )
+
+    def _builder(
+        self,
+        node: Node,
+        operands: Sequence[Operand],
+        inputs: tuple[View, ...],
+        types: Sequence[Operand],
+        homes: Homes,
+    ) -> Builder:
+        return Builder(self._target, self._store, self._slots, node, operands, inputs, types, homes)
