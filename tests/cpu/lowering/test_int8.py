@@ -22,6 +22,7 @@ from ohai.ops.quantization import (
     QuantDTypeCast,
     Quantize,
 )
+from ohai.passes.optimize import fuse
 
 grid = Quantization.per_tensor
 NONE, RELU, RELU6 = ActivationType.NO_ACTIVATION, ActivationType.RELU, ActivationType.RELU6
@@ -42,10 +43,10 @@ def run(graph, inputs, as_one=None):
     first, second = (model.predict(*inputs) for model in models)
     for a, b in zip(first, second, strict=True):
         np.testing.assert_array_equal(a, b)
-    executor = models[0]._executor
-    assert not executor.python_nodes
+    assert not models[0]._executor.python_nodes
     if as_one is not None:
-        assert any(isinstance(part.node.op, as_one) for part in executor.plan.fragments)
+        fused = fuse(graph, [value.type for value in graph.inputs])
+        assert [type(node.op) for node in fused.nodes][-1] is as_one
     return first
 
 
