@@ -13,10 +13,10 @@ import numpy as np
 from ohai.graph import Array, Operand, Operator, TensorType
 from ohai.graph.evaluation import checked_type
 from ohai.ops.activation import Activation
-from ohai.ops.arithmetic import AddFusion
+from ohai.ops.arithmetic import AddFusion, AddN
 from ohai.ops.attributes import ActivationType
 from ohai.ops.matmul import MatMulFusion
-from ohai.ops.normalization import LayerNormFusion
+from ohai.ops.normalization import moments, standardize
 from ohai.ops.softmax import Softmax, softmax
 
 _T = TypeVar("_T")
@@ -133,16 +133,25 @@ class ScaledAttention(Operator):
         return self.mix.reference(weights, value)
 
 
-class RootMeanSquareNorm(Operator):
-    """`x / sqrt(mean(x^2) + epsilon) * gamma`, along the last axis."""
+class RowNorm(Operator):
+    """`x / sqrt(mean(x^2) + epsilon) * gamma + beta`, along the last axis.
+
+    With `centred`, x first loses its mean. Unlike a LayerNormFusion's, the parameters broadcast.
+    """
 
     kinds: ClassVar[str] = "f"
 
     epsilon: float
+    centred: bool
 
-    def infer(self, x: Operand, gamma: Operand | None = None) -> TensorType:
-        return LayerNormFusion(begin_norm_axis=-1, begin_params_axis=-1).infer(x, gamma)[0]
+    def infer(self, x: Operand, *parameters: Operand) -> TensorType:
+        return AddN().infer(x, *parameters)
 
-    def reference(self, x: Array, gamma: Array | None = None) -> Array:
-        y = x / np.sqrt(np.square(x).mean(-1, keepdims=True) + x.dtype.type(self.epsilon))
-        return np.asarray(y if gamma is None else y * gamma.ravel())
+    def reference(self, x: Array, gamma: Array | None = None, beta: Array | None = None) -> Array:
+        if self.centred:
+            y = standardize(x, *moments(x, (x.ndim - 1,)), self.epsilon)
+        else:
+            squares = np.square(x).sum(-1, keepdims=True) / max(1, x.shape[-1])
+            y = x / np.sqrt(squares + x.dtype.type(self.epsilon))
+        y = y if gamma is None else y * gamma
+        return y if beta is None else y + beta

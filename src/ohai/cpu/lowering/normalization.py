@@ -8,9 +8,10 @@ from ohai._kernels import lib
 from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.reduction import reduce
 from ohai.cpu.lowering.registry import lowers
+from ohai.cpu.steps import NotNative
 from ohai.cpu.strided import Function, copy, elementwise
 from ohai.cpu.views import View, inverse
-from ohai.ops.fused import RootMeanSquareNorm
+from ohai.ops.fused import RowNorm
 from ohai.ops.normalization import (
     BatchNorm,
     ChannelGroupNorm,
@@ -80,10 +81,13 @@ def lower_layer_norm(b: Builder, op: LayerNormFusion) -> None:
         _scale_and_shift(b, out, out, gamma.reshaped(*shape), beta and beta.reshaped(*shape))
 
 
-@lowers(RootMeanSquareNorm)
-def lower_root_mean_square_norm(b: Builder, op: RootMeanSquareNorm) -> None:
+@lowers(RowNorm)
+def lower_row_norm(b: Builder, op: RowNorm) -> None:
     x = b.input(0)
-    _normalize_rows(b, b.output(over=x), x, x.shape[-1], op.epsilon, uncentred=1, gamma=b.vector(1))
+    if x.shape != b.types[0].shape:
+        raise NotNative  # The parameters broadcast the result.
+    others = {"uncentred": int(not op.centred), "gamma": b.vector(1), "beta": b.vector(2)}
+    _normalize_rows(b, b.output(over=x), x, x.shape[-1], op.epsilon, **others)
 
 
 def _normalize_rows(

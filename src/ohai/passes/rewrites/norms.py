@@ -5,7 +5,7 @@ from __future__ import annotations
 from ohai.graph import Graph, Node, Value
 from ohai.ops.arithmetic import DivFusion, MulFusion, RealDiv, SubFusion
 from ohai.ops.attributes import ReduceMode
-from ohai.ops.fused import RootMeanSquareNorm, own_activation
+from ohai.ops.fused import RowNorm, own_activation
 from ohai.ops.normalization import LayerNormFusion
 from ohai.ops.reduction import ReduceFusion
 from ohai.ops.unary import Reciprocal, Rsqrt, Sqrt
@@ -32,9 +32,8 @@ def fuse_norm(site: Site, node: Node) -> Node | None:
             continue
         centred = site.made_by(x, SubFusion)
         if centred and _row_mean_of(site, centred[1][1]) is centred[1][0]:
-            op = LayerNormFusion(begin_norm_axis=-1, begin_params_axis=-1, epsilon=shifted[1])
-            return node.replace(op=op, inputs=centred[1][:1])
-        return node.replace(op=RootMeanSquareNorm(epsilon=shifted[1]), inputs=[x])
+            return node.replace(op=RowNorm(epsilon=shifted[1], centred=True), inputs=centred[1][:1])
+        return node.replace(op=RowNorm(epsilon=shifted[1], centred=False), inputs=[x])
     return None
 
 
@@ -54,9 +53,10 @@ def absorb_norm_parameter(site: Site, node: Node) -> Node | None:
         by_rows = (
             isinstance(op, LayerNormFusion) and op.begin_norm_axis == op.begin_params_axis == -1
         )
-        # A parameter of one value would also fit other widths, which gamma and beta do not.
+        if isinstance(op, LayerNormFusion) and by_rows and made:
+            op = RowNorm(epsilon=op.epsilon, centred=True)  # No gamma of its own fixes its width.
         fits = 1 < data.size == data.shape[-1] == result.shape[-1] and data.ndim <= result.rank
-        if fits and (by_rows or (made and isinstance(op, RootMeanSquareNorm))):
+        if fits and (by_rows or isinstance(op, RowNorm)):
             inputs = [*norm.inputs, Graph.constant(data.ravel(), name=parameter.name)]
             return node.replace(op=op, inputs=inputs, name=norm.name)
     return None
