@@ -22,8 +22,11 @@ _MOST_PADDING = 4096
 
 def max_pool(x: Array, window: Window) -> Array:
     """A window that lies wholly in the padding gives the lowest finite value."""
-    lowest = np.finfo(x.dtype).min if x.dtype.kind == "f" else np.iinfo(x.dtype).min
-    return _pool(x, window, np.maximum, lowest)
+    if x.dtype.kind != "f":
+        return _pool(x, window, np.maximum, np.iinfo(x.dtype).min)
+    peaks = _pool(x, window, np.maximum, -np.inf)
+    np.copyto(peaks, np.finfo(x.dtype).min, where=pixel_counts(window, x.shape[1:3]) == 0)
+    return peaks
 
 
 def average_pool(x: Array, window: Window) -> Array:
