@@ -18,7 +18,7 @@ build_kernels(package, work)
 endef
 export BUILD
 
-.PHONY: demo build test lint format dist clean
+.PHONY: demo build test lint format docs dist clean
 
 demo: build
 	@mkdir -p build
@@ -44,6 +44,10 @@ format: .venv/installed-dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 	$(BIN)/clang-format -i $(C_FILES)
+
+docs: build
+	$(BIN)/python scripts/operator_table.py > build/operators.md
+	mv build/operators.md docs/
 
 dist: .venv/installed-dev
 	$(BIN)/python -m build
