@@ -22,7 +22,7 @@ def check_buffers(
         raise InputError(f"{len(arrays)} arrays were given for {len(values)} inputs")
     checked = []
     for value, wanted, array in zip(values, types, arrays, strict=True):
-        if not (isinstance(array, np.ndarray) and _has_type(array, wanted)):
+        if not _has_type(array, wanted):
             raise InputError(f"input {quoted(value.name)} is {wanted}, not {describe(array)}")
         checked.append(dense(array))
     return checked
@@ -56,13 +56,13 @@ def deliver(
     """Put results in the caller's arrays. With `copy`, they may be views of inputs or weights."""
     if len(results) != len(values):
         raise ModelError(f"the model has {len(values)} outputs, and computed {len(results)}")
-    given = given or [None] * len(values)
+    given = [None] * len(values) if given is None else given
     _check_count(given, values)
     for value, result, array in zip(values, results, given, strict=True):
         name = quoted(value.name)
         if not isinstance(result, np.ndarray):
             raise ModelError(f"output {name} is {describe(result)}, not a tensor")
-        if array is not None and (array.shape, array.dtype) != (result.shape, result.dtype):
+        if array is not None and not _has_type(array, result):
             raise InputError(f"output {name} is {describe(result)}, not {describe(array)}")
         if array is not None and not array.flags.writeable:
             raise InputError(f"the array for output {name} is read-only")
@@ -79,5 +79,9 @@ def _check_count(given: Sequence[object], outputs: Sequence[object]) -> None:
         raise InputError(f"{len(given)} arrays were given for {len(outputs)} outputs")
 
 
-def _has_type(array: Array, wanted: TensorType) -> bool:
-    return array.shape == wanted.shape and array.dtype == wanted.dtype
+def _has_type(array: object, wanted: TensorType | Array) -> bool:
+    return (
+        isinstance(array, np.ndarray)
+        and array.shape == wanted.shape
+        and array.dtype == wanted.dtype
+    )

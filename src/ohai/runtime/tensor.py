@@ -83,7 +83,7 @@ def _check_cast(array: Array, info: TensorInfo) -> None:
     wanted = f"input {quoted(info.name)} takes {dtypes.name(info.dtype)}"
     if array.dtype.kind not in {"f": "fiub", "i": "iub", "u": "iub"}.get(info.dtype.kind, ""):
         if array.size:
-            raise InputError(f"{wanted}, not {dtypes.name(array.dtype)}")
+            raise InputError(f"{wanted}, not {array.dtype.name}")
     elif info.dtype.kind in "iu" and array.size:
         bounds = np.iinfo(info.dtype)
         for extreme in (int(array.min()), int(array.max())):
