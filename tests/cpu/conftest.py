@@ -1,0 +1,21 @@
+import pytest
+from helpers.arena_check import checked_lay_out
+from helpers.engines import ENGINES
+
+
+@pytest.fixture(params=ENGINES, ids=str)
+def engine(request):
+    """Each instruction set that the machine has, on one thread and on several."""
+    return request.param
+
+
+@pytest.fixture
+def small_cache(monkeypatch):
+    """Makes small tensors take the routes that are meant for those that outgrow the cache."""
+    monkeypatch.setattr("ohai.cpu.machine._cache_bytes", lambda: 4096)
+    monkeypatch.setattr("ohai.passes.rewrites.chains._LEAST_RESULT_BYTES", 0)
+
+
+@pytest.fixture
+def checked_arena(monkeypatch):
+    monkeypatch.setattr("ohai.cpu.plan.lay_out", checked_lay_out)
