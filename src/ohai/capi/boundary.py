@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable
 from types import FrameType
@@ -10,12 +11,24 @@ from typing import Any, TypeVar
 from ohai.capi.native import CData, ffi, front, lib
 from ohai.errors import Error
 from ohai.support import log
-from ohai.support.text import encode, printable
+from ohai.support.text import encode, printable, quoted
 
 _Body = TypeVar("_Body", bound=Callable[..., Any])
 _COUNT = ffi.typeof("size_t *")
 
 exported: set[str] = set()
+
+
+def _strict_mode() -> str:
+    """Empty for off, 1 to report, error to fail as well. Whoever misspells it wanted it on."""
+    mode = os.environ.get("OHAI_STRICT", "").strip().lower()
+    if mode not in ("", "0", "1", "error"):
+        log.warning(f"OHAI_STRICT must be 0, 1 or error, not {quoted(mode)}; taking it as 1")
+        return "1"
+    return "" if mode == "0" else mode
+
+
+STRICT = _strict_mode()
 
 
 class Status:
@@ -31,6 +44,8 @@ class Status:
     AIPP_NOT_SUPPORTED: int = lib.OH_AI_STATUS_LITE_AIPP_NOT_SUPPORTED
     AIPP_INFER_ERROR: int = lib.OH_AI_STATUS_LITE_AIPP_INFER_ERROR
     MODEL_REBUILD = 0xFFFFFFF4
+    QUEUE_FULL = 0xFFFFFCE0
+    CANCELLED = 0xFFFFFCDF
 
 
 class Refusal(Error):
@@ -52,11 +67,31 @@ def read_string(pointer: CData, what: str, status: int = Status.NULLPTR) -> byte
 
 
 def forgive(misuse: str) -> None:
-    """Note a call that ohai takes in its stride, and that would crash or leak on a phone."""
+    """Note a call that ohai takes in its stride, and that would crash or leak on a phone.
+
+    With OHAI_STRICT=error the call fails instead, unless it is a Destroy, which must not leak.
+    """
+    if STRICT == "error" and "Destroy" not in _current_function():
+        raise Refusal(Status.ERROR, f"strict: {misuse}")
+    note(misuse)
+
+
+def note(misuse: str) -> None:
+    """As `forgive`, in a call that is about to fail with a status of its own."""
+    if not STRICT:
+        log.debug(f"{_current_function()}: {misuse}")
+    elif STRICT == "error":
+        report(_current_function(), Error(f"strict: {misuse}"))
+    else:
+        log.warning(f"{_current_function()}: strict: {misuse}")
+
+
+def _current_function() -> str:
+    """The export that this thread is in, which the innermost `boundary` of `_bind` knows."""
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_code.co_name not in exported:
+    while frame and not (frame.f_code.co_name == "boundary" and frame.f_globals is globals()):
         frame = frame.f_back
-    log.debug(f"{frame.f_code.co_name}: {misuse}" if frame else misuse)
+    return str(frame.f_locals["name"]) if frame else "ohai"
 
 
 def export(body: _Body) -> _Body:
@@ -79,22 +114,27 @@ def export_failing_with(failure: int) -> Callable[[_Body], _Body]:
 
 def _bind(body: _Body, failure: object, returns_status: bool) -> _Body:
     name = body.__name__
+    call: Callable[..., Any] = body
+    if STRICT:
+        from ohai.capi import strict
+
+        call = strict.checked(body)
 
     def boundary(*arguments: object) -> object:
         try:
-            result = body(*arguments)
+            result = call(*arguments)
         except Exception as error:
-            status = _report(name, error)
+            status = report(name, error)
             for argument in arguments:
                 if isinstance(argument, ffi.CData) and ffi.typeof(argument) is _COUNT and argument:
                     argument[0] = 0
             return status if returns_status else failure
-        return lib.OH_AI_STATUS_SUCCESS if returns_status else result
+        return lib.OH_AI_STATUS_SUCCESS if returns_status and result is None else result
 
     def on_escape(kind: type[BaseException], error: BaseException, traceback: object) -> None:
         if issubclass(kind, KeyboardInterrupt):
             front.raise_interrupt_on_return()
-        _report(name, error)
+        report(name, error)
 
     # Without `error`, cffi answers an exception with 0, which callers would read as success.
     ffi.def_extern(name=name, error=failure, onerror=on_escape)(boundary)
@@ -102,7 +142,8 @@ def _bind(body: _Body, failure: object, returns_status: bool) -> _Body:
     return body
 
 
-def _report(function: str, error: BaseException) -> int:
+def report(function: str, error: BaseException) -> int:
+    """Log a failure, make it the thread's last error, and give its status."""
     status = error.status if isinstance(error, Refusal) else Status.ERROR
     if isinstance(error, Error):
         reason = str(error)

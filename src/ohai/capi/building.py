@@ -10,7 +10,7 @@ from ohai.capi.boundary import Refusal, Status
 from ohai.capi.model import Model
 from ohai.capi.native import lib
 from ohai.capi.settings import Context, DeviceInfo
-from ohai.errors import Error
+from ohai.errors import Error, InputError
 from ohai.support import log
 
 if TYPE_CHECKING:
@@ -57,6 +57,12 @@ def build(
                 log.warning(str(error))
 
 
+def engine_context(context: Context) -> EngineContext:
+    """A checked copy of the context's settings, which binds nothing."""
+    _check(context)
+    return _snapshot(context, ())
+
+
 def _check(context: Context) -> None:
     if context.threads < 0:
         raise Refusal(Status.NULLPTR, f"the context's thread count is {context.threads}")
@@ -86,8 +92,11 @@ def _instance(
         settings = _snapshot(context, model.config.cpu_nodes)
     weights_dir = model.config.weights_dir
     if loss_names is not None:
+        if model.weight_block is not None:
+            raise InputError("a training model keeps its weights to itself; give it no block")
         return build_for_training(source, settings, weights_dir, loss_names, model.shortcut)
-    return Instance(Engine(source, context=settings, weights_dir=weights_dir), model.shortcut)
+    built = Engine(source, context=settings, weights_dir=weights_dir, weights=model.weight_block)
+    return Instance(built, model.shortcut)
 
 
 def _snapshot(context: Context, cpu_nodes: tuple[str, ...]) -> EngineContext:

@@ -49,6 +49,8 @@ def _call(callback: CData, node: Node, inputs: Sequence[object], outputs: Sequen
         tensors.extend(map(_tensor, node.inputs, inputs))
         count = len(tensors)
         tensors.extend(map(_tensor, node.outputs, outputs))
+        for tensor in tensors:
+            tensor.is_of_callback = True
         listed = ffi.new("OH_AI_TensorHandle[]", [tensor.handle for tensor in tensors])
         names = [ffi.new("char[]", encode(text)) for text in (node.name, node.op.primitive)]
         callback((count, listed), (len(tensors) - count, listed + count), names)

@@ -36,6 +36,16 @@ def call(work: Callable[[], _T]) -> _T:
             front.guard_exit()
 
 
+def imported(load: Callable[[], _T]) -> _T:
+    """What `load` gives, which imports a module that needs numpy."""
+
+    def guarded() -> _T:
+        with importing():
+            return load()
+
+    return call(guarded)
+
+
 @contextlib.contextmanager
 def importing() -> Iterator[None]:
     """Around the import of a module that needs numpy."""

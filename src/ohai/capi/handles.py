@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from typing import ClassVar, TypeVar
 
-from ohai.capi.boundary import Refusal, Status, forgive
+from ohai.capi.boundary import STRICT, Refusal, Status, forgive, note
 from ohai.capi.native import CData, front, lib
 
 _GENERATION = 1 << lib.INDEX_BITS
@@ -39,7 +39,8 @@ class Handled:
         self.slot: CData = front.slot_at(index)
         if not self.slot:
             raise MemoryError("there is no room for another handle")
-        self.slot.kind = self.slot_kind
+        # The front leaves to Python whatever it does not recognise, and strict mode must see all.
+        self.slot.kind = lib.SLOT_OTHER if STRICT else self.slot_kind
         self.slot.handle = self.handle = handle
         live[handle] = self
 
@@ -79,8 +80,10 @@ def find(handle: int, kind: type[_T]) -> _T | None:
 
 
 def get(handle: int, kind: type[_T], status: int = Status.NULLPTR) -> _T:
-    found = find(handle, kind)
+    found = peek(handle, kind)
     if found is None:
+        if handle:
+            note(f"{_complaint(handle, kind)}; a phone would use it all the same")
         raise Refusal(status, _complaint(handle, kind))
     return found
 

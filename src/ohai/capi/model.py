@@ -8,18 +8,35 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ohai.capi.boundary import Refusal, Status, forgive
-from ohai.capi.config_file import ConfigFile
 from ohai.capi.handles import Handled
-from ohai.capi.native import lib
+from ohai.capi.native import CData, lib
 from ohai.capi.shortcut import Shortcut
+from ohai.runtime.config_file import ConfigFile
 from ohai.support.locks import Lock
 
 if TYPE_CHECKING:
     from ohai.capi.instance import Instance
+    from ohai.diagnostics import Profile
+    from ohai.runtime.model import Model as Engine
 
 
-class Model(Handled):
+class Inspected(Handled):
+    """A model that can be measured, profiled and dumped: the NDK's, or one in a manager."""
+
     noun = "model"
+
+    profile: Profile | None = None
+    shown_profile: object = None  # Keeps alive what OHAI_ModelGetProfile last gave.
+
+    @property
+    def engine(self) -> Engine:
+        raise NotImplementedError
+
+    def turn(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+
+class Model(Inspected):
     slot_kind = lib.SLOT_MODEL
 
     def __init__(self) -> None:
@@ -29,9 +46,14 @@ class Model(Handled):
         self.shortcut = Shortcut(self.slot)
         # A workspace that was given before the build, as its address and size.
         self.early_workspace: tuple[int, int] | None = None
+        self.weight_block: CData = None
         self._lock = Lock()
         self._is_busy = False
         self._thread = threading.local()
+
+    @property
+    def engine(self) -> Engine:
+        return self.built().engine
 
     def built(self, status: int = Status.NULLPTR) -> Instance:
         if self.instance is None:

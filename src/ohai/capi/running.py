@@ -40,13 +40,16 @@ def run(
     except DeviceError as error:
         raise Refusal(_device_status(error), str(error)) from None
 
-    owns = instance.outputs.tensors
-    pending = [index for index, place in enumerate(places) if place is None]
-    for index in pending:
-        _check_room(outputs[index], owns[index], results[index].dtype, results[index].shape)
-    for index in pending:
-        result = results[index]
-        _make_room(outputs[index], owns[index], result.dtype, result.shape)[...] = result
+    copies = zip(outputs, instance.outputs.tensors, results, places, strict=True)
+    copy_out([(tensor, own, result) for tensor, own, result, place in copies if place is None])
+
+
+def copy_out(copies: Sequence[tuple[Tensor, Tensor, Array]]) -> None:
+    """All or none. Each is a tensor, the model's own that it stands in for, and its result."""
+    for tensor, own, result in copies:
+        _check_room(tensor, own, result.dtype, result.shape)
+    for tensor, own, result in copies:
+        _make_room(tensor, own, result.dtype, result.shape)[...] = result
 
 
 def _input_arrays(instance: Instance, inputs: Sequence[Tensor], has_config: bool) -> list[Array]:
@@ -65,7 +68,7 @@ def _input_arrays(instance: Instance, inputs: Sequence[Tensor], has_config: bool
     for index, tensor in enumerate(inputs):
         data_type, shape = ports.types[index]
         if 0 not in shape:
-            _require_data(tensor, index)
+            require_data(tensor, index)
         if tensor.data_type != data_type or tensor.byte_size != ports.byte_sizes[index]:
             raise Refusal(
                 misfit,
@@ -76,7 +79,7 @@ def _input_arrays(instance: Instance, inputs: Sequence[Tensor], has_config: bool
     return [view(t, info.dtype, info.shape) for t, info in zip(inputs, ports.infos, strict=True)]
 
 
-def _require_data(tensor: Tensor, index: int) -> None:
+def require_data(tensor: Tensor, index: int) -> None:
     if not tensor.address:
         advice = "fill it" if tensor.has_size else "resize the model, then fill it"
         message = f"input {index}, {tensor}, has no data; {advice} through GetMutableData"
@@ -85,7 +88,7 @@ def _require_data(tensor: Tensor, index: int) -> None:
 
 def _check_images(instance: Instance, inputs: Sequence[Tensor]) -> None:
     for index, tensor in enumerate(inputs):
-        _require_data(tensor, index)
+        require_data(tensor, index)
     for tensor in inputs:
         if tensor in instance.inputs.tensors:
             message = f"{tensor} is the model's own; pass tensors from OH_AI_TensorCreate"

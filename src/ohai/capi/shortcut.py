@@ -36,8 +36,8 @@ class Side:
         """Put the model's own handle back wherever the caller left none that is live."""
         for index, tensor in enumerate(self.tensors):
             if handles.peek(self.handle_list[index], Tensor) is None:
-                forgive(f"the array no longer holds a live tensor in the place of {tensor}")
                 self.handle_list[index] = tensor.handle
+                forgive(f"the array no longer holds a live tensor in the place of {tensor}")
 
     def restore(self) -> None:
         for index, tensor in enumerate(self.tensors):

@@ -6,7 +6,7 @@ import contextlib
 import math
 from typing import TYPE_CHECKING
 
-from ohai.capi.boundary import forgive
+from ohai.capi.boundary import STRICT, forgive
 from ohai.capi.handles import Handled
 from ohai.capi.memory import Allocator, Buffer
 from ohai.capi.native import CData, ffi, front, lib
@@ -56,6 +56,7 @@ class Tensor(Handled):
 
     # Set for a model's tensors, which callers cannot destroy.
     belongs_to_model = False
+    is_of_callback = False
     # Held while the type, shape or buffer changes; a model keeps C from running in the meantime.
     guard: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
 
@@ -142,6 +143,10 @@ class Tensor(Handled):
         return self.address
 
     def _allocate(self) -> Buffer:
+        if STRICT:
+            from ohai.capi.strict.buffers import GuardedBuffer
+
+            return GuardedBuffer(self.byte_size)
         return self.allocator.allocate(self) if self.allocator else Buffer.zeroed(self.byte_size)
 
     def _drop_buffer(self) -> None:

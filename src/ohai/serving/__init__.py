@@ -2,6 +2,7 @@
 
 from ohai.serving.errors import NoSuchModel, NotStarted, QueueFull
 from ohai.serving.manager import ModelManager
+from ohai.serving.queues import Answer
 from ohai.serving.served import Description
 
-__all__ = ["Description", "ModelManager", "NoSuchModel", "NotStarted", "QueueFull"]
+__all__ = ["Answer", "Description", "ModelManager", "NoSuchModel", "NotStarted", "QueueFull"]

@@ -6,7 +6,6 @@ import itertools
 import os
 import weakref
 from collections.abc import Iterable, Sequence
-from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
 from ohai.cpu import Memory
@@ -125,7 +124,7 @@ class ModelManager:
 
     def submit(self, model_id: int, /, *arrays: ArrayLike, **named: ArrayLike) -> Answer:
         """Queue a copy of the arrays. It never waits: a full queue raises `QueueFull`."""
-        future: Answer = Future()
+        future = Answer()
         self.enqueue(model_id, future, *arrays, **named)
         return future
 

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from enum import Enum, auto
 
 from ohai.errors import Error
 from ohai.graph import Array
+from ohai.runtime.tensor import TensorInfo
 from ohai.serving.errors import NoSuchModel, NotStarted, QueueFull
 from ohai.serving.served import Served
 
-Answer = Future[list[Array]]
+
+class Answer(Future[list[Array]]):
+    """The future of a request. Once it has a result, `outputs` describes each of its arrays."""
+
+    outputs: Sequence[TensorInfo] = ()
 
 
 class Request:
@@ -32,7 +37,7 @@ class Request:
         if not self._has_begun:
             return False
         try:
-            self._arrays = served.run(self._arrays)
+            self._arrays, self._future.outputs = served.run(self._arrays)
         except Error as error:
             # The message says it all, and the frames would keep an unloaded model's weights.
             error.__cause__ = error.__context__ = None

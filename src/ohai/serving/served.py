@@ -60,8 +60,11 @@ class Served:
             )
         return inputs
 
-    def run(self, inputs: Sequence[Array]) -> list[Array]:
-        return self.model.predict(*self.inputs_from(inputs, {}))
+    def run(self, inputs: Sequence[Array]) -> tuple[list[Array], list[TensorInfo]]:
+        """The results, and what they are. Another thread may have resized the model since."""
+        results = self.model.predict(*self.inputs_from(inputs, {}))
+        pairs = zip(self.model.outputs, results, strict=True)
+        return results, [info._replace(dtype=y.dtype, shape=y.shape) for info, y in pairs]
 
     def check_feeds(self, target: Served) -> None:
         """Shapes are checked as each request arrives, because requests choose them."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ohai.capi import engine
-from ohai.capi.boundary import export, forgive, read_string, required
+from ohai.capi.boundary import export, forgive, note, read_string, required
 from ohai.capi.native import CData, address_of, ffi, lib
 from ohai.capi.settings import DeviceInfo
 from ohai.errors import DeviceError, InputError
@@ -20,20 +20,21 @@ _entries: dict[int, tuple[CData, int]] = {}
 
 def _devices() -> tuple[Device, ...]:
     def load_and_list() -> tuple[Device, ...]:
-        with engine.importing():  # Listing imports the back ends.
-            from ohai.devices import list_devices
+        from ohai.devices import list_devices
 
-            return list_devices()
+        return list_devices()
 
-    return engine.call(load_and_list)
+    return engine.imported(load_and_list)  # Listing imports the back ends.
 
 
 def _entry(pointer: CData, offset: int = 0) -> CData:
     found = _entries.get(address_of(required(pointer, "the device description")))
     if found is None:
+        note("a phone would read a device list that is gone")
         raise InputError("the device description was destroyed, or is not from a device list")
     entries, index = found
     if index + offset >= len(entries):
+        note("a phone would point past the end of the device list")
         raise InputError(f"there is no entry {index + offset} in a list of {len(entries)} devices")
     return entries + index + offset
 

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 from ohai.capi import engine, handles, memory
 from ohai.capi.boundary import Refusal, Status, export, forgive, read_string, required
 from ohai.capi.building import build
-from ohai.capi.config_file import read_config_file
 from ohai.capi.model import Model
 from ohai.capi.native import CData, address_of, can_read, ffi, front, lib
 from ohai.capi.shortcut import Side
 from ohai.capi.tensor import LARGEST_DIMENSION
 from ohai.capi.tensor_lists import read_tensors, supplied_outputs
 from ohai.errors import InputError
+from ohai.runtime.config_file import read_config_file
 from ohai.support.text import decode, dims, quoted
 
 if TYPE_CHECKING:
@@ -100,9 +100,7 @@ def _named(side: Side, name: CData, what: str) -> int:
 @export
 def OH_AI_ModelResize(handle: int, inputs: CData, shape_infos: CData, count: int) -> None:
     model = handles.get(handle, Model)
-    if not can_read(required(shape_infos, "the list of shapes"), count):
-        raise Refusal(Status.INPUT_PARAM_INVALID, f"there are not {count} shapes to read")
-    asked = [_read_shape(shape_infos[index], index) for index in range(count)]
+    asked = read_shapes(shape_infos, count)
     with model.turn():
         instance = model.built()
         own = instance.inputs
@@ -118,6 +116,12 @@ def OH_AI_ModelResize(handle: int, inputs: CData, shape_infos: CData, count: int
             forgive("a shape with no dimensions is taken to keep its input's shape")
         shapes = [shape or info.shape for shape, info in zip(asked, own.infos, strict=True)]
         engine.call(lambda: instance.resize(shapes))
+
+
+def read_shapes(infos: CData, count: int) -> list[Shape]:
+    if not can_read(required(infos, "the list of shapes"), count):
+        raise Refusal(Status.INPUT_PARAM_INVALID, f"there are not {count} shapes to read")
+    return [_read_shape(infos[index], index) for index in range(count)]
 
 
 def _read_shape(info: CData, index: int) -> Shape:

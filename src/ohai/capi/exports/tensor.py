@@ -14,7 +14,7 @@ from ohai.capi.boundary import (
     read_string,
     required,
 )
-from ohai.capi.memory import Allocator, Buffer
+from ohai.capi.memory import Allocator
 from ohai.capi.native import CData, address_of, ffi, lib
 from ohai.capi.tensor import LARGEST_DIMENSION, LARGEST_SIZE, Tensor, element_size, spell
 from ohai.errors import InputError
@@ -63,11 +63,13 @@ def OH_AI_TensorClone(handle: int) -> int:
     tensor = handles.get(handle, Tensor)
     if tensor.byte_size and not tensor.address:
         raise InputError(f"{tensor} has no data to copy")
-    buffer = Buffer.zeroed(tensor.byte_size) if tensor.address and tensor.has_size else None
     clone = Tensor(tensor.name + b"_duplicate", tensor.data_type, tensor.shape, tensor.state.format)
-    if buffer:
-        ffi.memmove(_pointer(buffer.address), _pointer(tensor.address), buffer.size)
-        clone.own(buffer)
+    if tensor.address and tensor.has_size:
+        try:
+            ffi.memmove(_pointer(clone.ensure_data()), _pointer(tensor.address), tensor.byte_size)
+        except MemoryError:
+            clone.end()
+            raise
     return clone.handle
 
 
