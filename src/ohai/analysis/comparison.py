@@ -1,0 +1,176 @@
+"""Finds the first tensor at which a model departs from its ONNX source or from another model."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ohai.analysis.accuracy import cosine_similarity
+from ohai.analysis.references import MsReference, Reference
+from ohai.analysis.survey import Shapes, input_types, read_file
+from ohai.analysis.tracing import Step, Trace, to_real
+from ohai.diagnostics import Reproducer, save_node
+from ohai.errors import InputError, UnsupportedError
+from ohai.format.schema import IDENTIFIER
+from ohai.graph import Array, Graph, Node, Shape, Value
+from ohai.support.files import Path, read_bytes, write_atomically
+from ohai.support.text import quoted
+
+
+class Gap(NamedTuple):
+    """How far a tensor is from the reference's, at the element `index` where it is furthest.
+
+    `error` is `absolute` over the reference's peak. It is infinite if the shapes differ, or if only
+    one side is infinite or NaN somewhere.
+    """
+
+    tensor: str
+    error: float
+    absolute: float
+    cosine: float
+    index: Shape | None
+    actual: Array
+    expected: Array
+
+
+class Comparison(NamedTuple):
+    """`tensors` are in the order that they were computed. `first` is the first that differs.
+
+    `unchecked` are the nodes just before it that the reference has no tensor for: one of them may
+    be the cause instead.
+    """
+
+    tolerance: float
+    outputs: list[Gap]
+    tensors: list[tuple[Step, Gap]]
+    first: tuple[Step, Gap] | None
+    unchecked: list[Node]
+
+    @property
+    def agrees(self) -> bool:
+        return self.first is None and all(gap.error <= self.tolerance for gap in self.outputs)
+
+    def save_first(self, folder: Path) -> Reproducer:
+        """That node as a model, with its inputs and, as `expected.bin`, the reference's tensor."""
+        if self.first is None:
+            raise InputError("no tensor differs, so there is no node to save")
+        step, gap = self.first
+        saved = save_node(step.node, step.inputs, folder)
+        expected = gap.expected.astype(gap.actual.dtype)
+        write_atomically(os.path.join(folder, "expected.bin"), expected.tobytes())
+        return saved
+
+
+def compare(
+    model: Path,
+    reference: Path,
+    inputs: Sequence[Array] | None = None,
+    *,
+    shapes: Shapes | None = None,
+    tolerance: float = 1e-4,
+    seed: int = 0,
+) -> Comparison:
+    """`inputs` are in the order and layout of `model`. By default they are random, at `shapes`."""
+    if not tolerance >= 0:
+        raise InputError(f"the tolerance must not be negative, and is {tolerance}")
+    graph = read_file(model)[1].graph
+    given = _random_inputs(graph, shapes, seed) if inputs is None else list(map(np.asarray, inputs))
+    trace = Trace(graph, given)
+    theirs = _reference(reference, graph, list(map(to_real, given, graph.inputs)))
+    outputs = [
+        _closest(value.name, actual, theirs.output(position, value))
+        for position, (value, actual) in enumerate(zip(graph.outputs, trace.outputs, strict=True))
+    ]
+    gaps: dict[Value, tuple[Step, Gap]] = {}
+    guessed = set()
+    for step in trace.steps.values():
+        for value, array in zip(step.node.outputs, step.outputs, strict=True):
+            candidates, is_sure = theirs.tensor(step.node, value)
+            if value in graph.outputs:
+                candidates, is_sure = theirs.output(graph.outputs.index(value), value), True
+            if array.dtype.kind in "biuf" and any(
+                c.size == array.size or is_sure for c in candidates
+            ):
+                gaps[value] = step, _closest(value.name, to_real(array, value), candidates)
+                if not is_sure:
+                    guessed.add(value)
+
+    # A guessed pair that differs was a wrong guess, unless the difference reaches an output.
+    agreeing = {value for value, (_, gap) in gaps.items() if gap.error <= tolerance}
+    wrong = [v for v, gap in zip(graph.outputs, outputs, strict=True) if gap.error > tolerance]
+    blamed = {value for node in _upstream(graph, wrong, agreeing) for value in node.outputs}
+    for value in guessed - agreeing:
+        if value not in blamed or gaps[value][1].index is None:
+            del gaps[value]
+    first = next((pair for value, pair in gaps.items() if value not in agreeing), None)
+    unchecked = _upstream(graph, first[0].node.inputs, set(gaps)) if first else []
+    return Comparison(tolerance, outputs, list(gaps.values()), first, unchecked)
+
+
+def _upstream(graph: Graph, values: Sequence[Value], stops: set[Value]) -> list[Node]:
+    """The nodes that `values` depend on without passing through `stops`, nearest first."""
+    wanted, found = set(values) - stops, []
+    for node in reversed(graph.nodes):
+        if wanted.intersection(node.outputs):
+            found.append(node)
+            wanted.update(value for value in node.inputs if value not in stops)
+    return found
+
+
+def _reference(path: Path, graph: Graph, inputs: Sequence[Array]) -> Reference:
+    if read_bytes(path)[4:8] == IDENTIFIER:
+        return MsReference(read_file(path)[1].graph, graph, inputs)
+    try:
+        from ohai.analysis.onnx_reference import OnnxReference
+    except ModuleNotFoundError as error:
+        raise UnsupportedError(
+            f"comparing with ONNX needs the package {error.name}: pip install 'ohai-lite[convert]'"
+        ) from None
+    return OnnxReference(path, graph, inputs)
+
+
+def _random_inputs(graph: Graph, shapes: Shapes | None, seed: int) -> list[Array]:
+    """Whole numbers are 0 or 1, which are valid as tokens, as masks and as flags."""
+    random, arrays = np.random.default_rng(seed), []
+    for value, wanted in zip(graph.inputs, input_types(graph, shapes), strict=True):
+        if not wanted.is_known or wanted.dtype.kind not in "biuf":
+            raise InputError(
+                f"cannot make up input {quoted(value.name)}, which is {wanted}; "
+                "give its shape or its values"
+            )
+        if wanted.dtype.kind == "f":
+            array = random.normal(size=wanted.shape)
+        elif wanted.dtype.kind != "b" and wanted.dtype.itemsize == 1:
+            array = random.integers(0, 256, wanted.shape)
+        else:
+            array = random.integers(0, 2, wanted.shape)
+        arrays.append(np.asarray(array).astype(wanted.dtype))
+    return arrays
+
+
+def _closest(name: str, actual: Array, candidates: Sequence[Array]) -> Gap:
+    if actual.dtype.kind not in "biuf":
+        raise UnsupportedError(f"{quoted(name)} holds no numbers to compare")
+    gaps = [_gap(name, actual, candidate) for candidate in candidates]
+    return min(gaps, key=lambda gap: (gap.error, gap.index is None))
+
+
+def _gap(name: str, actual: Array, expected: Array) -> Gap:
+    if np.squeeze(actual).shape != np.squeeze(expected).shape:
+        return Gap(name, math.inf, math.inf, math.nan, None, actual, expected)
+    expected = expected.reshape(actual.shape)
+    got, wanted = actual.astype(np.float64).ravel(), expected.astype(np.float64).ravel()
+    with np.errstate(all="ignore"):
+        distance = np.nan_to_num(np.abs(got - wanted), nan=math.inf, posinf=math.inf)
+    distance[(got == wanted) | (np.isnan(got) & np.isnan(wanted))] = 0
+    finite = np.isfinite(got) & np.isfinite(wanted)
+    absolute, peak = float(distance.max(initial=0)), float(np.abs(wanted[finite]).max(initial=0))
+    index = np.unravel_index(distance.argmax(), actual.shape) if actual.size else ()
+    cosine = cosine_similarity(got[finite], wanted[finite])
+    return Gap(
+        name, absolute / (peak or 1), absolute, cosine, tuple(map(int, index)), actual, expected
+    )

@@ -1,0 +1,125 @@
+"""Rules for element-wise operators, reductions and selections."""
+
+from __future__ import annotations
+
+import math
+
+from ohai.analysis.compatibility.rules import REFUSED, WARNING, WRONG, Faults, Site, name_of, rule
+from ohai.graph import dtypes
+from ohai.ops.attributes import ActivationType
+from ohai.support.text import dims
+
+_ACTIVATIONS = (
+    "ELU GELU HARD_TANH HSIGMOID HSWISH LEAKY_RELU RELU RELU6 SIGMOID SOFTPLUS SWISH TANH"
+)
+
+
+@rule("Activation")
+def activation(site: Site) -> Faults:
+    if name_of(site.op.activation_type) not in _ACTIVATIONS.split():
+        yield REFUSED, f"it has no kernel for {name_of(site.op.activation_type)}"
+
+
+@rule("DivFusion", "SubFusion")
+def ignored_activation(site: Site) -> Faults:
+    # The int8 kernels clamp to their output's range, which is that of the activation.
+    is_float = not any(value.quantization for value in site.node.outputs)
+    if site.op.activation_type != ActivationType.NO_ACTIVATION and is_float:
+        yield WRONG, f"its fused {name_of(site.op.activation_type)} is ignored"
+
+
+@rule("DivFusion")
+def integer_division(site: Site) -> Faults:
+    shapes = site.shape(0), site.shape(1)
+    if site.is_integer and all(shape is not None and math.prod(shape) != 1 for shape in shapes):
+        yield REFUSED, "it divides integers only if one operand is a scalar"
+
+
+@rule("FloorDiv")
+def floor_division(site: Site) -> Faults:
+    if site.is_integer:
+        yield WARNING, "on integers it truncates, so a negative quotient is too large by 1"
+
+
+@rule("ExpFusion")
+def exponential(site: Site) -> Faults:
+    op = site.op
+    if op.shift:
+        yield WRONG, "with a shift it computes base^shift * e^x"
+    elif op.base != -1 and op.scale == 1 and not math.isclose(op.base, math.e, rel_tol=1e-6):
+        yield WRONG, f"its base of {op.base:g} is ignored when its scale is 1"
+
+
+@rule("PowFusion")
+def power(site: Site) -> Faults:
+    base, exponent = site.shape(0), site.shape(1)
+    if base is not None and exponent and math.prod(exponent) != 1 and exponent != base:
+        yield REFUSED, f"its exponent {dims(exponent)} is neither one value nor {dims(base)}"
+
+
+@rule("Round")
+def rounding(site: Site) -> Faults:
+    yield WARNING, "halves go away from zero on ARM and sometimes on x86; ohai rounds them to even"
+
+
+@rule("Cos")
+def cosine(site: Site) -> Faults:
+    yield WARNING, "x86 builds are off by up to 1e-3"
+
+
+@rule("Log", "Reciprocal", "Rsqrt", "Sqrt")
+def domain(site: Site) -> Faults:
+    """Only values that are known can be faulted: most inputs are in range by construction."""
+    x = site.values(0)
+    is_reciprocal = site.op.primitive == "Reciprocal"
+    if x is not None and x.dtype.kind == "f" and (x == 0 if is_reciprocal else x < 0).any():
+        yield REFUSED, f"an input {'of' if is_reciprocal else 'below'} 0 fails the run"
+
+
+@rule("Clip")
+def clip(site: Site) -> Faults:
+    stored = [site.op.min, site.op.max]
+    given = [site.numbers(k)[:1] if k < site.count else [stored[k - 1]] for k in (1, 2)]
+    if all(given) and given[0] >= given[1]:
+        yield REFUSED, f"its minimum {given[0][0]:g} is not below its maximum {given[1][0]:g}"
+    elif given != [[bound] for bound in stored]:
+        yield WARNING, "2.0.0 takes its bounds from its attributes, and ignores these inputs"
+
+
+@rule("Eltwise")
+def eltwise(site: Site) -> Faults:
+    if site.count > 2:
+        yield REFUSED, f"it takes two inputs, not {site.count}"
+
+
+@rule("Cast")
+def cast(site: Site) -> Faults:
+    if site.dtype() == dtypes.INT32 and site.numbers(1) == [dtypes.to_id(dtypes.BOOL)]:
+        yield WARNING, "2.0.0 cannot cast int32 to bool; compare with 0 instead"
+
+
+@rule("Softmax", "LogSoftmax")
+def softmax_axis(site: Site) -> Faults:
+    axes = site.op.axis if isinstance(site.op.axis, tuple) else (site.op.axis,)
+    if min(axes, default=0) < -1:
+        yield WARNING, f"2.0.0 takes no negative axis but -1, and this is {min(axes)}"
+
+
+@rule("ReduceFusion")
+def reduction(site: Site) -> Faults:
+    if site.shape(1) == (0,):
+        yield WARNING, "2.0.0 crashes on an empty list of axes; leave the input out"
+
+
+@rule("ArgMaxFusion", "ArgMinFusion")
+def indices_and_values(site: Site) -> Faults:
+    if site.op.out_max_value and len(site.node.outputs) == 2:
+        yield WRONG, "with out_max_value, its first output holds values instead of indices"
+
+
+@rule("Where")
+def where(site: Site) -> Faults:
+    shapes = [site.shape(position) for position in range(site.count)]
+    sizes = {math.prod(shape) for shape in shapes if shape is not None} - {1}
+    if len(sizes) > 1:
+        yield WARNING, "2.0.0 broadcasts only scalars in it"

@@ -1,0 +1,232 @@
+"""`ohai benchmark`."""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import ohai
+from ohai.cli import measuring, options, output, upstream
+from ohai.errors import DeviceError, InputError, UnsupportedError
+from ohai.support.text import dims, quoted
+
+if TYPE_CHECKING:
+    from ohai.graph import Array, Shape
+    from ohai.runtime.model import Model
+
+DIALECT = upstream.Dialect(
+    measuring.report_failure,
+    switches=("--timeProfiling", "--enableFp16"),
+    inert={
+        "--modelType": ("MindIR", "MindIR_Lite"),
+        # The expected values are compared as numbers, whatever their type.
+        "--benchmarkDataType": ("FLOAT", "INT8", "UINT8", "INT32", "INT64"),
+        "--interOpParallelNum": ("1",),
+        # It only permits running branches side by side, and changes no result.
+        "--enableParallel": ("false", "true"),
+        **dict.fromkeys(("--enableParallelPredict", "--perfProfiling"), ("false",)),
+        **dict.fromkeys(("--perfEvent", "--decryptKey"), ()),
+    },
+)
+_PHONE_DEVICES = ("GPU", "NPU", "ASCEND", "ASCEND310", "ASCEND310P", "ASCEND910", "AUTO")
+
+
+def benchmark(
+    model: measuring.ModelArgument = None,
+    model_flag: measuring.ModelFlag = None,
+    device: Annotated[
+        str,
+        typer.Option(metavar="NAME", help="CPU, NNRT for the first device, or a device's name."),
+    ] = "CPU",
+    threads: measuring.Threads = 2,
+    bind: Annotated[
+        int,
+        typer.Option(
+            "--bind", "--cpuBindMode", min=0, max=2, help="Cores: 0 any, 1 big, 2 little."
+        ),
+    ] = 1,
+    loops: Annotated[int, typer.Option("--loops", "--loopCount", min=1, help="Timed runs.")] = 10,
+    warmup: Annotated[
+        int, typer.Option("--warmup", "--warmUpLoopCount", min=0, help="Runs before those.")
+    ] = 3,
+    fp16: Annotated[
+        bool, typer.Option("--fp16", "--enableFp16", help="Let a device compute in float16.")
+    ] = False,
+    profile: measuring.Profiling = False,
+    trace: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Profile, and save a trace for Perfetto.")
+    ] = None,
+    shape: options.ShapeOption = None,
+    shapes: measuring.ShapesInOrder = None,
+    files: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--input", "--inDataFile", metavar="A,B", help="Input files; by default, random values."
+        ),
+    ] = None,
+    layout: options.ArrayLayout = None,
+    expected: Annotated[
+        str | None,
+        typer.Option(
+            "--expected",
+            "--benchmarkDataFile",
+            metavar="FILE",
+            help="Check against these outputs, as text or .npz, instead of timing.",
+        ),
+    ] = None,
+    threshold: measuring.Threshold = 0.5,
+    cosine: Annotated[
+        float,
+        typer.Option(
+            "--cosine",
+            "--cosineDistanceThreshold",
+            help="The least mean cosine similarity, from -1.",
+        ),
+    ] = -1.1,
+    config: Annotated[
+        str | None,
+        typer.Option(
+            "--config", "--configFile", metavar="FILE", help="As for OH_AI_ModelLoadConfig."
+        ),
+    ] = None,
+) -> None:
+    """Time a model, or check its outputs. Takes the flags of MindSpore Lite's benchmark.
+
+    MINDSPORE_DUMP_CONFIG dumps tensors. The status is 255 after any failure.
+    """
+    from ohai.cli.inputs import read_inputs
+    from ohai.runtime.tensor import as_input
+
+    path = upstream.one_model(model, model_flag)
+    build = _builder(device, threads, bind, fp16, config)
+    started = time.perf_counter()
+    built = build(path)
+    if wanted := measuring.wanted_shapes(built, shape, shapes):
+        built.resize(wanted)
+    measuring.report_preparation(started)
+
+    if sources := [source for text in files or () for source in options.items(text)]:
+        arrays = read_inputs(built.graph.inputs, sources, wanted, layout)
+        built.resize([array.shape for array in arrays])
+        inputs = list(map(as_input, arrays, built.inputs))
+    else:
+        inputs = _random_inputs(built)
+    if device.upper() != "CPU":
+        placed = sum(entry.device != "CPU" for entry in built.placement)
+        name = built.device.name if built.device else "CPU"
+        output.say(f"Device = {name}, NodesOnDevice = {placed} of {len(built.placement)}")
+
+    if expected is None:
+        _time(path, built, inputs, warmup, loops, profile or trace is not None, trace)
+    else:
+        _check(built, inputs, expected, threshold, cosine)
+    measuring.report_dumps(built)
+    measuring.report_success(path)
+
+
+def _builder(
+    device: str, threads: int, bind: int, fp16: bool, config: str | None
+) -> functools.partial[Model]:
+    """What is slow to import or to look up is done here, outside the preparation time."""
+    from ohai.runtime.config_file import ConfigFile, read_config_file
+    from ohai.runtime.context import Affinity
+
+    settings = ConfigFile() if config is None else read_config_file(config)
+    context = ohai.Context(threads, Affinity(bind), cpu_nodes=settings.cpu_nodes)
+    if device.upper() in _PHONE_DEVICES:
+        raise UnsupportedError(f"ohai does not serve --device={device}; see `ohai devices`")
+    if device.upper() != "CPU":
+        from ohai.devices import DeviceOptions, find_device
+
+        is_any = device.upper() == "NNRT"
+        if is_any and find_device(0) is None:
+            raise DeviceError(
+                "there is no NNRT device; for one: pip install 'ohai-lite[onnxruntime]'"
+            )
+        context = context._replace(device=DeviceOptions(0 if is_any else device, fp16=fp16))
+    elif fp16:
+        output.warn("the CPU computes in float32, whatever --enableFp16 says")
+    return functools.partial(ohai.Model, context=context, weights_dir=settings.weights_dir)
+
+
+def _random_inputs(model: Model) -> list[Array]:
+    """Floats from 0.1 to 1, and whole numbers of 0 or 1."""
+    import numpy as np
+
+    random, arrays = np.random.default_rng(0), []
+    for name, dtype, shape, _ in model.inputs:
+        if -1 in shape:
+            raise InputError(f"input {quoted(name)} is {dims(shape)}; give its sizes with --shape")
+        if dtype.kind not in "biuf":
+            raise InputError(f"input {quoted(name)} holds strings; give them with --input")
+        array = random.uniform(0.1, 1, shape) if dtype.kind == "f" else random.integers(0, 2, shape)
+        arrays.append(np.asarray(array).astype(dtype))
+    return arrays
+
+
+def _time(
+    path: str,
+    model: Model,
+    inputs: Sequence[Array],
+    warmup: int,
+    loops: int,
+    profiled: bool,
+    trace: str | None,
+) -> None:
+    """The outputs are reused, as a C program's are."""
+    import numpy as np
+
+    from ohai.diagnostics import Profile
+
+    outputs = [None if -1 in o.shape else np.zeros(o.shape, o.dtype) for o in model.outputs]
+    run = functools.partial(model.run, inputs, outputs)
+    if profiled:
+        measuring.stop_dumps(model)
+    measuring.time_calls("warm up", run, warmup)
+    profile = model.attach(Profile()) if profiled else None
+    times = measuring.time_calls("benchmark", run, loops)
+    if profile is not None:
+        measuring.report_profile(profile, loops)
+        if trace is not None:
+            profile.save_trace(trace)
+    measuring.report_times(path, model, times)
+
+
+def _check(
+    model: Model, inputs: Sequence[Array], path: str, threshold: float, cosine: float
+) -> None:
+    from ohai.analysis.accuracy import cosine_similarity, read_expected
+    from ohai.cli.inputs import load_arrays, suffix_of
+
+    expected = load_arrays(path) if suffix_of(path) == ".npz" else read_expected(path)
+    actual = dict(zip((info.name for info in model.outputs), model.run(inputs), strict=True))
+    if set(expected) != set(actual):
+        listed, given = (", ".join(map(quoted, names)) or "nothing" for names in (expected, actual))
+        raise InputError(f"{quoted(path)} lists {listed}, and the model gives {given}")
+    pairs = {name: (array, expected[name]) for name, array in actual.items()}
+    for name, (got, wanted) in pairs.items():
+        if got.dtype.kind not in "biuf" or wanted.dtype.kind not in "biuf":
+            raise UnsupportedError(f"output {quoted(name)} holds no numbers to compare")
+        if _trimmed(got.shape) != _trimmed(wanted.shape):
+            raise InputError(
+                f"output {quoted(name)} is {dims(got.shape)}, "
+                f"and {quoted(path)} has {dims(wanted.shape)}"
+            )
+    measuring.check_bias(pairs, threshold)
+    if cosine >= -1:
+        mean = sum(cosine_similarity(*pair) for pair in pairs.values()) / len(pairs)
+        output.say(f"Cosine distance of all nodes/tensors: {100 * mean:g}%")
+        if mean < cosine:
+            raise measuring.AccuracyError(
+                f"the mean cosine similarity {mean:g} is below {cosine:g}"
+            )
+
+
+def _trimmed(shape: Shape) -> Shape:
+    while shape[-1:] == (1,):
+        shape = shape[:-1]
+    return shape

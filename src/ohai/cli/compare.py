@@ -1,0 +1,128 @@
+"""`ohai compare`."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ohai.cli import options, output
+from ohai.support.text import dims, quoted
+
+if TYPE_CHECKING:
+    from ohai.analysis.comparison import Comparison, Gap
+
+_UNCHECKED_SHOWN = 5
+_MEASURES = ["error", "absolute", "cosine"]
+
+
+def compare(
+    model: options.ModelPath,
+    reference: Annotated[
+        str, typer.Argument(metavar="REFERENCE", help="Its ONNX source, or another .ms file.")
+    ],
+    files: options.InputFiles = None,
+    tolerance: Annotated[
+        float, typer.Option(min=0, help="The error allowed, as a share of each tensor's peak.")
+    ] = 1e-4,
+    save: Annotated[
+        str | None,
+        typer.Option(
+            "--save-node",
+            metavar="FOLDER",
+            help="Save the first node that differs, with its inputs.",
+        ),
+    ] = None,
+    every: Annotated[bool, typer.Option("--all", help="List every tensor.")] = False,
+    seed: Annotated[int, typer.Option(min=0, help="For the random inputs.")] = 0,
+    shape: options.ShapeOption = None,
+    layout: options.ArrayLayout = None,
+    as_json: options.Json = False,
+    resize: options.Resize = None,
+    mean: options.Mean = "0",
+    scale: options.Scale = "1",
+    std: options.Std = "1",
+    bgr: options.Bgr = False,
+) -> None:
+    """Find the first tensor at which two models differ.
+
+    Both run on the given inputs, or else on random ones. The status is 1 if they differ.
+    """
+    from ohai import analysis
+    from ohai.analysis.survey import read_file
+    from ohai.cli.images import Preparation
+    from ohai.cli.inputs import read_inputs
+
+    if model.lower().endswith(".onnx"):
+        model, reference = reference, model
+    values = read_file(model)[1].graph.inputs
+    shapes = options.parse_shapes(shape, [value.name for value in values])
+    how = Preparation.of(resize, mean, scale, std, bgr)
+    inputs = read_inputs(values, files, shapes, layout, how) if files else None
+    with output.progress() as report:
+        report("compare", 0, 1)
+        result = analysis.compare(
+            model, reference, inputs, shapes=shapes, tolerance=tolerance, seed=seed
+        )
+    saved = result.save_first(save) if save is not None and result.first else None
+    if as_json:
+        output.as_json(_as_json(result) | {"saved": saved and saved._asdict()})
+    else:
+        _report(result, every)
+        if saved:
+            output.say(f"Saved that node as {saved.model}, with its inputs beside it.")
+    raise typer.Exit(0 if result.agrees else 1)
+
+
+def _report(result: Comparison, every: bool) -> None:
+    if every:
+        rows = ((g.tensor, step.node.op.primitive, *_measures(g)) for step, g in result.tensors)
+        output.table(["tensor", "operator", *_MEASURES], rows, right=(2, 3, 4))
+    rows = ((gap.tensor, dims(gap.actual.shape), *_measures(gap)) for gap in result.outputs)
+    output.table(["output", "shape", *_MEASURES], rows, right=(2, 3, 4))
+    output.say()
+    if result.agrees:
+        output.say(
+            f"The models agree to {result.tolerance:g}; tensors compared: {len(result.tensors)}."
+        )
+    elif result.first is None:
+        output.say("The outputs differ, although no node does when they run one by one.")
+    else:
+        step, gap = result.first
+        output.say(f"First difference: {step.node}, tensor {quoted(gap.tensor)}")
+        output.say(f"  {_describe(gap)}")
+        if result.unchecked:
+            listed = ", ".join(map(str, result.unchecked[:_UNCHECKED_SHOWN]))
+            output.say(f"  It may come from a node that the reference has no tensor for: {listed}")
+
+
+def _measures(gap: Gap) -> tuple[str, ...]:
+    return f"{gap.error:.2e}", f"{gap.absolute:.2e}", f"{gap.cosine:.6f}"
+
+
+def _describe(gap: Gap) -> str:
+    if gap.index is None:
+        return f"It is {dims(gap.actual.shape)}, and the reference's is {dims(gap.expected.shape)}."
+    actual, expected = float(gap.actual[gap.index]), float(gap.expected[gap.index])
+    return (
+        f"It is off by {gap.error:.3g} of the peak: "
+        f"at {dims(gap.index)} it is {actual:.7g}, and the reference's is {expected:.7g}."
+    )
+
+
+def _as_json(result: Comparison) -> dict[str, object]:
+    def record(gap: Gap, **more: str) -> dict[str, object]:
+        measures = zip(_MEASURES, (gap.error, gap.absolute, gap.cosine), strict=True)
+        numbers = {name: x if math.isfinite(x) else None for name, x in measures}
+        return {"tensor": gap.tensor, **more, **numbers, "index": gap.index}
+
+    tensors = [record(g, node=s.node.name, operator=s.node.op.primitive) for s, g in result.tensors]
+    pairs = zip(result.tensors, tensors, strict=True)
+    return {
+        "agrees": result.agrees,
+        "first": next((entry for pair, entry in pairs if pair is result.first), None),
+        "unchecked": [node.name for node in result.unchecked],
+        "outputs": list(map(record, result.outputs)),
+        "tensors": tensors,
+    }
