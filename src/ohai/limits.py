@@ -43,6 +43,8 @@ tensor_bytes = Limit("OHAI_MAX_TENSOR_BYTES", 2 << 30)
 node_count = Limit("OHAI_MAX_NODES", 100_000)
 partition_count = Limit("OHAI_MAX_PARTITIONS", 256)
 call_depth = Limit("OHAI_MAX_CALL_DEPTH", 256)
+# In one run, so that a loop which never ends does.
+call_count = Limit("OHAI_MAX_CALLS", 10_000_000)
 # Constants may decode to this many bytes, plus `decode_ratio` for each byte stored.
 decoded_bytes = Limit("OHAI_MAX_DECODED_BYTES", 256 << 20)
 decode_ratio = Limit("OHAI_MAX_DECODE_RATIO", 64)

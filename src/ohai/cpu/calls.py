@@ -73,9 +73,12 @@ class _Frame:
 def run_calls(lookup: Lookup, inputs: Sequence[Any]) -> list[Any]:
     """The results of graph 0. A tail call replaces its caller, so a loop's memory is constant."""
     stack = [_Frame(lookup, Closure(0, inputs))]
+    calls = 0
     while True:
         if call := stack[-1].run_to_call():
             op, closure = call
+            calls += 1
+            limits.call_count.check(calls, "the number of calls between subgraphs in this run")
             if op.is_tail_call:
                 stack.pop()
             limits.call_depth.check(len(stack) + 1, "the depth of calls between subgraphs")
