@@ -32,6 +32,19 @@ INLINE floats power(floats base, floats exponent) {
   return base;
 }
 
+INLINE floats where(ints mask, floats x) { return (floats)(mask & (ints)x); }
+
+INLINE floats hard_swish_gradient(floats dy, floats x) {
+  return where(~(x < -3), choose(x > 3, dy, dy * multiply_add(x, splat(1.0f / 3), splat(0.5f))));
+}
+
+INLINE floats gelu_slope(floats x) {
+  floats below = multiply_add(error_function(x * 0.7071067812f), splat(0.5f), splat(0.5f));
+  return multiply_add(x * 0.3989422804f, exp_bounded(-0.5f * x * x), below);
+}
+
+INLINE floats sign(floats x) { return choose(x > 0, splat(1), choose(x < 0, splat(-1), x)); }
+
 #define A read_floats(a, at, count)
 #define B read_floats(b, at, count)
 #define C read_floats(c, at, count)
@@ -59,6 +72,15 @@ static void combine(const struct elementwise_args *args, char *out, struct run a
     TO_FLOATS(PRELU, choose(A < 0, A * B, A));
     TO_FLOATS(POWER, power(A, B));
     TO_FLOATS(MULTIPLY_ADD, multiply_add(A, B, C));
+    TO_FLOATS(RELU_GRADIENT, where((B > 0) & (B <= C), A));
+    TO_FLOATS(LEAKY_RELU_GRADIENT, choose(B > 0, A, (A * C)));
+    TO_FLOATS(ELU_GRADIENT, choose(B > 0, A, (B + C) * A));
+    TO_FLOATS(SIGMOID_GRADIENT, (1 - B) * B * A);
+    TO_FLOATS(TANH_GRADIENT, (1 - B * B) * A);
+    TO_FLOATS(HSIGMOID_GRADIENT, where(absolute(B) <= 3, A / 6));
+    TO_FLOATS(HSWISH_GRADIENT, hard_swish_gradient(A, B));
+    TO_FLOATS(GELU_GRADIENT, gelu_slope(B) * A);
+    TO_FLOATS(ABS_GRADIENT, sign(B) * A);
     TO_BOOLS(EQUAL, A == B);
     TO_BOOLS(NOT_EQUAL, A != B);
     TO_BOOLS(LESS, A < B);

@@ -2,10 +2,6 @@
 
 #include "args/indexing.h"
 
-INLINE int64_t index_at(const void *indices, int64_t position, bool wide) {
-  return wide ? ((const int64_t *)indices)[position] : ((const int32_t *)indices)[position];
-}
-
 INLINE void gather_rows(const struct gather_args *args, struct share rows, int64_t row_bytes) {
   const int64_t length = args->length;
   const char *x = args->x + rows.begin / args->count * length * row_bytes;

@@ -40,6 +40,14 @@ INLINE struct share share_of(int64_t task, int64_t per_task, int64_t total) {
     }                                            \
   } while (0)
 
+INLINE int64_t index_at(const void *indices, int64_t position, bool wide) {
+  return wide ? ((const int64_t *)indices)[position] : ((const int32_t *)indices)[position];
+}
+
+INLINE void add_to(float *p, floats x, int64_t count) {
+  store_first(p, load_first(p, count) + x, count);
+}
+
 // out[i] = function(x[i]); the two may be the same memory.
 void ISA(apply)(const struct function *function, const float *x, float *out, int64_t count);
 

@@ -20,7 +20,7 @@ from ohai.ops.shapes import (
 from ohai.ops.softmax import log_softmax, softmax
 
 # Keeps the binary cross-entropy finite at probabilities of 0 and 1.
-_TINY = 1e-12
+TINY = 1e-12
 
 
 def require_alike(first: TensorType, **others: TensorType | None) -> None:
@@ -134,7 +134,7 @@ class BinaryCrossEntropy(_ReducedLoss):
 
     def reference(self, p: Array, target: Array, weight: Array | None = None) -> Array:
         target = target.reshape(p.shape)
-        losses = -(target * np.log(p + _TINY) + (1 - target) * np.log(1 - p + _TINY))
+        losses = -(target * np.log(p + TINY) + (1 - target) * np.log(1 - p + TINY))
         if weight is not None:
             losses = losses * weight.reshape(p.shape)
         return self._reduce(losses, p.size)
@@ -154,7 +154,7 @@ class BinaryCrossEntropyGrad(_ReducedLoss):
 
     def reference(self, p: Array, target: Array, dy: Array, weight: Array | None = None) -> Array:
         dy = dy.reshape(() if self.is_reduced else p.shape)
-        gradient = (p - target.reshape(p.shape)) / np.maximum(p * (1 - p), _TINY) * dy
+        gradient = (p - target.reshape(p.shape)) / np.maximum(p * (1 - p), TINY) * dy
         if weight is not None:
             gradient = gradient * weight.reshape(p.shape)
         return self._averaged(gradient, p.size)

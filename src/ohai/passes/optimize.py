@@ -12,6 +12,7 @@ from ohai.passes.inference import infer_types
 from ohai.passes.rewrites import (
     attention,
     chains,
+    clamped_norms,
     compact,
     integer,
     layers,
@@ -43,6 +44,8 @@ def fuse(source: Graph, input_types: Sequence[TensorType | None]) -> Graph:
     rewrite_all(site, [attention.fuse_attention])
     rewrite_all(site, layers.REWRITES)
     rewrite_all(site, [chains.extend_chain])
+    rewrite_all(site, [clamped_norms.fuse_clamp_gradient])
+    rewrite_all(site, [clamped_norms.fuse_clamp])
     return graph
 
 

@@ -12,6 +12,7 @@ from ohai.cpu.lowering import movement as movement
 from ohai.cpu.lowering import normalization as normalization
 from ohai.cpu.lowering import recurrent as recurrent
 from ohai.cpu.lowering import reduction as reduction
+from ohai.cpu.lowering import training as training
 from ohai.cpu.lowering.registry import has_rule, lower
 
 __all__ = ["has_rule", "lower"]

@@ -1,0 +1,216 @@
+"""Times a training step in ohai and in PyTorch, and prints a Markdown table.
+
+    python benchmarks/training.py [lenet] [mobilenet_v2] [--threads 1 2] [--seconds 10]
+
+Both sides get the same layers, weights and batch, cross-entropy, and SGD with momentum. Their
+first losses must agree. PyTorch runs in both of its memory formats, and the quicker one counts.
+"""
+
+from __future__ import annotations
+
+import argparse
+import copy
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+
+from ohai.graph import Graph, Value
+from ohai.ops.activation import Activation
+from ohai.ops.arithmetic import AddFusion
+from ohai.ops.attributes import ActivationType
+from ohai.ops.convolution import Conv2DFusion
+from ohai.ops.layout import TO_NCHW, TO_NHWC, Transpose
+from ohai.ops.matmul import MatMulFusion
+from ohai.ops.normalization import FusedBatchNorm
+from ohai.ops.pooling import AvgPoolFusion, MaxPoolFusion
+from ohai.ops.reshaping import Flatten
+from ohai.train import Trainer, make_trainable
+
+MOMENTUM = 0.9
+# The later losses check the gradients and the update. Rounding differences grow with each step.
+CHECKED_STEPS = 3
+TOLERANCE = 2e-3
+LEAST_ROUNDS = 3
+TURN_SECONDS = 0.2
+# Longer than the idle threads of either side spin.
+PAUSE_SECONDS = 0.05
+
+Step = Callable[[], float]
+
+
+class Residual(nn.Sequential):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return x + super().forward(x)
+
+
+def lenet() -> nn.Module:
+    return nn.Sequential(
+        *(nn.Conv2d(1, 6, 5), nn.ReLU(inplace=True), nn.MaxPool2d(2)),
+        *(nn.Conv2d(6, 16, 5), nn.ReLU(inplace=True), nn.MaxPool2d(2), nn.Flatten()),
+        *(nn.Linear(400, 120), nn.ReLU(inplace=True), nn.Linear(120, 84), nn.ReLU(inplace=True)),
+        nn.Linear(84, 10),
+    )
+
+
+def mobilenet_v2() -> nn.Module:
+    """Without the dropout before the classifier, which would make the losses differ."""
+
+    def unit(inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1) -> nn.Module:
+        convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups, bias=False)
+        return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
+
+    layers, width = [unit(3, 32, 3, 2), nn.ReLU6(inplace=True)], 32
+    stages = (16, 1, 1), (24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1)
+    for stage, (outputs, blocks, first_stride) in enumerate(stages):
+        for stride in [first_stride] + [1] * (blocks - 1):
+            inner = 6 * width if stage else width
+            block = [unit(width, inner, 1), nn.ReLU6(inplace=True)] if stage else []
+            block += [unit(inner, inner, 3, stride, inner), nn.ReLU6(inplace=True)]
+            block.append(unit(inner, outputs, 1))
+            layers.append((Residual if width == outputs else nn.Sequential)(*block))
+            width = outputs
+    layers += [unit(width, 1280, 1), nn.ReLU6(inplace=True), nn.AdaptiveAvgPool2d(1)]
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(1280, 1000))
+
+
+class Case(NamedTuple):
+    network: Callable[[], nn.Module]
+    shape: tuple[int, int, int, int]  # NHWC.
+    classes: int
+    rate: float
+
+
+CASES = {
+    "lenet": Case(lenet, (32, 32, 32, 1), 10, rate=1e-2),
+    "mobilenet_v2": Case(mobilenet_v2, (8, 224, 224, 3), 1000, rate=1e-4),
+}
+
+
+def constant(tensor: torch.Tensor) -> Value:
+    array = tensor.detach().numpy()
+    return Graph.constant((array.transpose(TO_NHWC) if array.ndim == 4 else array).copy())
+
+
+def translate(graph: Graph, layer: nn.Module, x: Value) -> Value:
+    """Add the same layer to an ohai graph, whose images are NHWC."""
+    weights = [constant(tensor) for tensor in layer.parameters(recurse=False)]
+    match layer:
+        case nn.Sequential():
+            y = x
+            for part in layer:
+                y = translate(graph, part, y)
+            return graph.add(AddFusion(), x, y) if isinstance(layer, Residual) else y
+        case nn.Conv2d():
+            convolution = Conv2DFusion(
+                kernel_size=layer.kernel_size,
+                stride=layer.stride,
+                pad_list=(layer.padding[0],) * 4,
+                group=layer.groups,
+            )
+            return graph.add(convolution, x, *weights)
+        case nn.BatchNorm2d():
+            statistics = constant(layer.running_mean), constant(layer.running_var)
+            return graph.add(FusedBatchNorm(epsilon=layer.eps), x, *weights, *statistics)
+        case nn.Linear():
+            return graph.add(MatMulFusion(transpose_b=True), x, *weights)
+        case nn.ReLU() | nn.ReLU6():
+            kind = ActivationType[type(layer).__name__.upper()]
+            return graph.add(Activation(activation_type=kind), x)
+        case nn.MaxPool2d():
+            size = (layer.kernel_size,) * 2
+            return graph.add(MaxPoolFusion(kernel_size=size, strides=size), x)
+        case nn.AdaptiveAvgPool2d():
+            return graph.add(AvgPoolFusion(global_=True), x)
+        case nn.Flatten():
+            planar = graph.add(Transpose(), x, graph.constant(TO_NCHW, "int32"))
+            return graph.add(Flatten(axis=1), planar)
+    raise TypeError(f"no translation for {layer}")
+
+
+def make_steps(case: Case, threads: int) -> list[Step]:
+    """ohai's step, and then PyTorch's in each memory format."""
+    torch.manual_seed(0)
+    torch.set_num_threads(threads)
+    network, random = case.network(), np.random.default_rng(0)
+    images = random.standard_normal(case.shape, np.float32)
+    labels = random.integers(case.classes, size=len(images), dtype=np.int32)
+
+    graph = Graph()
+    graph.outputs = [translate(graph, network, graph.input("image", case.shape))]
+    model = make_trainable(graph, optimizer="momentum", learning_rate=case.rate, momentum=MOMENTUM)
+    trainer = Trainer(model, threads)
+
+    def torch_step(layout: torch.memory_format) -> Step:
+        own = copy.deepcopy(network).to(memory_format=layout).train()
+        optimizer = torch.optim.SGD(own.parameters(), case.rate, MOMENTUM)
+        x = torch.from_numpy(images).permute(TO_NCHW).clone(memory_format=layout)
+        targets = torch.from_numpy(labels).long()
+
+        def step() -> float:
+            optimizer.zero_grad()
+            loss = nn.functional.cross_entropy(own(x), targets)
+            loss.backward()
+            optimizer.step()
+            return float(loss.item())
+
+        return step
+
+    layouts = torch.contiguous_format, torch.channels_last
+    return [lambda: trainer.step(images, labels), *map(torch_step, layouts)]
+
+
+def check_losses(name: str, steps: Sequence[Step]) -> float:
+    """The largest relative difference from PyTorch's default format over the first steps."""
+    ours, theirs = (np.array([step() for _ in range(CHECKED_STEPS)]) for step in steps[:2])
+    difference = float(np.abs(ours / theirs - 1).max())
+    if not difference <= TOLERANCE:
+        raise SystemExit(f"{name}: ohai's losses are {ours}, and PyTorch's {theirs}")
+    return difference
+
+
+def least_times(steps: Sequence[Step], seconds: float) -> list[float]:
+    """The sides take turns, so that a busy spell on the machine meets them all."""
+    best, rounds, end = [math.inf] * len(steps), 0, time.perf_counter() + seconds
+    while rounds < LEAST_ROUNDS or time.perf_counter() < end:
+        for index, step in enumerate(steps):
+            time.sleep(PAUSE_SECONDS)
+            turn_end = time.perf_counter() + TURN_SECONDS
+            while (start := time.perf_counter()) < turn_end:
+                step()
+                best[index] = min(best[index], time.perf_counter() - start)
+        rounds += 1
+    return best
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("models", nargs="*", help=f"any of {', '.join(CASES)}; by default all")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--seconds", type=float, default=10, help="to spend on each row")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.models) - set(CASES):
+        parser.error(f"there is no model {', '.join(sorted(unknown))}")
+
+    print(
+        "| Model | Batch | Threads | ohai, ms | PyTorch, ms | ohai / PyTorch | Losses differ by |"
+    )
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    for name in arguments.models or CASES:
+        for threads in arguments.threads:
+            steps = make_steps(CASES[name], threads)
+            difference = check_losses(name, steps)
+            ours, *others = least_times(steps, arguments.seconds)
+            print(
+                f"| {name} | {CASES[name].shape[0]} | {threads} | {ours * 1e3:.2f} "
+                f"| {min(others) * 1e3:.2f} | {ours / min(others):.2f} | {difference:.0e} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""Matrix products that sum over a whole batch, as the gradients of weights do."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from ohai.cpu.builder import Builder
+from ohai.cpu.lowering.epilogue import Epilogue
+from ohai.cpu.lowering.gemm import Weights, emit_pack, multiply, padded_columns
+from ohai.cpu.lowering.training.formulas import sum_partials
+from ohai.cpu.steps import divide_up
+from ohai.cpu.strided import copy
+from ohai.cpu.views import View, collapse
+
+# The samples that are multiplied at a time. A panel of that many stays in the first cache.
+_BLOCK = 128
+# A task with a result of its own needs this many samples to repay adding that to the others.
+_LEAST_TASK_SAMPLES = 256
+
+
+def sum_of_products(b: Builder, out: View, left: View, right: View) -> None:
+    """`out` [rows..., columns] is `left` [samples..., rows...] times `right` [samples..., columns].
+
+    The product is summed over the samples. They and the rows have up to three axes each. Any of
+    the views may have any strides.
+    """
+    left, right = _merge_samples(left, right)
+    samples = right.size // right.shape[-1]
+    wanted = b.task_count(samples * out.size / (2 * b.lanes))
+    tasks = max(1, min(wanted, samples // _LEAST_TASK_SAMPLES, right.shape[0]))
+    tasks = 1 if tasks < b.threads else tasks // b.threads * b.threads
+    if tasks == 1 and out.has_dense_rows:
+        _accumulate(b, out, left, right)
+        return
+    partials = b.temporary((tasks, *out.shape))
+
+    def one_task(task: int) -> None:
+        own = range(task * right.shape[0] // tasks, (task + 1) * right.shape[0] // tasks)
+        _accumulate(b, partials.at(task), left.along(0, own), right.along(0, own))
+
+    if tasks == 1:
+        one_task(0)
+    else:
+        b.side_by_side(tasks, one_task)
+    copy(b, out, sum_partials(b, partials))
+
+
+def _merge_samples(left: View, right: View) -> tuple[View, View]:
+    axes = right.rank - 1
+    sizes, strides = collapse(right.shape[:axes], left.strides[:axes], right.strides[:axes])
+    first, second = (
+        view.restrided((*(sizes or [1]), *view.shape[axes:]), (*(own or [0]), *view.strides[axes:]))
+        for view, own in zip((left, right), strides, strict=True)
+    )
+    return first, second
+
+
+def _accumulate(b: Builder, out: View, left: View, right: View) -> None:
+    columns = right.shape[-1]
+    longest = max(_BLOCK, right.shape[2] if right.rank > 3 else 0)
+    panels = b.temporary((longest, padded_columns(columns, b.lanes)))
+
+    def add_block(left: View, right: View) -> None:
+        axes = right.rank - 1
+        emit_pack(b, panels, right)
+        a = left.permuted((*range(axes, left.rank), *range(axes)))
+        multiply(b, out, a, Weights(panels, columns), Epilogue(residual=out))
+
+    copy(b, out, b.table(0))
+    if right.rank > 2 and math.prod(right.shape[1:-1]) > _BLOCK:
+        b.loop(right.shape[0], lambda i: _each_block(b, left.at(i), right.at(i), add_block))
+    else:
+        _each_block(b, left, right, add_block)
+
+
+def _each_block(b: Builder, left: View, right: View, body: Callable[[View, View], None]) -> None:
+    """Cuts the first axis into nearly equal blocks."""
+    length, inner = right.shape[0], math.prod(right.shape[1:-1])
+    step = divide_up(length, divide_up(length, max(1, _BLOCK // inner)))
+
+    def block(index: int) -> None:
+        own = range(index * step, min(length, (index + 1) * step))
+        body(left.along(0, own), right.along(0, own))
+
+    b.loop(length // step, block)
+    if length % step:
+        block(length // step)

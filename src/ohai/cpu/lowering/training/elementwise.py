@@ -1,0 +1,151 @@
+"""Gradients of activations and arithmetic, and dropout."""
+
+from __future__ import annotations
+
+import math
+import os
+
+import numpy as np
+
+from ohai._kernels import lib
+from ohai.cpu.builder import Builder
+from ohai.cpu.lowering.reduction import reduce
+from ohai.cpu.lowering.registry import lowers
+from ohai.cpu.lowering.training.formulas import compute, flat, flat_output, give
+from ohai.cpu.strided import Function, apply
+from ohai.cpu.views import View
+from ohai.graph import Operator, dtypes
+from ohai.ops import elementwise_gradients as gradients
+from ohai.ops.attributes import ActivationType
+from ohai.ops.dropout import Dropout, DropoutGrad, TrainingDropout
+from ohai.ops.shapes import broadcast
+
+_NEGATE = Function(lib.FUNCTION_NEG)
+# Odd, so that a key returns only after 2^32 steps; and far from any simple fraction of that.
+_KEY_STEP = 0x61C88647
+
+
+@lowers(gradients.ActivationGrad)
+def lower_activation_gradient(b: Builder, op: gradients.ActivationGrad) -> None:
+    dy, saved = flat(b, op.dy_position), flat(b, 1 - op.dy_position)
+    kind = ActivationType(op.activation_type)
+    parameters = {
+        ActivationType.RELU: [math.inf],
+        ActivationType.RELU6: [6],
+        ActivationType.LEAKY_RELU: [op.alpha],
+        ActivationType.ELU: [op.alpha or 1],
+    }.get(kind, [])
+    name = "RELU" if kind == ActivationType.RELU6 else kind.name
+    operation = getattr(lib, f"OPERATION_{name}_GRADIENT")
+    compute(b, operation, dy, saved, *parameters, out=flat_output(b, over=dy))
+
+
+@lowers(gradients.AbsGrad)
+def lower_magnitude_gradient(b: Builder, op: Operator) -> None:
+    compute(b, lib.OPERATION_ABS_GRADIENT, flat(b, 1), flat(b, 0), out=flat_output(b))
+
+
+@lowers(gradients.SqrtGrad)
+def lower_root_gradient(b: Builder, op: Operator) -> None:
+    twice = compute(b, lib.OPERATION_MULTIPLY, flat(b, 0), 2, out=flat_output(b))
+    compute(b, lib.OPERATION_DIVIDE, flat(b, 1), twice, out=twice)
+
+
+@lowers(gradients.RsqrtGrad)
+def lower_inverse_root_gradient(b: Builder, op: Operator) -> None:
+    y, out = flat(b, 0), compute(b, lib.OPERATION_MULTIPLY, flat(b, 1), -0.5, out=flat_output(b))
+    for _ in range(3):  # The cube alone could overflow where the result does not.
+        compute(b, lib.OPERATION_MULTIPLY, out, y, out=out)
+
+
+@lowers(gradients.LogGrad)
+def lower_logarithm_gradient(b: Builder, op: Operator) -> None:
+    compute(b, lib.OPERATION_DIVIDE, flat(b, 0), flat(b, 1), out=flat_output(b))
+
+
+@lowers(gradients.NegGrad)
+def lower_negation_gradient(b: Builder, op: Operator) -> None:
+    apply(b, _NEGATE, flat_output(b), flat(b, 0))
+
+
+@lowers(gradients.PowerGrad)
+def lower_power_gradient(b: Builder, op: gradients.PowerGrad) -> None:
+    dy, out = flat(b, 0), flat_output(b)
+    if op.power == 0:
+        compute(b, lib.OPERATION_APPLY, 0, out=out)
+        return
+    compute(b, lib.OPERATION_MULTIPLY_ADD, flat(b, 1), op.scale, op.shift, out=out)
+    compute(b, lib.OPERATION_POWER, out, op.power - 1, out=out)
+    compute(b, lib.OPERATION_MULTIPLY, out, op.power * op.scale, out=out)
+    compute(b, lib.OPERATION_MULTIPLY, out, dy, out=out)
+
+
+@lowers(gradients.BiasAddGrad)
+def lower_bias_gradient(b: Builder, op: Operator) -> None:
+    dy = b.input(0)
+    reduce(b, b.output(), dy, range(dy.rank - 1), lib.REDUCTION_SUM)
+
+
+@lowers(gradients.AddGrad, gradients.SubGrad, gradients.MulGrad, gradients.DivGrad)
+def lower_arithmetic_gradient(b: Builder, op: Operator) -> None:
+    left, right = b.dense(b.input(1)), b.dense(b.input(2))
+    to_left = to_right = dy = flat(b, 0).reshaped(*broadcast(left.shape, right.shape))
+    if isinstance(op, gradients.SubGrad):
+        to_right = compute(b, lib.OPERATION_APPLY, dy, then=_NEGATE)
+    elif isinstance(op, gradients.MulGrad):
+        to_left, to_right = (compute(b, lib.OPERATION_MULTIPLY, dy, x) for x in (right, left))
+    elif isinstance(op, gradients.DivGrad):
+        to_left = compute(b, lib.OPERATION_DIVIDE, dy, right)
+        to_right = compute(b, lib.OPERATION_MULTIPLY, to_left, left, then=_NEGATE)
+        compute(b, lib.OPERATION_DIVIDE, to_right, right, out=to_right)
+    _sum_to_outputs(b, to_left, to_right)
+
+
+@lowers(gradients.MaximumGrad, gradients.MinimumGrad)
+def lower_extremum_gradient(b: Builder, op: Operator) -> None:
+    pair = b.dense(b.input(0)), b.dense(b.input(1))
+    lesser, greater = pair[::-1] if isinstance(op, gradients.MaximumGrad) else pair
+    left_wins = compute(b, lib.OPERATION_LESS, lesser, greater, dtype=dtypes.BOOL)
+    dy = flat(b, 2).reshaped(*left_wins.shape)
+    to_left = compute(b, lib.OPERATION_SELECT, left_wins, dy, 0)
+    _sum_to_outputs(b, to_left, compute(b, lib.OPERATION_SELECT, left_wins, 0, dy))
+
+
+def _sum_to_outputs(b: Builder, *broadcast_gradients: View) -> None:
+    for index, (wanted, gradient) in enumerate(zip(b.types, broadcast_gradients, strict=False)):
+        axes = gradients.broadcast_axes(gradient.shape, wanted.shape)
+        reduce(b, b.output(index), gradient, axes, lib.REDUCTION_SUM)
+
+
+@lowers(Dropout)
+def lower_idle_dropout(b: Builder, op: Operator) -> None:
+    x = b.input(0)
+    give(b, x, b.table(1).broadcast(x.shape))
+
+
+@lowers(TrainingDropout)
+def lower_dropout(b: Builder, op: TrainingDropout) -> None:
+    """Each plan has a random key of its own, which every run advances."""
+    x = flat(b, 0)
+    key = b.table(np.frombuffer(bytearray(os.urandom(8)), dtypes.INT32), dtypes.INT32)
+    tasks, per_task = b.split(x.size, 1, b.lanes)
+    b.emit(
+        "dropout",
+        tasks,
+        x=x,
+        key=key,
+        out=flat_output(b, over=x),
+        mask=flat_output(b, 1) if len(b.types) > 1 else b.temporary(x.shape),
+        size=x.size,
+        per_task=per_task,
+        probability=op.keep_prob,
+        scale=op.scale(),
+    )
+    compute(b, lib.OPERATION_INT_ADD, key, b.table((0, _KEY_STEP), dtypes.INT32), out=key)
+
+
+@lowers(DropoutGrad)
+def lower_dropout_gradient(b: Builder, op: DropoutGrad) -> None:
+    dy = flat(b, 0)
+    out = compute(b, lib.OPERATION_MULTIPLY, dy, flat(b, 1), out=flat_output(b, over=dy))
+    compute(b, lib.OPERATION_MULTIPLY, out, op.scale(), out=out)

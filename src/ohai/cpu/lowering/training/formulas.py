@@ -1,0 +1,61 @@
+"""Spelling a formula out as steps over dense views."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ohai._kernels import lib
+from ohai.cpu.builder import Builder
+from ohai.cpu.lowering.reduction import reduce
+from ohai.cpu.steps import divide_up
+from ohai.cpu.strided import IDENTITY, Function, elementwise
+from ohai.cpu.views import View
+from ohai.graph import DType, dtypes
+
+
+def flat(b: Builder, index: int) -> View:
+    """An input as one dense row. Files disagree on the shapes of tensors that belong together."""
+    view = b.dense(b.input(index))
+    return view.reshaped(view.size)
+
+
+def flat_output(b: Builder, index: int = 0, over: View | None = None) -> View:
+    """An output as one dense row. For `over`, see `Builder.output`."""
+    out = b.output(index, over=over and over.reshaped(*b.types[index].shape))
+    return out.reshaped(out.size)
+
+
+def compute(
+    b: Builder,
+    operation: int,
+    *terms: View | float,
+    then: Function = IDENTITY,
+    out: View | None = None,
+    dtype: DType = dtypes.FLOAT32,
+) -> View:
+    """An element-wise operation on views with dense rows and numbers, by default to a temporary."""
+    views = [term if isinstance(term, View) else b.table(term) for term in terms]
+    out = out or b.temporary(np.broadcast_shapes(*(view.shape for view in views)), dtype)
+    elementwise(b, operation, out, *views, then=then)
+    return out
+
+
+def sum_partials(b: Builder, partials: View) -> View:
+    """The sum along the first axis, which has an entry for each task of an earlier step."""
+    if partials.shape[0] == 1:
+        return partials.at(0)
+    total = b.temporary(partials.shape[1:])
+    reduce(b, total, partials, (0,), lib.REDUCTION_SUM)
+    return total
+
+
+def split_sum(b: Builder, rows: int, cycles_each: float, most_rows: int) -> tuple[int, int]:
+    """As `Builder.split`, with no task so long that a running sum in float32 would drift."""
+    rows_per_task = min(b.split(rows, cycles_each)[1], most_rows)
+    return divide_up(rows, rows_per_task), rows_per_task
+
+
+def give(b: Builder, *results: View) -> None:
+    """The node's outputs, of which it may want only the first few, are these dense views."""
+    for index, (wanted, view) in enumerate(zip(b.types, results, strict=False)):
+        b.result(b.reshaped(view, wanted.shape), index)
