@@ -197,7 +197,7 @@ def main() -> None:
         parser.error(f"there is no model {', '.join(sorted(unknown))}")
 
     print(
-        "| Model | Batch | Threads | ohai, ms | PyTorch, ms | ohai / PyTorch | Losses differ by |"
+        "| Model | Batch | Threads | ohai, ms | PyTorch, ms | ohai / PyTorch | Loss differs by |"
     )
     print("|---|--:|--:|--:|--:|--:|--:|")
     for name in arguments.models or CASES:
