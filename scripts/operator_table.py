@@ -9,8 +9,13 @@ from ohai.graph import Operator
 from ohai.graph.evaluation import describe_kinds
 from ohai.ops.control import ControlOperator
 from ohai.ops.dropout import Dropout
+from ohai.ops.quantization import Dequantize, QuantDTypeCast
 from ohai.ops.registry import CUSTOM_TYPES, PRIMITIVES
+from ohai.ops.reshaping import Identity
 from ohai.ops.third_party import ThirdPartyModel
+
+# What the passes put in an operator's place.
+_RUNS_AS: dict[type[Operator], type[Operator]] = {Dropout: Identity, QuantDTypeCast: Dequantize}
 
 PAGE = """\
 # Operators
@@ -57,7 +62,7 @@ def runs_on(cls: type[Operator]) -> str:
         return "device"
     if issubclass(cls, ControlOperator):
         return "control flow"
-    if has_rule(cls) or cls is Dropout:  # A rewrite removes a Dropout.
+    if has_rule(_RUNS_AS.get(cls, cls)):
         return "native"
     return "shapes" if cls.ignores_values else "numpy"
 
@@ -66,7 +71,7 @@ def table(classes: dict[str, type[Operator]]) -> str:
     rows = ["| Type | Data types | Runs on |", "|---|---|---|"]
     for name in sorted(classes, key=str.lower):
         cls = classes[name]
-        kinds = describe_kinds(cls.kinds) or "depends on the input's role"
+        kinds = describe_kinds(cls.kinds) or "any that its role allows"
         rows.append(f"| {name} | {kinds} | {runs_on(cls)} |")
     return "\n".join(rows)
 

@@ -66,7 +66,7 @@ class Case(Sketch):
         """What the kernels give, and what the references give."""
         executor = engine.executor(self.returning(*outputs))
         results = run(executor, self.arrays)
-        assert not executor.python_nodes
+        assert not executor.python_nodes, executor.python_nodes
         return results, reference(self.graph, self.arrays, wide)
 
     def check(self, engine, *outputs, tolerance=2e-5, wide=True):

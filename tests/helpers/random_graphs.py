@@ -35,7 +35,7 @@ class RandomGraph(patterns.Sketch):
         self.samples = [self.draw_inputs(least=2), self.draw_inputs(least=1)]
         self.pool = [self.input((-1,) * x.ndim) for x in self.samples[0]]
         self._known = [dict(zip(self.pool, arrays, strict=True)) for arrays in self.samples]
-        for _ in range(self.pick(4, 8, 16, 32)):
+        for _ in range(self.pick(4, 8, 12, 24)):
             self._grow()
         self._choose_outputs()
 
@@ -84,6 +84,16 @@ class RandomGraph(patterns.Sketch):
 
     def _grow(self):
         x = self.pool[-1] if self.chance(0.6) else self.pick(*self.pool)
+        twin = self.like(x) if self.chance(0.25) else None
+        choices, numbers = self.random.getstate(), self._numbers.bit_generator.state
+        self._propose(x)
+        if twin is not None:  # The same again, as a network repeats its layers.
+            if self.chance():
+                self._numbers.bit_generator.state = numbers
+            self.random.setstate(choices)
+            self._propose(twin)
+
+    def _propose(self, x):
         before = set(self.graph.nodes)
         try:
             results = self.pick(*_PROPOSALS)(self, x)

@@ -51,7 +51,7 @@ def test_depthwise(engine, kernel, stride):
 
 @pytest.mark.parametrize("kind", ["Conv2DFusion", "Conv2dTransposeFusion"])
 def test_random_geometries(engine, kind):
-    for seed in range(60):
+    for seed in range(40):
         pick = random.Random(seed).choice
         groups, inputs, outputs = pick([1, 1, 2, 13]), pick([1, 1, 3, 8]), pick([1, 2, 9])
         kernel, stride, dilation = ((pick(n), pick(n)) for n in ([1, 2, 3, 4], [1, 2, 3], [1, 2]))

@@ -43,7 +43,7 @@ def test_every_kind_of_move(engine, layout, dtype):
         case("DepthToSpace", x, block_size=2),
         case("SpaceToDepth", x, block_size=2),
         case("TileFusion", x, [1, 2, 1, 3]),
-        case("TileFusion", x, [2, 1, 2, 2]),
+        case("TileFusion", x, [2, 1, 1, 2]),
         case("BroadcastTo", x, [3, 2, 4, 6, 8]),
         case("StridedSlice", x, [1, 3, 0, -2], [2, 0, 6, 1], [1, -1, 4, -3]),
         case("Fill", np.array(3, dtype), [5, 9]),
