@@ -64,7 +64,8 @@ def test_any_rank(engine, rank):
     swapped = [*axes[-2::-1], rank - 1]
     small = Placed(normal(*[2] * 6), "permuted")
     crossed = case("AddFusion", small, normal(*[2] * (rank - 6), *[1] * 6))
-    joined = case("Concat", case("Abs", x), case("Neg", x), axis=2)
+    half = case.place(normal(*[2] * (rank - 1)))
+    joined = case("Stack", case("Abs", half), case("Neg", half), axis=2)
     graph = case.returning(
         case("Transpose", x, axes[::-1]),
         case("CumSum", case("Transpose", joined, swapped), 0),
