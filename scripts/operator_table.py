@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import ohai.ops  # noqa: F401 (It fills the registry.)
 from ohai.cpu.lowering import has_rule
 from ohai.format import schema
@@ -67,7 +69,7 @@ def runs_on(cls: type[Operator]) -> str:
     return "shapes" if cls.ignores_values else "numpy"
 
 
-def table(classes: dict[str, type[Operator]]) -> str:
+def table(classes: Mapping[str, type[Operator]]) -> str:
     rows = ["| Type | Data types | Runs on |", "|---|---|---|"]
     for name in sorted(classes, key=str.lower):
         cls = classes[name]
