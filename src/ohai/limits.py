@@ -29,11 +29,11 @@ class Limit:
     def value(self, value: int) -> None:
         self._value = value
 
-    def check(self, amount: int, what: str) -> None:
-        """Refuse `amount` if it is over the limit. `what` says what was counted."""
-        if amount > self.value:
+    def check(self, amount: int, what: str, extra: int = 0) -> None:
+        """Refuse `amount` if it is over the limit plus `extra`. `what` says what was counted."""
+        if amount > self.value + extra:
             raise LimitError(
-                f"{what} is {amount}, over the limit of {self.value}; "
+                f"{what} is {amount}, over the limit of {self.value + extra}; "
                 f"set {self.variable} to allow more"
             )
 
@@ -48,3 +48,11 @@ call_count = Limit("OHAI_MAX_CALLS", 10_000_000)
 # Constants may decode to this many bytes, plus `decode_ratio` for each byte stored.
 decoded_bytes = Limit("OHAI_MAX_DECODED_BYTES", 256 << 20)
 decode_ratio = Limit("OHAI_MAX_DECODE_RATIO", 64)
+# What a build folds or packs from the constants, and the tensors that a run holds at once. Both
+# grow by `constant_ratio` for each byte of constants, which lets an int8 weight become a float
+# and be transformed a few times.
+derived_bytes = Limit("OHAI_MAX_DERIVED_BYTES", 256 << 20)
+working_bytes = Limit("OHAI_MAX_WORKING_BYTES", 4 << 30)
+constant_ratio = Limit("OHAI_MAX_CONSTANT_RATIO", 32)
+# A plan's steps and tables, and with them the time to make it. Each node adds a little.
+plan_bytes = Limit("OHAI_MAX_PLAN_BYTES", 32 << 20)

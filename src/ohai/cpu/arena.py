@@ -9,6 +9,9 @@ from collections.abc import Mapping, Sequence
 from ohai.cpu.fragments import Fragment
 from ohai.cpu.memory import ALIGNMENT
 
+# Past this many gaps that are too small, the block grows instead, which keeps the time linear.
+_MOST_TRIES = 128
+
 
 def lay_out(fragments: Sequence[Fragment], sizes: Mapping[int, int]) -> tuple[dict[int, int], int]:
     """The offset of each slot in `sizes` that some step touches, and the block's size."""
@@ -43,7 +46,7 @@ class _Gaps:
         nbytes += -nbytes % ALIGNMENT
         index = 0
         while self._ends[index] - self._starts[index] < nbytes:
-            index += 1
+            index = index + 1 if index < _MOST_TRIES else len(self._starts) - 1
         start = self._starts[index]
         self._starts[index] = end = start + nbytes
         if end == self._ends[index]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ohai.cpu.memory import dense
+from ohai.cpu.memory import address, dense
 from ohai.errors import InputError, ModelError
 from ohai.graph import Array, TensorType, Value
 from ohai.ops.control import describe
@@ -35,16 +35,28 @@ def usable_outputs(
     if given is None:
         return [np.empty(result.shape, result.dtype) for result in types]
     _check_count(given, types)
-    chosen: list[Array] = []
-    for result, array in zip(types, given, strict=True):
-        if (
-            array is None
-            or not (_has_type(array, result) and dense(array) is array and array.flags.writeable)
-            or any(np.may_share_memory(array, other) for other in (*inputs, *chosen))
-        ):
-            array = np.empty(result.shape, result.dtype)
-        chosen.append(array)
+    chosen = [
+        array
+        if array is not None
+        and (_has_type(array, result) and dense(array) is array and array.flags.writeable)
+        else np.empty(result.shape, result.dtype)
+        for result, array in zip(types, given, strict=True)
+    ]
+    if _any_overlap([*inputs, *chosen], len(inputs)):
+        return usable_outputs(types, inputs, None)
     return chosen
+
+
+def _any_overlap(arrays: Sequence[Array], first_written: int) -> bool:
+    """Whether an array that is written shares memory with another. All are dense."""
+    end_of_any = end_of_written = 0
+    for start, index in sorted((address(x), index) for index, x in enumerate(arrays) if x.size):
+        is_written, end = index >= first_written, start + arrays[index].nbytes
+        if start < (end_of_any if is_written else end_of_written):
+            return True
+        end_of_any = max(end_of_any, end)
+        end_of_written = end if is_written else end_of_written
+    return False
 
 
 def deliver(

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from ohai import limits
 from ohai.cpu.machine import Machine, Target
 from ohai.cpu.slots import Slots
 from ohai.cpu.steps import NotNative, Steps, run_now
@@ -100,6 +101,8 @@ class Builder(Steps):
 
     def temporary(self, shape: Shape, dtype: DType = dtypes.FLOAT32) -> View:
         """Memory that lasts for this node, or inside a task for the enclosing scope."""
+        if TensorType(dtype, shape).nbytes > limits.tensor_bytes.value:
+            raise NotNative  # Such as a padded copy, which the reference does without.
         if self.is_in_task:
             return self.scratch(shape, dtype)
         if self.is_in_loop:

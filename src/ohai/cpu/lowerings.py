@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
+from ohai import limits
 from ohai.cpu.builder import Builder
 from ohai.cpu.fragments import Fragment, make_copy, make_fragment
 from ohai.cpu.inferences import Inference, is_compared
@@ -16,6 +17,8 @@ from ohai.graph import Node, Operand
 
 Homes = tuple[View | None, ...]
 
+_PLAN_BYTES_PER_INPUT = 1024
+
 
 class Lowerings:
     """Nodes that share an inference, and whose views differ only in their slots, share steps."""
@@ -26,9 +29,11 @@ class Lowerings:
         self._slots = slots
         self._last: dict[Node, tuple[Inference, tuple[View, ...], Homes, Fragment]] = {}
         self._patterns: dict[Hashable, tuple[list[int], Fragment]] = {}
+        self._made_bytes = self._allowance = 0
 
     def start_plan(self) -> None:
         self._patterns.clear()
+        self._made_bytes = self._allowance = 0
 
     def lower(
         self, node: Node, inference: Inference, inputs: tuple[View, ...], homes: Homes
@@ -36,6 +41,9 @@ class Lowerings:
         last = self._last.get(node)
         if last is None or last[0] is not inference or last[1] != inputs or last[2] != homes:
             fragment = self._lower(node, inference, inputs, homes)
+            self._made_bytes += len(fragment.code)
+            self._allowance += _PLAN_BYTES_PER_INPUT * len(inputs)
+            limits.plan_bytes.check(self._made_bytes, "the plan's byte size", self._allowance)
             last = self._last[node] = inference, inputs, homes, fragment
         return last[3]
 
@@ -49,15 +57,17 @@ class Lowerings:
             return self._builder(node, inference.operands, inputs, inference.results, homes)
 
         slots = [view.slot for view in (*inputs, *homes) if view is not None]
+        places = {slot: place for place, slot in enumerate(slots)}
         pattern = (
             id(inference),
-            *[view and (slots.index(view.slot), *view[1:]) for view in (*inputs, *homes)],
+            *[view and (places[view.slot], *view[1:]) for view in (*inputs, *homes)],
             *map(self._origin, inputs, inference.operands),
         )
         if pattern in self._patterns:
             their_slots, theirs = self._patterns[pattern]
             return self._twin(node, theirs, dict(zip(their_slots, slots, strict=True)))
         fragment = make_fragment(new_builder, self._target.isa.is_native)
+        self._made_bytes += sum(table.array.nbytes for table in fragment.tables.values())
         self._patterns[pattern] = slots, fragment
         return fragment
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from ohai import limits
 from ohai._kernels import lib
 from ohai.cpu.homes import MOVES, HomeFinder
 from ohai.cpu.inferences import Inferences
@@ -14,6 +15,7 @@ from ohai.cpu.schedule import Schedule
 from ohai.cpu.slots import Slots
 from ohai.cpu.views import View
 from ohai.cpu.weights import Stored, WeightStore
+from ohai.errors import LimitError
 from ohai.graph import Node, Operand, TensorType, Value
 from ohai.ops.reshaping import Identity
 
@@ -101,9 +103,17 @@ class _Assembler:
             tables.update(fragment.tables)
         results = [(value, TensorType(known[value].dtype, known[value].shape)) for value in outputs]
         stored = self._slots.stored | tables
-        return Plan(
+        plan = Plan(
             self._machine, fragments, self._slots.count, stored, sizes, inputs, results, end
         )
+        self._check_size(plan.memory_bytes + sum(buffer.nbytes for buffer in buffers))
+        return plan
+
+    def _check_size(self, nbytes: int) -> None:
+        limits.working_bytes.check(nbytes, "the memory that a run needs", self._store.allowance)
+        slots = self._slots.count
+        if nbytes >> lib.OFFSET_BITS or slots >> 63 - lib.OFFSET_BITS:
+            raise LimitError(f"a plan cannot address {nbytes} bytes in {slots} tensors")
 
     def _fixed(self, value: Value, tables: dict[int, Stored]) -> View:
         """A view of a value that no step computes: a constant, a variable or a folded result."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
+from ohai import limits
 from ohai.cpu.footprint import held_bytes
 from ohai.cpu.watching import Reports
 from ohai.cpu.weights import WeightStore
@@ -21,6 +22,7 @@ class Program:
         self.source = source
         self.graph = normalize(source)
         self.weights = weights or WeightStore()
+        self.weights.allowance = limits.constant_ratio.value * source.stored_bytes()
         self._lock = Lock()
         self._is_supported = False
         self._plain: dict[int, tuple[Graph, Reports]] = {}

@@ -22,6 +22,10 @@ _OFFSET_BITS: int = lib.OFFSET_BITS
 _LEAST_TASK_CYCLES = 5000
 # Enough for a quick thread to take over from a slow one.
 _TASKS_PER_THREAD = 4
+# Bands, phases and tasks multiply, and each step that they unroll to takes time to plan.
+_MOST_UNROLLED_STEPS = 1 << 14
+# Likewise the entries of one table of positions.
+MOST_TABLE_ENTRIES = 1 << 20
 
 
 class NotNative(Exception):
@@ -45,6 +49,7 @@ class Steps:
         self.is_in_loop = False
         self._chunks: list[bytes] = []
         self._scratch_used = 0
+        self._unrolled = 0
 
     @property
     def code(self) -> bytes:
@@ -52,6 +57,9 @@ class Steps:
 
     def emit(self, kernel: str, tasks: int, **arguments: Any) -> None:
         """A pointer is a View, and a struct or array a flat tuple. What is left out is zero."""
+        self._unrolled += self.is_in_task
+        if self._unrolled > _MOST_UNROLLED_STEPS:
+            raise NotNative
         number, pointers, length, fields, layout = signature(kernel)
         words = [number, tasks, pointers, length] + [0] * length
         for name, value in arguments.items():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
+from ohai import limits
 from ohai.cpu.machine import Machine
 from ohai.cpu.memory import (
     ALIGNMENT,
@@ -52,6 +53,8 @@ class WeightStore:
         self._remembered: dict[tuple[Hashable, ...], tuple[Sequence[object], Any]] = {}
         self._pending: list[tuple[Stored, int, Fill]] = []
         self.filled_bytes = 0
+        self.allowance = 0  # What the model's own constants add to the limits.
+        self._charged: dict[str, int] = {}
 
     @property
     def pending_bytes(self) -> int:
@@ -78,12 +81,17 @@ class WeightStore:
             return result
 
     def constant(self, array: Array) -> Stored:
-        return self.remember([array], Stored, lambda: Stored(array))
+        def adopt() -> Stored:
+            self._charge("folded", array.nbytes)
+            return Stored(array)
+
+        return self.remember([array], Stored, adopt)
 
     def packed(self, sources: Sequence[object], tag: Hashable, nbytes: int, fill: Fill) -> Stored:
         """Reserve `nbytes`, which `fill(machine, memory)` will write."""
 
         def reserve() -> Stored:
+            self._charge("packed", nbytes)
             self._pending.append((Stored(), nbytes, fill))
             return self._pending[-1][0]
 
@@ -101,6 +109,11 @@ class WeightStore:
                 offset += aligned_size(nbytes)
             self.filled_bytes += offset
             self._pending.clear()
+
+    def _charge(self, kind: str, nbytes: int) -> None:
+        total = self._charged.get(kind, 0) + nbytes
+        limits.derived_bytes.check(total, f"the byte size of the {kind} weights", self.allowance)
+        self._charged[kind] = total
 
     def _block_of(self, nbytes: int) -> Array:
         if self._lent is None:

@@ -148,6 +148,8 @@ def _fill_if_empty(value: Value) -> bool:
     """A constant with no elements has no bytes to tell it by."""
     if value.type is None or min(value.type.shape, default=1) != 0:
         return False
+    if value.type.dtype == dtypes.LIST:  # Even an empty list has bytes.
+        return False
     check_size(value.type)
     value.data = np.empty(value.type.shape, value.type.dtype)
     value.data.flags.writeable = False

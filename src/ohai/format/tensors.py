@@ -19,6 +19,9 @@ from ohai.support.text import dims, quoted
 
 _FORMATS = {label.value: label for label in Format}
 _FSE = (Compression.FSE, Compression.FSE_INT, Compression.FSE_INFER)
+# A few bytes can stand for any number of sparse or indexed weights, each of which a build then
+# turns into a float, and packs.
+_BYTES_PER_INDEXED_WEIGHT = 8
 
 
 class Tensors:
@@ -125,6 +128,7 @@ class Tensors:
         if compression in (Compression.INDEXING, Compression.SPARSE):
             if parameters is None:
                 raise ModelError("its weights are indexed, but it has no quantisation parameters")
+            self._budget.spend(_BYTES_PER_INDEXED_WEIGHT * count)
             if compression == Compression.INDEXING:
                 return packing.unpack_indexed(stored, count, bits)
             return packing.unpack_sparse(stored, count, bits, parameters.zero_point)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
@@ -39,6 +40,7 @@ class Graph:
         self._users: dict[Value, dict[Node, None]] = {}
         self._next_position = 0
         self._order: tuple[Node, ...] | None = None
+        self._fixed_outputs: set[Value] | None = None
         for node in nodes:
             self.insert(node)
 
@@ -61,10 +63,27 @@ class Graph:
     def sole_user(self, value: Value) -> Node | None:
         """The only node that reads `value`, unless the graph also returns it."""
         users = self._users.get(value, ())
-        return next(iter(users)) if len(users) == 1 and value not in self.outputs else None
+        return next(iter(users)) if len(users) == 1 and not self.returns(value) else None
 
     def is_used(self, value: Value) -> bool:
-        return bool(self._users.get(value)) or value in self.outputs
+        return bool(self._users.get(value)) or self.returns(value)
+
+    def returns(self, value: Value) -> bool:
+        return value in (self._fixed_outputs or self.outputs)
+
+    @contextlib.contextmanager
+    def fixed_outputs(self) -> Iterator[None]:
+        """While the outputs stay as they are, no edit or question costs more for their number."""
+        self._fixed_outputs = set(self.outputs)
+        try:
+            yield
+        finally:
+            self._fixed_outputs = None
+
+    def stored_bytes(self) -> int:
+        """Of the constants and variables, with those of the subgraphs."""
+        values = {value for part in (self, *self.subgraphs) for value in part._users}
+        return sum(v.data.nbytes for v in values.union(self.outputs) if v.data is not None)
 
     def values(self) -> list[Value]:
         """Every value, in order of first use."""
@@ -131,7 +150,8 @@ class Graph:
         """Wherever a key is read or returned, use its replacement instead."""
         for user in dict.fromkeys(user for old in replacements for user in self.users(old)):
             self.insert(user.replace(inputs=[replacements.get(v, v) for v in user.inputs]))
-        self.outputs = [replacements.get(value, value) for value in self.outputs]
+        if self._fixed_outputs is None:
+            self.outputs = [replacements.get(value, value) for value in self.outputs]
 
     def prune(self) -> None:
         """Drop the nodes on which no output and no side effect depends."""

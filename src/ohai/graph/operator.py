@@ -40,6 +40,8 @@ class Operator:
     ignores_values: ClassVar[bool] = False
     # True if the node must run although nothing reads its outputs, as Assert must.
     always_runs: ClassVar[bool] = False
+    # The reference's time can grow as this power of its tensors' size, which folding allows for.
+    growth: ClassVar[float] = 1
 
     attribute_names: ClassVar[tuple[str, ...]] = ()
 

@@ -55,6 +55,7 @@ def _mix_channels(x: Array, matrices: Array) -> Array:
 class Convolution(Operator):
     """What the convolutions share. The weights, not the attributes, give the channel counts."""
 
+    growth: ClassVar[float] = 2
     kinds: ClassVar[str] = "f"
 
     format: Format = Format.NCHW  # Ignored: the data is always NHWC.

@@ -39,6 +39,7 @@ def _corners(centres: Array, sizes: Array) -> Array:
 class NonMaxSuppression(Operator):
     """Gives rows of (batch, class, box) for batches of boxes, and box indices for a plain list."""
 
+    growth: ClassVar[float] = 2
     kinds: ClassVar[str] = "f"
 
     center_point_box: int = 0
@@ -92,6 +93,7 @@ class NonMaxSuppression(Operator):
 class DetectionPostProcess(Operator):
     """TensorFlow Lite's SSD head. Gives boxes, classes, scores and their count, all as floats."""
 
+    growth: ClassVar[float] = 2
     kinds: ClassVar[str] = "f"
 
     format: Format = Format.NCHW
@@ -163,6 +165,7 @@ class DetectionPostProcess(Operator):
 class PriorBox(Operator):
     """Caffe's SSD priors, as (x1, y1, x2, y2). Memory holds all boxes, then all variances."""
 
+    growth: ClassVar[float] = 2
     ignores_values: ClassVar[bool] = True
 
     min_sizes: tuple[int, ...] = ()

@@ -34,6 +34,7 @@ class Fused(Operator):
     floats of them.
     """
 
+    growth: ClassVar[float] = 2
     kinds: ClassVar[str] = "f"
 
     core: Operator
@@ -72,6 +73,7 @@ def own_activation(op: Operator) -> ActivationType:
 class Chain(Operator):
     """Layers that each feed the next. The inputs are the first one's, then each one's others."""
 
+    growth: ClassVar[float] = 2
     kinds: ClassVar[str] = "f"
 
     links: tuple[tuple[Operator, int], ...]  # Each layer, and how many other inputs it has.
@@ -108,6 +110,7 @@ class Widen(Operator):
 class ScaledAttention(Operator):
     """`mix(softmax(score(query, key) * scale + mask), value)`, along the last axis."""
 
+    growth: ClassVar[float] = 2
     kinds: ClassVar[str] = "f"
 
     score: MatMulFusion

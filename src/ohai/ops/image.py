@@ -161,6 +161,7 @@ def _image(images: Array, index: float) -> Array:
 class CropAndResize(Operator):
     """TensorFlow's. A box is (y1, x1, y2, x2), with 0 and 1 at the centres of the edge pixels."""
 
+    growth: ClassVar[float] = 2
     kinds: ClassVar[str] = "f"
 
     method: ResizeMethod = ResizeMethod.LINEAR
@@ -199,6 +200,7 @@ class CropAndResize(Operator):
 class ROIPooling(Operator):
     """Caffe's maximum over a grid of bins. A region is (image, y1, x1, y2, x2), ends included."""
 
+    growth: ClassVar[float] = 2
     kinds: ClassVar[str] = "f"
 
     pooled_h: int = 0

@@ -16,6 +16,7 @@ from ohai.ops.quantization import Dequantize, DynamicDequantize, Quantize
 class Quantized(Operator):
     """`encoder(core(decoded inputs))`. Inputs beyond the decoders, such as a bias, are floats."""
 
+    growth: ClassVar[float] = 2
     kinds: ClassVar[str] = "iu"
 
     core: Operator
@@ -34,6 +35,7 @@ class Quantized(Operator):
 class DynamicProduct(Operator):
     """The float product of DynamicQuant's three outputs with int8 weights, and a bias."""
 
+    growth: ClassVar[float] = 2
     kinds: ClassVar[str] = "i"
 
     core: MatMulFusion

@@ -34,6 +34,7 @@ class MatMulFusion(Operator):
     The bias usually holds one value per column, but may be anything that broadcasts to the result.
     """
 
+    growth: ClassVar[float] = 1.5
     kinds: ClassVar[str] = "iuf"
 
     transpose_a: bool = False
@@ -98,6 +99,7 @@ def _broadcasts_to(shape: Shape, target: Shape) -> bool:
 class FullConnection(Operator):
     """`x`, cut into rows as long as those of the weights [columns, depth], times each of those."""
 
+    growth: ClassVar[float] = 1.5
     kinds: ClassVar[str] = "iuf"
 
     has_bias: bool = False  # The number of inputs decides.
@@ -176,6 +178,7 @@ class Splice(Operator):
 class Affine(Operator):
     """Splicing, then a matrix product. Every row is computed afresh: a run keeps no state."""
 
+    growth: ClassVar[float] = 1.5
     kinds: ClassVar[str] = "f"
 
     context: tuple[int, ...] = ()

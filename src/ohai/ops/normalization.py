@@ -218,6 +218,7 @@ class LpNormalization(Normalization):
 class LRN(Normalization):
     """Across the last axis. `alpha` is already divided by the size of the window."""
 
+    growth: ClassVar[float] = 2
     depth_radius: int = 0
     bias: float = 0.0
     alpha: float = 0.0

@@ -66,6 +66,7 @@ def _pool(x: Array, window: Window, combine: np.ufunc, initial: Any) -> Array:
 
 
 class Pooling(Operator):
+    growth: ClassVar[float] = 2
     kernel_size: tuple[int, ...] = ()
     strides: tuple[int, ...] = ()
     pad: tuple[int, ...] = ()

@@ -94,6 +94,7 @@ class LSTM(Operator):
     MindIR's takes (x, h, c, flat weights), and y is [steps, batch, directions * output].
     """
 
+    growth: ClassVar[float] = 2
     kinds: ClassVar[str] = "f"
 
     bidirectional: bool = False
@@ -246,6 +247,7 @@ class GRU(Operator):
     A sequence stops at its length, which is one for all or one each; y is zero from there on.
     """
 
+    growth: ClassVar[float] = 2
     kinds: ClassVar[str] = "f"
     # Whether the reset gate applies after the recurrent product, rather than to h before it.
     reset_after: ClassVar[bool] = False
@@ -288,6 +290,7 @@ class GRU(Operator):
 class CustomGRU(CustomOperator):
     """PyTorch's form, in one direction. Gives y [steps, batch, hidden]."""
 
+    growth: ClassVar[float] = 2
     kinds: ClassVar[str] = "f"
     reset_after: ClassVar[bool] = True
 

@@ -123,6 +123,7 @@ class SparseReshape(Operator):
 class SparseSegmentSum(Operator):
     """Row i is the sum of the chosen rows of x whose segment id is i."""
 
+    growth: ClassVar[float] = 2
     kinds: ClassVar[str] = "iuf"
 
     def infer(self, x: Operand, indices: Operand, ids: Operand) -> TensorType:

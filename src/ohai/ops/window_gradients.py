@@ -45,6 +45,7 @@ def _channels_last(shape: Operand) -> Shape:
 
 
 class _ConvolutionGradient(Operator):
+    growth: ClassVar[float] = 2
     kinds: ClassVar[str] = "f"
 
     format: Format = Format.NCHW
@@ -132,6 +133,7 @@ class DeConv2DGradFilter(_ConvolutionGradient):
 
 
 class _PoolGradient(Operator):
+    growth: ClassVar[float] = 2
     kinds: ClassVar[str] = "f"
 
     kernel_size: tuple[int, ...] = ()

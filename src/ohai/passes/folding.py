@@ -6,14 +6,15 @@ from ohai import limits
 from ohai.graph import Graph, NeedsData, Value
 from ohai.passes.inference import Folder, stored_operands
 
-# Each weight may be decoded to float, then transposed or scaled a few times.
-_BYTES_PER_STORED_BYTE = 32
+
+def derived_allowance(graph: Graph) -> int:
+    """The bytes that a pass may spend on making new constants."""
+    return limits.derived_bytes.value + limits.constant_ratio.value * graph.stored_bytes()
 
 
 def fold_constants(graph: Graph) -> dict[Value, Value]:
     """Gives the constant that stands for each folded value. The graph keeps its own outputs."""
-    stored = sum(value.data.nbytes for value in graph.values() if value.data is not None)
-    folder = Folder(limits.decoded_bytes.value + _BYTES_PER_STORED_BYTE * stored)
+    folder = Folder(derived_allowance(graph))
     outputs, folded = set(graph.outputs), dict[Value, Value]()
     for node in graph.nodes:
         inputs = [folded.get(value, value) for value in node.inputs]

@@ -51,6 +51,7 @@ class Folder:
             return None
         cost += sum(result.nbytes for result in results)
         if cost > _FREE_BYTES:
+            cost = int(_FREE_BYTES * (cost / _FREE_BYTES) ** node.op.growth)
             if cost > self._budget:
                 return None
             self._budget -= cost

@@ -10,9 +10,13 @@ from ohai.graph import Array, Graph, NeedsData, Node, Operand, Operator, Value, 
 from ohai.graph.evaluation import infer
 from ohai.ops.fused import own_activation
 from ohai.ops.reshaping import Identity
+from ohai.passes.folding import derived_allowance
 from ohai.passes.inference import stored_operands
 
 _Op = TypeVar("_Op", bound=Operator)
+
+# Giving a node another input costs as much as it has inputs.
+_MOST_REWIRED_INPUTS = 64
 
 
 class Site:
@@ -25,6 +29,12 @@ class Site:
     def __init__(self, graph: Graph, known: dict[Value, Operand]) -> None:
         self.graph = graph
         self._known = known
+        self.allowance = derived_allowance(graph)
+
+    def charge(self, inputs: Sequence[Value]) -> None:
+        """For a node that is about to be added. Many layers may each scale one shared weight."""
+        new = (value.data for value in inputs if not self.graph.is_used(value))
+        self.allowance -= sum(data.nbytes for data in new if data is not None)
 
     def operand(self, value: Value) -> Operand | None:
         return self._known.get(value) or stored_operands([value]).get(value)
@@ -61,6 +71,7 @@ class Site:
         return float(data.item()) if data.ndim <= (self.rank(beside) or 0) else None
 
     def add(self, op: Operator, *inputs: Value, name: str = "") -> Value:
+        self.charge(inputs)
         node = self.graph.add_node(op, inputs, 1, name)
         operands = [operand for value in inputs if (operand := self.operand(value)) is not None]
         if len(operands) == len(inputs):
@@ -84,18 +95,24 @@ Rewrite = Callable[[Site, Node], "Node | Value | None"]
 def rewrite_all(site: Site, rewrites: Sequence[Rewrite]) -> None:
     """One pass in order. Each node is rewritten until no rewrite applies to it."""
     graph = site.graph
-    for result in [node.outputs[0] for node in graph.nodes if node.outputs]:
-        while node := graph.producer(result):
-            replacement = next(filter(None, (rewrite(site, node) for rewrite in rewrites)), None)
-            if replacement is None or not _replace(graph, node, replacement):
-                break
+    with graph.fixed_outputs():
+        for result in [node.outputs[0] for node in graph.nodes if node.outputs]:
+            while site.allowance > 0 and (node := graph.producer(result)):
+                offers = (rewrite(site, node) for rewrite in rewrites)
+                replacement = next(filter(None, offers), None)
+                if replacement is None or not _replace(site, node, replacement):
+                    break
 
 
-def _replace(graph: Graph, node: Node, replacement: Node | Value) -> bool:
+def _replace(site: Site, node: Node, replacement: Node | Value) -> bool:
     """False if there is nothing left to rewrite here."""
+    graph, result = site.graph, node.outputs[0]
     if isinstance(replacement, Node):
+        site.charge(replacement.inputs)
         graph.insert(replacement)
-    elif node.outputs[0] in graph.outputs:
+    elif graph.returns(result) or any(
+        len(user.inputs) > _MOST_REWIRED_INPUTS for user in graph.users(result)
+    ):
         graph.insert(Node(Identity(), [replacement], node.outputs[:1], node.name))
     else:
         graph.substitute({node.outputs[0]: replacement})

@@ -27,6 +27,7 @@ from ohai.ops.windows import Window, span
 
 # Each stretch is planned by itself, so a large batch is left to go layer by layer.
 _MOST_STRETCHES = 64
+_MOST_BANDS = 1 << 13
 
 
 class _Layer(NamedTuple):
@@ -92,7 +93,7 @@ def lower_chain(b: Builder, op: Chain) -> None:
     layers = list(_layers(b, op, x.shape))
     images, height = out.shape[:2]
     band = _band_height(b, layers)
-    if band >= height or images > _MOST_STRETCHES:
+    if band >= height or images > _MOST_STRETCHES or images * height > band * _MOST_BANDS:
         for layer in layers:
             result = out if layer is layers[-1] else b.temporary(layer.shape)
             layer.emit(b, result, x, layer.window, layer.epilogue.residual)

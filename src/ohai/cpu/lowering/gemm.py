@@ -11,7 +11,7 @@ import numpy as np
 from ohai._kernels import lib
 from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.epilogue import Epilogue
-from ohai.cpu.steps import NotNative, Steps, divide_up
+from ohai.cpu.steps import MOST_TABLE_ENTRIES, NotNative, Steps, divide_up
 from ohai.cpu.strided import copy, elementwise
 from ohai.cpu.views import View, collapse
 from ohai.graph import Array, dtypes
@@ -150,6 +150,8 @@ def multiply_views(b: Builder, out: View, a: View, right: View, epilogue: Epilog
 
 
 def _offsets(sizes: Sequence[int], strides: Sequence[int]) -> Array:
+    if math.prod(sizes) > MOST_TABLE_ENTRIES:
+        raise NotNative
     offsets = np.zeros(1, np.int64)
     for size, stride in zip(sizes, strides, strict=True):
         offsets = (offsets[:, None] + np.arange(size) * stride).ravel()

@@ -9,7 +9,7 @@ from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.epilogue import activation
 from ohai.cpu.lowering.reduction import reduce
 from ohai.cpu.lowering.registry import lowers
-from ohai.cpu.steps import divide_up
+from ohai.cpu.steps import MOST_TABLE_ENTRIES, NotNative, divide_up
 from ohai.cpu.strided import IDENTITY, Function, apply
 from ohai.cpu.views import View
 from ohai.graph import dtypes
@@ -63,6 +63,8 @@ def pool(
 @lowers(Resize)
 def lower_resize(b: Builder, op: Resize) -> None:
     x, out = b.dense(b.input(0)), b.output(strided=True)
+    if max(out.shape[1:3]) > MOST_TABLE_ENTRIES:
+        raise NotNative
     down, across = (op.samples(x.shape[axis], out.shape[axis]) for axis in (1, 2))
     rows, channels, taps = out.shape[0] * out.shape[1], out.shape[3], down.indices.shape[1]
     tasks, rows_per_task = b.split(rows, out.shape[2] * (4 + divide_up(channels, b.lanes) * taps))
