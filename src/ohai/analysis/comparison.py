@@ -22,7 +22,7 @@ from ohai.support.text import quoted
 
 
 class Gap(NamedTuple):
-    """How far a tensor is from the reference's, at the element `index` where it is furthest.
+    """How far a tensor is from the reference's, at the `position` where it is furthest.
 
     `error` is `absolute` over the reference's peak. It is infinite if the shapes differ, or if only
     one side is infinite or NaN somewhere.
@@ -32,7 +32,7 @@ class Gap(NamedTuple):
     error: float
     absolute: float
     cosine: float
-    index: Shape | None
+    position: Shape | None
     actual: Array
     expected: Array
 
@@ -104,7 +104,7 @@ def compare(
     wrong = [v for v, gap in zip(graph.outputs, outputs, strict=True) if gap.error > tolerance]
     blamed = {value for node in _upstream(graph, wrong, agreeing) for value in node.outputs}
     for value in guessed - agreeing:
-        if value not in blamed or gaps[value][1].index is None:
+        if value not in blamed or gaps[value][1].position is None:
             del gaps[value]
     first = next((pair for value, pair in gaps.items() if value not in agreeing), None)
     unchecked = _upstream(graph, first[0].node.inputs, set(gaps)) if first else []
@@ -136,6 +136,7 @@ def _reference(path: Path, graph: Graph, inputs: Sequence[Array]) -> Reference:
 def _random_inputs(graph: Graph, shapes: Shapes | None, seed: int) -> list[Array]:
     """Whole numbers are 0 or 1, which are valid as tokens, as masks and as flags."""
     random, arrays = np.random.default_rng(seed), []
+    array: Array
     for value, wanted in zip(graph.inputs, input_types(graph, shapes), strict=True):
         if not wanted.is_known or wanted.dtype.kind not in "biuf":
             raise InputError(
@@ -156,7 +157,7 @@ def _closest(name: str, actual: Array, candidates: Sequence[Array]) -> Gap:
     if actual.dtype.kind not in "biuf":
         raise UnsupportedError(f"{quoted(name)} holds no numbers to compare")
     gaps = [_gap(name, actual, candidate) for candidate in candidates]
-    return min(gaps, key=lambda gap: (gap.error, gap.index is None))
+    return min(gaps, key=lambda gap: (gap.error, gap.position is None))
 
 
 def _gap(name: str, actual: Array, expected: Array) -> Gap:

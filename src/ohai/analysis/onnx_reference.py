@@ -19,6 +19,7 @@ from ohai.support.text import printable
 
 # A converter may fuse a layer with this many nodes after it, and keep the name of any of them.
 _LONGEST_FUSION = 4
+_MOST_PREFIXES = 2
 
 
 class OnnxReference:
@@ -63,7 +64,9 @@ class OnnxReference:
             return Expected(
                 [] if held is None or array is None else [held.from_source(array)], True
             )
-        names = [value.name, *self._results.get(node.name or value.name, ())]
+        # A fused pattern is named after one of its nodes, behind a prefix: layer_norm_Add_9.
+        stems = (node.name.split("_", cut)[-1] for cut in range(_MOST_PREFIXES + 1))
+        names = [value.name, *next(filter(None, map(self._results.get, stems)), ())]
         fused = (later for name in names for later in self._chain(name))
         return Expected([array for name in fused for array in self._layouts(name)])
 

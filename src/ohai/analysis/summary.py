@@ -19,6 +19,7 @@ from ohai.passes.outputs import output_types
 from ohai.runtime.model import Model
 from ohai.runtime.needs import memory_needs
 from ohai.support.files import Path
+from ohai.train.graphs import with_input_types
 
 
 class Port(NamedTuple):
@@ -112,7 +113,7 @@ def summarize(
         [_node(node, survey, counted) for node in all_nodes(graph)],
         encodings(content),
         memory,
-        None if device is None else _placement(graph, survey, device, threads),
+        None if device is None else _placement(survey, device, threads, bool(shapes)),
         problems,
     )
 
@@ -149,7 +150,9 @@ def _count_parameters(values: Iterable[Value], counted: set[Value]) -> int:
     return total
 
 
-def _placement(graph: Graph, survey: Survey, device: str, threads: int | None) -> list[Placement]:
+def _placement(survey: Survey, device: str, threads: int | None, fixed: bool) -> list[Placement]:
+    """With `fixed`, as if the file had those shapes: some devices take no model that may resize."""
+    graph = with_input_types(survey.graph, survey.input_types) if fixed else survey.graph
     model = Model(graph, threads, device=device)
     shapes = [given.shape for given in survey.input_types]
     if shapes != [info.shape for info in model.inputs]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
@@ -76,7 +76,7 @@ def _dispatch(words: list[str]) -> int:
     return _MISUSED if is_usage or command in _ANSWER_BY_STATUS else _FAILED
 
 
-_COMMANDS = {
+_COMMANDS: dict[str, Callable[..., None]] = {
     "convert": convert.convert,
     "inspect": inspect.inspect,
     "run": run.run,

@@ -102,12 +102,12 @@ def _measures(gap: Gap) -> tuple[str, ...]:
 
 
 def _describe(gap: Gap) -> str:
-    if gap.index is None:
+    if gap.position is None:
         return f"It is {dims(gap.actual.shape)}, and the reference's is {dims(gap.expected.shape)}."
-    actual, expected = float(gap.actual[gap.index]), float(gap.expected[gap.index])
+    actual, expected = float(gap.actual[gap.position]), float(gap.expected[gap.position])
     return (
         f"It is off by {gap.error:.3g} of the peak: "
-        f"at {dims(gap.index)} it is {actual:.7g}, and the reference's is {expected:.7g}."
+        f"at {dims(gap.position)} it is {actual:.7g}, and the reference's is {expected:.7g}."
     )
 
 
@@ -115,7 +115,7 @@ def _as_json(result: Comparison) -> dict[str, object]:
     def record(gap: Gap, **more: str) -> dict[str, object]:
         measures = zip(_MEASURES, (gap.error, gap.absolute, gap.cosine), strict=True)
         numbers = {name: x if math.isfinite(x) else None for name, x in measures}
-        return {"tensor": gap.tensor, **more, **numbers, "index": gap.index}
+        return {"tensor": gap.tensor, **more, **numbers, "position": gap.position}
 
     tensors = [record(g, node=s.node.name, operator=s.node.op.primitive) for s, g in result.tensors]
     pairs = zip(result.tensors, tensors, strict=True)

@@ -11,6 +11,8 @@ import typer
 
 from ohai.cli import options, output
 from ohai.cli.options import Layout
+from ohai.errors import FileError
+from ohai.support.text import quoted
 
 _CHECKING, _SMALLER, _TRAINING = "Verification", "Smaller models", "Training"
 
@@ -135,9 +137,12 @@ def convert(
     from ohai.converter.quantization import Calibrated, Dynamic, Weights
 
     is_export = source.lower().endswith(".ms") or (destination or "").lower().endswith(".onnx")
+    is_named = bool(destination)
     destination = destination or os.path.splitext(source)[0] + (".onnx" if is_export else ".ms")
     if is_export:
         _refuse(context, set(context.params) - {"source", "destination", "shape"}, "an ONNX source")
+        if not is_named and os.path.exists(destination):
+            raise FileError(f"{quoted(destination)} exists, and may be the model's source; use -o")
         if destination.lower().endswith(".ms"):
             raise typer.TyperException("a .ms model can be converted only to .onnx")
         converting.to_onnx(source, destination, shape)

@@ -146,5 +146,5 @@ def _as_json(summary: Summary) -> dict[str, object]:
         ],
         "encodings": [row._asdict() for row in summary.encodings],
         "memory": memory and memory._asdict() | {"total": memory.total},
-        "placement": placement and [entry._asdict() for entry in placement],
+        "placement": None if placement is None else [entry._asdict() for entry in placement],
     }

@@ -124,7 +124,7 @@ def _rank(name: str, scores: Array, top: int, labels: str | None, softmax: bool)
         with np.errstate(all="ignore"):
             rows = np.exp(rows - rows.max(1, keepdims=True))
             rows /= rows.sum(1, keepdims=True)
-    lines = [
+    lines: list[tuple[object, ...]] = [
         (number, index, f"{row[index]:.4f}", names[index])
         for number, row in enumerate(rows)
         for index in np.argsort(-row, kind="stable")[:top]

@@ -28,7 +28,8 @@ class Dialect(NamedTuple):
 
 def translate(words: Sequence[str], dialect: Dialect) -> list[str]:
     """The arguments as Typer takes them. Scripts pass `--name=` to leave a flag unset."""
-    result, seen = [], set()
+    result: list[str] = []
+    seen = set()
     for position, word in enumerate(words):
         if word == "--":
             return [*result, *words[position:]]

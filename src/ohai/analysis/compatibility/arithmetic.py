@@ -32,7 +32,10 @@ def ignored_activation(site: Site) -> Faults:
 def integer_division(site: Site) -> Faults:
     shapes = site.shape(0), site.shape(1)
     if site.is_integer and all(shape is not None and math.prod(shape) != 1 for shape in shapes):
-        yield REFUSED, "it divides integers only if one operand is a scalar"
+        if shapes[0] == shapes[1]:
+            yield WARNING, "2.7 divides integers only if one operand is a scalar"
+        else:
+            yield REFUSED, "it broadcasts integers only if one operand is a scalar"
 
 
 @rule("FloorDiv")
