@@ -19,6 +19,8 @@
 #define STEP_BYTES (STEP_DEPTH * PANEL_COLUMNS)
 // How far ahead a lone tile reads: about memory's latency times its bandwidth.
 #define STREAM_AHEAD 2048
+// Runs up to this long are copied a vector at a time for a whole line, in longer loops.
+#define SHORT_RUN (3 * WORD_LANES)
 
 // Widens `length` inputs, and those that follow them in the last vector.
 INLINE void widen_vectors(int16_t *out, const int8_t *x, int64_t length, int16_t zero_point) {
@@ -60,59 +62,87 @@ static __attribute__((noinline)) void gather_window(const struct int8_gemm_args 
   }
 }
 
-// Fills the block with `count` rows from `first` on, each padded with zeros to whole vectors.
-static void gather_block(const struct int8_gemm_args *args, int64_t first, int64_t count) {
-  const struct window w = args->window;
-  const int64_t run = w.kernel[1] * args->channels, depth = w.kernel[0] * run;
-  const int64_t stride = args->block_stride, run_stride = w.dilation[0] * w.x_strides[1];
-  const int64_t pixel_step = w.stride[1] * w.x_strides[2];
-  const bool has_runs = w.kernel[1] == 1 || w.dilation[1] * w.x_strides[2] == args->channels;
-  const int64_t reach = (w.kernel[1] - 1) * w.dilation[1];
-  // From the corners before this one, whole vectors can be read along each run.
-  const int64_t limit = args->x_extent - max((w.kernel[0] - 1) * run_stride, 0) - run - WORD_LANES;
-  const int8_t *const x = args->x;
+// Lays out `pixels` windows along a line, which lie inside the image and have adjacent taps.
+INLINE void gather_inner_windows(const struct int8_gemm_args *args, int16_t *out, const int8_t *x,
+                                 int64_t pixels) {
+  const struct window *w = &args->window;
+  const int64_t run = w->kernel[1] * args->channels, stride = args->block_stride;
+  const int64_t step = w->stride[1] * w->x_strides[2];
   const int16_t zero_point = args->zero_point;
-  int16_t *out = args->block;
-  for (int64_t line = first / w.output[1], i = first % w.output[1]; count; line++, i = 0) {
-    const int64_t image = line / w.output[0] * w.x_strides[0];
-    const int64_t top = line % w.output[0] * w.stride[0] - w.before[0];
-    const bool is_inside = top >= 0 && top + (w.kernel[0] - 1) * w.dilation[0] < w.input[0];
-    const uint64_t lefts = has_runs && is_inside ? max(w.input[1] - reach, 0) : 0;
-    int64_t pixels = min(count, w.output[1] - i), left = i * w.stride[1] - w.before[1];
-    int64_t corner = image + top * w.x_strides[1] + left * w.x_strides[2];
-    for (count -= pixels; pixels; pixels--, left += w.stride[1], corner += pixel_step) {
-      if (__builtin_expect((uint64_t)left < lefts && corner < limit, true)) {
-        for (int64_t done = 0, from = corner; done < depth; done += run, from += run_stride) {
-          widen_vectors(out + done, x + from, run, zero_point);
-        }
-      } else {
-        gather_window(args, out, x + image, top, left);
+  for (int64_t y = 0; y < w->kernel[0]; y++, out += run, x += w->dilation[0] * w->x_strides[1]) {
+    if (run > SHORT_RUN) {
+      for (int64_t i = 0; i < pixels; i++)
+        widen_vectors(out + i * stride, x + i * step, run, zero_point);
+      continue;
+    }
+    for (int64_t at = 0; at < run; at += WORD_LANES) {
+      for (int64_t i = 0; i < pixels; i++) {
+        store_words(out + i * stride + at, widen(x + i * step + at) - zero_point);
       }
-      if (depth < stride) store_words(out + depth, (words){0});
-      out += stride;
     }
   }
 }
 
-// What each row adds to all its sums: a0 a1, and the row times the weights' zero point.
-static void sum_rows(const struct int8_gemm_args *args, int64_t count, uint32_t *excess) {
+// Fills the block with `count` rows from `first` on, each followed by a vector of zeros.
+static void gather_block(const struct int8_gemm_args *args, int64_t first, int64_t count) {
+  const struct window *w = &args->window;
+  const int64_t run = w->kernel[1] * args->channels, stride = args->block_stride;
+  const bool has_runs = w->kernel[1] == 1 || w->dilation[1] * w->x_strides[2] == args->channels;
+  // The windows before this one end inside the image.
+  const int64_t room = w->input[1] + w->before[1] - (w->kernel[1] - 1) * w->dilation[1];
+  const int64_t inner_end = has_runs && w->x_strides[2] > 0 ? divide_up(room, w->stride[1]) : 0;
+  int16_t *out = args->block;
+  for (int64_t line = first / w->output[1], i = first % w->output[1], rest = count; rest;
+       line++, i = 0) {
+    const int8_t *image = args->x + line / w->output[0] * w->x_strides[0];
+    const int64_t top = line % w->output[0] * w->stride[0] - w->before[0];
+    const int64_t bottom = top + (w->kernel[0] - 1) * w->dilation[0];
+    const int64_t end = min(i + rest, w->output[1]);
+    int64_t quick_end = top >= 0 && bottom < w->input[0] ? min(end, inner_end) : 0;
+    // Whole vectors are read, so the last few windows of the tensor take the careful way.
+    const int8_t *furthest = image + max(top * w->x_strides[1], bottom * w->x_strides[1]) + run;
+    while (quick_end > i &&
+           furthest + ((quick_end - 1) * w->stride[1] - w->before[1]) * w->x_strides[2] +
+                   WORD_LANES >
+               args->x + args->x_extent) {
+      quick_end--;
+    }
+    rest -= end - i;
+    for (int64_t pixels; i < end; i += pixels, out += pixels * stride) {
+      const int64_t left = i * w->stride[1] - w->before[1];
+      if (left >= 0 && i < quick_end) {
+        pixels = quick_end - i;
+        gather_inner_windows(args, out, image + top * w->x_strides[1] + left * w->x_strides[2],
+                             pixels);
+      } else {
+        pixels = 1;
+        gather_window(args, out, image, top, left);
+      }
+    }
+  }
+  const int64_t depth = w->kernel[0] * run;
+  if (depth % WORD_LANES == 0) return;
+  for (int16_t *row = args->block + depth; count; count--, row += stride)
+    store_words(row, (words){0});
+}
+
+// What each row adds to all its sums, negated: a0 a1, and the row times the weights' zero point.
+static void sum_rows(const struct int8_gemm_args *args, int64_t count, int64_t depth,
+                     uint32_t *terms) {
   const int64_t stride = args->block_stride;
   const int16_t zero_point = args->weight_zero_point;
   for (int64_t first = 0; first < count; first += LANES) {
-    floats sums[LANES];
-    UNROLLED for (int i = 0; i < LANES; i++) {
-      const int16_t *row = args->block + min(first + i, count - 1) * stride;
-      wrapping sum = {0};
-      for (int64_t at = 0; at < stride; at += WORD_LANES) {
-        words a = load_words(row + at);
-        sum += dot_pairs(a, (words)((quads)a >> 32) + zero_point);
+    floats sums[LANES] = {0};
+    for (int64_t at = 0; at < depth; at += WORD_LANES) {
+      UNROLLED for (int i = 0; i < LANES; i++) {
+        words a = load_words(args->block + (first + i) * stride + at);
+        sums[i] = (floats)((wrapping)sums[i] + dot_pairs(a, (words)((quads)a >> 32) + zero_point));
       }
-      sums[i] = (floats)sum;
     }
     transpose(sums);
     wrapping total = {0};
     UNROLLED for (int i = 0; i < LANES; i++) total -= (wrapping)sums[i];
-    memcpy(excess + first, &total, sizeof total);
+    memcpy(terms + first, &total, sizeof total);
   }
 }
 
@@ -122,50 +152,12 @@ struct panel {
   const int8_t *weights, *fetch;
   const uint32_t *row_terms;
   const int32_t *crossed;
-  const float *scale, *shift;
-  char *out;
-  int64_t block_stride, out_stride, steps, fetch_step, width;  // `out_stride` is in bytes.
-  bool gives_floats;
-  struct byte_bounds bounds;
+  int64_t block_stride, steps, fetch_step;
 };
 
-typedef wrapping tile[TILE_ROWS][2];
+typedef wrapping row_sums[2];
 
-// With `whole`, the results are int8 and fill their vectors.
-INLINE void store_tile(const struct panel *p, tile sums, int64_t row, int rows, int vectors,
-                       bool whole) {
-  const int64_t stride = p->out_stride;
-  char *out = p->out + row * stride;
-  floats results[TILE_ROWS * 2] = {0};
-  UNROLLED for (int v = 0; v < vectors; v++) {
-    floats scale = load(p->scale + v * LANES), shift = load(p->shift + v * LANES);
-    UNROLLED for (int r = 0; r < rows; r++) {
-      results[r * vectors + v] = multiply_add(to_floats((ints)sums[r][v]), scale, shift);
-    }
-  }
-  if (!whole && p->gives_floats) {
-    UNROLLED for (int i = 0; i < rows * vectors; i++) {
-      int at = i % vectors * LANES;
-      store_first((float *)(out + i / vectors * stride) + at, results[i], p->width - at);
-    }
-    return;
-  }
-  bytes narrowed[2];
-  UNROLLED for (int i = 0; i < rows * vectors; i += 4) {
-    narrowed[i / 4] = round_to_bytes(results + i, &p->bounds);
-  }
-  UNROLLED for (int r = 0; r < rows; r++, out += stride) {
-    if (!whole) {
-      copy_few(out, (const char *)narrowed + r * vectors * LANES, p->width);
-    } else if (vectors == 2) {
-      store_half(out, narrowed[r / 2], r % 2);
-    } else {
-      store_quarter(out, narrowed[0], r);
-    }
-  }
-}
-
-INLINE void add_step(tile sums, const int16_t *a, int64_t stride, const int8_t *w, int rows,
+INLINE void add_step(row_sums *sums, const int16_t *a, int64_t stride, const int8_t *w, int rows,
                      int vectors) {
   words w0[2], w1[2];
   UNROLLED for (int v = 0; v < vectors; v++) {
@@ -181,9 +173,9 @@ INLINE void add_step(tile sums, const int16_t *a, int64_t stride, const int8_t *
   }
 }
 
-INLINE void multiply_tile(struct panel *p, int64_t row, int rows, int vectors, bool whole) {
+INLINE void multiply_tile(struct panel *p, int64_t row, row_sums *out, int rows, int vectors) {
   const int64_t stride = p->block_stride, fetch_step = p->fetch_step;
-  tile sums;
+  row_sums sums[TILE_ROWS];
   UNROLLED for (int v = 0; v < vectors; v++) {
     wrapping crossed = (wrapping)load_ints(p->crossed + v * LANES);
     UNROLLED for (int r = 0; r < rows; r++) sums[r][v] = p->row_terms[row + r] - crossed;
@@ -196,40 +188,82 @@ INLINE void multiply_tile(struct panel *p, int64_t row, int rows, int vectors, b
     a += STEP_DEPTH, w += STEP_BYTES;
   } while (w != end);
   p->fetch = fetch;
-  store_tile(p, sums, row, rows, vectors, whole);
-}
-
-INLINE void multiply_rows(struct panel *p, int64_t count, int vectors, bool whole) {
-  for (int64_t row = 0; row + TILE_ROWS <= count; row += TILE_ROWS) {
-    multiply_tile(p, row, TILE_ROWS, vectors, whole);
+  UNROLLED for (int r = 0; r < rows; r++) {
+    UNROLLED for (int v = 0; v < vectors; v++) out[row + r][v] = sums[r][v];
   }
-  if (count & 2) multiply_tile(p, count & -TILE_ROWS, 2, vectors, whole);
-  if (count & 1) multiply_tile(p, count - 1, 1, vectors, whole);
 }
 
-// Each is a function of its own, which gives the register allocator an easy job.
-#define PANEL_FUNCTION(name, vectors, whole) \
-  static void name(struct panel *p, int64_t count) { multiply_rows(p, count, vectors, whole); }
+INLINE void multiply_rows(struct panel *panel, int64_t count, row_sums *out, int vectors) {
+  struct panel p = *panel;
+  for (int64_t row = 0; row + TILE_ROWS <= count; row += TILE_ROWS) {
+    multiply_tile(&p, row, out, TILE_ROWS, vectors);
+  }
+  if (count & 2) multiply_tile(&p, count & -TILE_ROWS, out, 2, vectors);
+  if (count & 1) multiply_tile(&p, count - 1, out, 1, vectors);
+}
 
-PANEL_FUNCTION(any_single, 1, false)
-PANEL_FUNCTION(whole_single, 1, true)
-PANEL_FUNCTION(any_double, 2, false)
-PANEL_FUNCTION(whole_double, 2, true)
-static void (*const panel_functions[2][2])(struct panel *, int64_t) = {{any_single, whole_single},
-                                                                       {any_double, whole_double}};
+static __attribute__((noinline)) void multiply_panel(struct panel *p, int64_t count, row_sums *out,
+                                                     int64_t width) {
+  if (width > LANES) {
+    multiply_rows(p, count, out, 2);
+  } else {
+    multiply_rows(p, count, out, 1);
+  }
+}
+
+// Turns the sums of one panel into results.
+static void finish_panel(const struct int8_gemm_args *args, row_sums *sums, int64_t first_row,
+                         int64_t count, int64_t column) {
+  const int64_t width = min(PANEL_COLUMNS, args->columns - column);
+  const int64_t stride = args->window.out_strides[2], corner = first_row * stride + column;
+  floats scale[2], shift[2];
+  UNROLLED for (int v = 0; v < 2; v++) {
+    scale[v] = load(args->scale + column + v * LANES);
+    shift[v] = load(args->shift + column + v * LANES);
+  }
+  if (args->gives_floats) {
+    for (int64_t r = 0; r < count; r++) {
+      float *out = (float *)args->out + corner + r * stride;
+      UNROLLED for (int v = 0; v < 2; v++) {
+        floats result = multiply_add(to_floats((ints)sums[r][v]), scale[v], shift[v]);
+        if (v * LANES < width) store_first(out + v * LANES, result, width - v * LANES);
+      }
+    }
+    return;
+  }
+  const struct byte_bounds bounds = byte_bounds(args->low, args->high);
+  int8_t *out = (int8_t *)args->out + corner;
+  for (int64_t r = 0; r < count; r += 2, out += 2 * stride) {
+    floats steps[4];
+    UNROLLED for (int i = 0; i < 4; i++) {
+      steps[i] = multiply_add(to_floats((ints)sums[r + i / 2][i % 2]), scale[i % 2], shift[i % 2]);
+    }
+    const bytes pair = round_to_bytes(steps, &bounds);
+    UNROLLED for (int i = 0; i < 2; i++) {
+      if (r + i == count) break;
+      if (width == PANEL_COLUMNS) {
+        store_half(out + i * stride, pair, i);
+      } else if (width == LANES) {
+        store_quarter(out + i * stride, pair, 2 * i);
+      } else {
+        int8_t row[BYTE_LANES];
+        store_half(row, pair, i);
+        copy_few(out + i * stride, row, width);
+      }
+    }
+  }
+}
 
 KERNEL(int8_gemm) {
   const struct window *w = &args->window;
-  const int64_t item = args->gives_floats ? sizeof(float) : 1;
+  const int64_t depth = w->kernel[0] * w->kernel[1] * args->channels;
   uint32_t row_terms[INT8_GEMM_MOST_BLOCK_ROWS];
+  row_sums sums[INT8_GEMM_MOST_BLOCK_ROWS];
   struct panel p = {
       .block = args->block,
-      .block_stride = args->block_stride,
-      .out_stride = w->out_strides[2] * item,
-      .gives_floats = args->gives_floats,
       .row_terms = row_terms,
-      .steps = divide_up(w->kernel[0] * w->kernel[1] * args->channels, STEP_DEPTH),
-      .bounds = byte_bounds(args->low, args->high),
+      .block_stride = args->block_stride,
+      .steps = divide_up(depth, STEP_DEPTH),
   };
   const int64_t panel_bytes = p.steps * STEP_BYTES;
   struct share rows = share_of(task / args->column_tasks, args->rows_per_task, args->rows);
@@ -238,18 +272,16 @@ KERNEL(int8_gemm) {
   for (int64_t row = rows.begin; row < rows.end; row += args->block_rows) {
     const int64_t count = min(args->block_rows, rows.end - row);
     gather_block(args, row, count);
-    sum_rows(args, count, row_terms);
+    sum_rows(args, count, depth, row_terms);
     // The tiles share the job of fetching the next panel.
     p.fetch_step = divide_up(STEP_BYTES, divide_up(count, TILE_ROWS));
     for (int64_t panel = panels.begin; panel < panels.end; panel++) {
       const int64_t column = panel * PANEL_COLUMNS;
-      p.width = min(PANEL_COLUMNS, args->columns - column);
       p.crossed = args->crossed + column;
-      p.scale = args->scale + column, p.shift = args->shift + column;
-      p.out = (char *)args->out + row * p.out_stride + column * item;
       p.weights = args->weights + panel * panel_bytes;
       p.fetch = p.weights + (count <= TILE_ROWS ? STREAM_AHEAD : panel_bytes);
-      panel_functions[p.width > LANES][!p.gives_floats && p.width % LANES == 0](&p, count);
+      multiply_panel(&p, count, sums, args->columns - column);
+      finish_panel(args, sums, row, count, column);
     }
   }
   return 0;

@@ -18,12 +18,13 @@ struct int8_gemm_args {
   const int32_t *crossed;
   const float *scale, *shift;
   void *out;       // int8, or with `gives_floats` float32. Rows are a pixel's stride apart.
-  int16_t *block;  // Scratch: `block_rows` rows of `block_stride`, and a vector more.
+  int16_t *block;  // Scratch: `block_rows`, rounded up to a vector, rows of `block_stride`.
   struct window window;
   int64_t channels, rows, columns;
   int64_t x_extent;  // How many bytes from `x` on may be read.
   int64_t zero_point, weight_zero_point, low, high, gives_floats;
-  int64_t rows_per_task, panels_per_task, column_tasks, block_rows, block_stride;
+  int64_t rows_per_task, panels_per_task, column_tasks, block_rows;
+  int64_t block_stride;  // At least a vector of words more than the depth.
 };
 
 // out = (start + the sum of x * filter) * scale + shift, where padding is `zero_point`.

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ohai.graph import Graph, Operand, TensorType, Value
-from ohai.ops.reshaping import Squeeze
+from ohai.graph import Graph, Node, Operand, TensorType, Value
+from ohai.ops.reshaping import Squeeze, Unsqueeze
 from ohai.ops.selection import Select
 from ohai.passes.folding import fold_constants
 from ohai.passes.inference import infer_types
@@ -56,8 +56,15 @@ def _typed_site(graph: Graph, input_types: Sequence[TensorType | None]) -> Site:
 def _with_fixed_ranks(graph: Graph, known: dict[Value, Operand]) -> dict[Value, Operand]:
     """`known`, less the values whose rank another shape could change."""
     for node in graph.nodes:
-        squeezes_all = isinstance(node.op, Squeeze) and len(node.inputs) == 1 and not node.op.axis
-        if squeezes_all or isinstance(node.op, Select) or any(v not in known for v in node.inputs):
+        is_unknown = any(value not in known for value in node.inputs)
+        if is_unknown or isinstance(node.op, Select) or _squeezes_all(node, known):
             for value in node.outputs:
                 known.pop(value, None)
     return known
+
+
+def _squeezes_all(node: Node, known: dict[Value, Operand]) -> bool:
+    """Given no axes, both of these operators drop every dimension that is 1."""
+    if not isinstance(node.op, Squeeze | Unsqueeze):
+        return False
+    return not (known[node.inputs[1]].size if len(node.inputs) > 1 else node.op.axis)

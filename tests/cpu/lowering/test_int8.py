@@ -1,16 +1,18 @@
 """The int8 kernels on every instruction set, against integer arithmetic in numpy."""
 
+import itertools
+
 import numpy as np
 import pytest
+from helpers import engines
 from helpers.single_node import table
 
-import ohai
-from ohai.cpu.kernels import instruction_sets
 from ohai.graph import Graph, Quantization
 from ohai.ops.activation import Activation
 from ohai.ops.arithmetic import AddFusion, MulFusion, SubFusion
 from ohai.ops.attributes import ActivationType
 from ohai.ops.convolution import Conv2DFusion
+from ohai.ops.expanding import BroadcastTo
 from ohai.ops.integer import DynamicProduct, Quantized
 from ohai.ops.joining import Concat
 from ohai.ops.matmul import FullConnection, MatMulFusion
@@ -22,15 +24,11 @@ from ohai.ops.quantization import (
     QuantDTypeCast,
     Quantize,
 )
+from ohai.ops.slicing import ReverseV2
 from ohai.passes.optimize import fuse
 
 grid = Quantization.per_tensor
 NONE, RELU, RELU6 = ActivationType.NO_ACTIVATION, ActivationType.RELU, ActivationType.RELU6
-
-
-@pytest.fixture(autouse=True, params=[n for n, s in instruction_sets().items() if s.is_native])
-def each_instruction_set(request, monkeypatch):
-    monkeypatch.setenv("OHAI_ISA", request.param)
 
 
 def int8s(*shape, seed=0):
@@ -38,16 +36,18 @@ def int8s(*shape, seed=0):
 
 
 def run(graph, inputs, as_one=None):
-    """The outputs, which must be native and the same on any number of threads."""
-    models = [ohai.Model(graph, threads=threads) for threads in (1, 3)]
-    first, second = (model.predict(*inputs) for model in models)
-    for a, b in zip(first, second, strict=True):
-        np.testing.assert_array_equal(a, b)
-    assert not models[0]._executor.python_nodes
+    """Each output, stacked over the instruction sets. All nodes must be native."""
+    results = {}
+    for engine in engines.ENGINES:
+        executor = engine.executor(graph)
+        outputs = engines.run(executor, inputs)
+        assert not executor.python_nodes
+        for a, b in zip(outputs, results.setdefault(engine.isa, outputs), strict=True):
+            np.testing.assert_array_equal(a, b, f"threads change the result on {engine}")
     if as_one is not None:
         fused = fuse(graph, [value.type for value in graph.inputs])
         assert [type(node.op) for node in fused.nodes][-1] is as_one
-    return first
+    return [np.stack(each) for each in zip(*results.values(), strict=True)]
 
 
 def run_between(core, inputs, target, constants=(), bias=None, as_one=Quantized):
@@ -77,8 +77,14 @@ def assert_nearest(result, exact, target, activation=NONE):
     """Each result is a nearest step. Only single precision's doubt about a tie is forgiven."""
     exact = exact.clip(*{RELU: (0, None), RELU6: (0, 6)}.get(activation, (-np.inf, None)))
     steps = (exact / target.scale + target.zero_point).clip(-128, 127)
-    assert (result.dtype, result.shape) == (np.int8, steps.shape)
-    np.testing.assert_allclose(result, steps, rtol=0, atol=0.5002)
+    for each in result:
+        assert (each.dtype, each.shape) == (np.int8, steps.shape)
+        np.testing.assert_allclose(each, steps, rtol=0, atol=0.5002)
+
+
+def assert_all_equal(result, expected):
+    for each in result:
+        np.testing.assert_array_equal(each, expected, strict=True)
 
 
 def convolve(x, w, stride, dilation, pads, groups):
@@ -158,6 +164,24 @@ def test_product_at_tile_edges(rows):
         assert_nearest(result, real(x, source) @ real(w, weights) + bias, target)
 
 
+def test_layers_read_reversed_and_repeated_views():
+    source, weights, target, _ = layer_grids(8, 72)
+    x = int8s(1, 6, 9, 8)
+    views = [(ReverseV2(axis=(axis,)), x, np.flip(x, axis)) for axis in (1, 2, 3)]
+    views.append((BroadcastTo(shape=x.shape), x[:, :, :1], np.broadcast_to(x[:, :, :1], x.shape)))
+    for (move, given, seen), shape in itertools.product(views, [(1, 1, 8), (3, 3, 8), (3, 3, 1)]):
+        graph, w, groups = Graph(), int8s(8, *shape), 8 // shape[2]
+        moved = apply(graph, move, graph.input("x", given.shape, given.dtype))
+        left = apply(graph, Dequantize(quantization=source), moved)
+        right = apply(graph, Dequantize(quantization=weights), graph.constant(w))
+        core = Conv2DFusion(kernel_size=shape[:2], stride=(1, 1), dilation=(1, 1), group=groups)
+        graph.outputs = [
+            apply(graph, Quantize(quantization=target), apply(graph, core, left, right))
+        ]
+        exact = convolve(real(seen, source), real(w, weights), (1, 1), (1, 1), (0,) * 4, groups)
+        assert_nearest(run(graph, [given], Quantized)[0], exact, target)
+
+
 def test_other_forms_of_product():
     x, w = int8s(2, 12, 5), int8s(10, 12)
     source, weights, target, _ = layer_grids(10, 12)
@@ -177,7 +201,7 @@ def test_the_largest_sums_are_exact(value, zero_point):
     x[:, 0] -= np.sign(value) * np.arange(5, dtype=np.int8)
     bias = np.full(17, -depth * 255.0**2, np.float32)
     result = run_between(FullConnection(), [(x, own)], grid(256), [(w, own)], bias)
-    np.testing.assert_array_equal(result, np.broadcast_to(-np.arange(5)[:, None], (5, 17)))
+    assert_all_equal(result, np.broadcast_to(-np.arange(5, dtype=np.int8)[:, None], (5, 17)))
 
 
 def test_results_beyond_int32_saturate():
@@ -236,14 +260,13 @@ def test_quantize_is_the_reference_bit_for_bit(dtype):
     by_row = Quantization(scales[:5], zero_points[:5], 0)
     for own in grid(0.5), grid(0.3, 100), by_row, Quantization(scales, zero_points, 1):
         op = Quantize(quantization=own, dtype=dtype)
-        np.testing.assert_array_equal(run_alone(op, x)[0], op.reference(x), strict=True)
+        assert_all_equal(run_alone(op, x)[0], op.reference(x))
 
 
 def test_casts_between_signed_and_unsigned():
-    signed = np.arange(-128, 128, dtype=np.int8)
-    (unsigned,) = run_alone(QuantDTypeCast(dst_t=37), signed)
-    np.testing.assert_array_equal(unsigned, np.arange(256, dtype=np.uint8), strict=True)
-    np.testing.assert_array_equal(run_alone(QuantDTypeCast(dst_t=32), unsigned)[0], signed)
+    signed, unsigned = np.arange(-128, 128, dtype=np.int8), np.arange(256, dtype=np.uint8)
+    assert_all_equal(run_alone(QuantDTypeCast(dst_t=37), signed)[0], unsigned)
+    assert_all_equal(run_alone(QuantDTypeCast(dst_t=32), unsigned)[0], signed)
 
 
 DYNAMIC = {
@@ -260,7 +283,7 @@ def test_dynamic_product(op, centre, as_one):
         x, w = int8s(*shape).astype(np.float32) / 50 + centre, int8s(shape[2], columns)
         q, scale, zero_point = expected = op.reference(x)
         for result, wanted in zip(run_alone(op, x, 3), expected, strict=True):
-            np.testing.assert_array_equal(result, wanted, strict=True)
+            assert_all_equal(result, wanted)
 
         _, weights, _, bias = layer_grids(columns, shape[2], axis=1, weight_zero=3)
         graph = Graph()
@@ -270,5 +293,5 @@ def test_dynamic_product(op, centre, as_one):
         core = MatMulFusion(activation_type=RELU)
         graph.outputs = [apply(graph, core, left, right, graph.constant(bias))]
         exact = (q.astype(np.float64) - zero_point) * scale @ real(w, weights) + bias
-        (result,) = run(graph, [x], as_one)
-        np.testing.assert_allclose(result, exact.clip(0), atol=1e-5 * (1 + centre))
+        for result in run(graph, [x], as_one)[0]:
+            np.testing.assert_allclose(result, exact.clip(0), atol=1e-5 * (1 + centre))

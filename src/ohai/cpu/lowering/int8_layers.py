@@ -188,12 +188,12 @@ def _multiply(
     groups, columns, depth = weights.matrices.shape
     rows, channels = math.prod(out.shape[:3]), x.shape[3] // groups
     crossed, panels = weights.per_column("crossed", _crossed, dtypes.INT32), weights.in_panels()
-    stride = divide_up(depth, 2 * b.lanes) * 2 * b.lanes
+    stride = (divide_up(depth, 2 * b.lanes) + 1) * 2 * b.lanes
     # It serves every group, so it is measured from the last one's start.
     extent = channels + sum(max(0, (x.shape[i] - 1) * x.strides[i]) for i in range(3))
 
     def one_group(group: int) -> None:
-        tiling = _tile(b, rows, stride, weights)
+        tiling = _tile(b, rows, depth, weights)
         b.emit(
             "int8_gemm",
             divide_up(rows, tiling.rows_per_task) * tiling.column_tasks,
@@ -203,7 +203,7 @@ def _multiply(
             scale=finish.scale.at(group),
             shift=finish.shift.at(group),
             out=out.at(group * columns, axis=3),
-            block=b.scratch((tiling.block_rows + 1, stride), dtypes.INT16),
+            block=b.scratch((divide_up(tiling.block_rows, b.lanes), b.lanes, stride), dtypes.INT16),
             window=window_words(window, x, out),
             channels=channels,
             rows=rows,
@@ -241,7 +241,9 @@ def _tile(b: Builder, rows: int, depth: int, weights: _Weights) -> _Tiling:
     # Each block is a pass over the weights, which is cheap only while they stay in the cache.
     is_cached = columns * depth <= b.cache_bytes // 2
     room = _FIRST_CACHE_BYTES // 2 if is_cached else b.cache_bytes // 2
-    most = min(max(room // (2 * depth), 4 * _TILE_ROWS), lib.INT8_GEMM_MOST_BLOCK_ROWS)
+    most = min(
+        max(room // (2 * depth + 24 * b.lanes), 4 * _TILE_ROWS), lib.INT8_GEMM_MOST_BLOCK_ROWS
+    )
     blocks = divide_up(rows_per_task, most)
     block_rows = divide_up(rows_per_task, blocks * _TILE_ROWS) * _TILE_ROWS
     return _Tiling(rows_per_task, panels_per_task, column_tasks, block_rows)
