@@ -5,12 +5,30 @@ No file holds one. Each means exactly what its parts mean, and lets a kernel sta
 
 from __future__ import annotations
 
+import math
 from typing import ClassVar
 
-from ohai.graph import Array, Operand, Operator, TensorType
+from ohai.graph import Array, Operand, Operator, Shape, TensorType
 from ohai.ops.fused import only_result
 from ohai.ops.matmul import MatMulFusion
 from ohai.ops.quantization import Dequantize, DynamicDequantize, Quantize
+from ohai.ops.windows import Window
+
+# A sum of this many products of 9-bit numbers is exact in a float.
+_MOST_DEPTHWISE_TAPS = 256
+_LEAST_DEPTHWISE_CHANNELS = 8
+
+
+def is_common_depthwise(filters: Shape, window: Window, groups: int) -> bool:
+    """Whether a convolution has the form for which int8 has a depthwise kernel."""
+    return (
+        filters[::3] == (groups, 1)
+        and groups >= _LEAST_DEPTHWISE_CHANNELS
+        and window.kernel[1] in (3, 5)
+        and window.stride[1] <= 2
+        and window.dilation[1] == 1
+        and math.prod(window.kernel) <= _MOST_DEPTHWISE_TAPS
+    )
 
 
 class Quantized(Operator):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ from ohai.graph import Array, DType, Quantization, Shape, TensorType, dtypes
 from ohai.ops.activation import Activation
 from ohai.ops.attributes import ActivationType
 from ohai.ops.convolution import Conv2DFusion
-from ohai.ops.integer import DynamicProduct, Quantized
+from ohai.ops.integer import DynamicProduct, Quantized, is_common_depthwise
 from ohai.ops.matmul import FullConnection, MatMulFusion
 from ohai.ops.windows import Window
 
@@ -64,19 +64,21 @@ class _Weights:
         if not b.is_constant(self._source):
             raise NotNative
 
-    def table(self, name: str, shape: Shape, dtype: DType, fill: Callable[[Array], None]) -> View:
-        """What `fill` writes, once, into zeros. It must not refer to this object's builder."""
+    def table(
+        self, tag: Hashable, shape: Shape, dtype: DType, fill: Callable[[Array], None]
+    ) -> View:
+        """What `fill` writes, once, into zeros. Layers with tied weights share equal tags."""
 
         def fill_zeros(machine: Machine, out: Array) -> None:
             out[...] = 0
             with np.errstate(over="ignore"):
                 fill(out)
 
-        b = self._builder
-        return b.packed([self._source], (name, b.node.op), TensorType(dtype, shape), fill_zeros)
+        form = tag, self.matrices.shape, self.matrices.strides, self.zero_point
+        return self._builder.packed([self._source], form, TensorType(dtype, shape), fill_zeros)
 
     def per_column(
-        self, name: str, values: Callable[[Array], Array], dtype: DType = dtypes.FLOAT32
+        self, tag: Hashable, values: Callable[[Array], Array], dtype: DType = dtypes.FLOAT32
     ) -> View:
         """`values(matrices)`, which broadcast to all the columns, as [group, padded column]."""
         matrices = self.matrices
@@ -86,7 +88,7 @@ class _Weights:
             row = np.broadcast_to(np.ravel(values(matrices)), (groups * columns,))
             out[:, :columns] = row.reshape(groups, columns)
 
-        return self.table(name, (groups, self.panels * self.panel_columns), dtype, fill)
+        return self.table(tag, (groups, self.panels * self.panel_columns), dtype, fill)
 
     def in_panels(self) -> View:
         """As `struct int8_gemm_args` describes them, for each group."""
@@ -126,8 +128,8 @@ def _requantization(op: Quantized, weights: _Weights, kind: ActivationType) -> _
     scale = weights.scale * source.scale / target.scale
     shift = weights.bias.astype(np.float64) / target.scale + target.zero_point
     return _Finish(
-        weights.per_column("scale", lambda _: scale),
-        weights.per_column("shift", lambda _: shift),
+        weights.per_column((op, "scale"), lambda _: scale),
+        weights.per_column((op, "shift"), lambda _: shift),
         int(source.zero_point[0]),
         Bounds.of(op, kind),
     )
@@ -136,7 +138,7 @@ def _requantization(op: Quantized, weights: _Weights, kind: ActivationType) -> _
 def lower_convolution(b: Builder, op: Quantized, core: Conv2DFusion) -> None:
     x, shape = b.with_dense_rows(b.input(0, dtypes.INT8)), b.operands[1].shape
     window, groups = core.window(x.shape, shape), core.groups(x.shape, shape)
-    is_depthwise = shape[3] == 1 and groups > 1
+    is_depthwise = is_common_depthwise(shape, window, groups)
     weights = _Weights(b, 1, op.decoders[1].quantization, 1 if is_depthwise else groups)
     finish = _requantization(op, weights, core.activation_type)
     if is_depthwise:
@@ -159,13 +161,13 @@ def lower_dynamic_product(b: Builder, op: DynamicProduct) -> None:
     x = as_matrices(b.input(0, dtypes.INT8), op.core.transpose_a)
     weights = _Weights(b, 3, op.decoder.quantization, by_rows=op.core.transpose_b)
     steps, bias, origin = weights.scale, weights.bias, weights.zero_point
-    own_scale = weights.per_column("scale", lambda _: steps)
+    own_scale = weights.per_column((op, "scale"), lambda _: steps)
     negated_sums = weights.per_column("sums", lambda w: origin * w.shape[2] - w.sum(-1, np.int64))
     scale, shift = b.temporary(own_scale.shape), b.temporary(own_scale.shape)
     elementwise(b, lib.OPERATION_MULTIPLY, scale, own_scale, b.input(1).reshaped())
     cast(b, shift, b.input(2, dtypes.INT32).reshaped())
     elementwise(b, lib.OPERATION_MULTIPLY, shift, shift, negated_sums)
-    own_shift = weights.per_column("shift", lambda _: bias)
+    own_shift = weights.per_column((op, "shift"), lambda _: bias)
     elementwise(b, lib.OPERATION_MULTIPLY_ADD, shift, shift, scale, own_shift)
     out = b.output()
     _multiply_rows(b, out, x, weights, _Finish(scale, shift))

@@ -16,7 +16,7 @@ from ohai.ops.activation import Activation, Elu, LeakyRelu
 from ohai.ops.arithmetic import AddFusion, MulFusion, SubFusion
 from ohai.ops.convolution import Conv2DFusion
 from ohai.ops.fused import own_activation
-from ohai.ops.integer import DynamicProduct, Quantized
+from ohai.ops.integer import DynamicProduct, Quantized, is_common_depthwise
 from ohai.ops.joining import Concat
 from ohai.ops.matmul import FullConnection, MatMulFusion
 from ohai.ops.pooling import MaxPoolFusion
@@ -24,10 +24,8 @@ from ohai.ops.quantization import Dequantize, DynamicDequantize, DynamicQuant, Q
 from ohai.passes.rewriting import Site, float_constant
 
 _CURVES = (Activation, Elu, LeakyRelu, unary.Abs, unary.Neg, unary.Square)
-# A sum of this many products of 9-bit numbers fits 32 bits, and of this many a float's 24.
+# A sum of this many products of 9-bit numbers fits 32 bits.
 _MOST_DEPTH = 1 << 15
-_MOST_DEPTHWISE_TAPS = 1 << 8
-_LEAST_DEPTHWISE_CHANNELS = 8
 # Kernels round a result to int32 before they clamp it.
 _MOST_STEPS = 1 << 30
 _SPAN = 255
@@ -177,9 +175,7 @@ def _suits_int8(site: Site, layer: Node) -> bool:
     window, groups = op.window(x.shape, w.shape), op.groups(x.shape, w.shape)
     outputs, inputs = w.shape[0], w.shape[3]
     if inputs == 1 and groups > 1:
-        is_common = window.kernel[1] in (3, 5) and window.stride[1] <= 2 and window.dilation[1] == 1
-        is_exact = math.prod(window.kernel) <= _MOST_DEPTHWISE_TAPS
-        return is_common and is_exact and outputs == groups >= _LEAST_DEPTHWISE_CHANNELS
+        return is_common_depthwise(w.shape, window, groups)
     if groups > 1 or (window.kernel, window.stride, window.dilation) != ((3, 3), (1, 1), (1, 1)):
         return True
     pixels = x.shape[0] * math.prod(window.output)
