@@ -6,6 +6,11 @@ C_FILES = $(shell find include native examples tests benchmarks -name '*.[ch]')
 C_PROGRAMS = $(shell find examples tests/capi -name '*.c')
 WARNINGS := -Wall -Wextra -Werror
 
+# For `make bench`; see docs/performance.md.
+PEERS_PYTHON ?= build/bench/peers/bin/python
+MSLITE_PYTHON ?= $(shell benchmarks/mslite_env.sh build/bench/mslite)
+MODELS ?= build/bench/models
+
 # Arguments: the folder for the compiled parts, and one for intermediate files.
 define BUILD
 import sys
@@ -18,7 +23,7 @@ build_kernels(package, work)
 endef
 export BUILD
 
-.PHONY: demo build test lint format docs dist clean
+.PHONY: demo build test test-neon test-wheel bench lint format docs dist clean
 
 demo: build
 	@mkdir -p build
@@ -30,6 +35,18 @@ build: .venv/installed
 
 test: .venv/installed-dev build
 	$(BIN)/python -m pytest -n auto
+
+# Needs aarch64-linux-gnu-gcc and qemu-aarch64.
+test-neon: .venv/installed-dev build
+	PYTHONPATH=tests $(BIN)/python -m pytest -p helpers.emulated_neon --every-kernel tests/cpu/lowering
+
+test-wheel: .venv/installed-dev
+	$(BIN)/python scripts/check_wheel.py
+
+bench: .venv/installed-dev build $(if $(filter file,$(origin PEERS_PYTHON)),build/bench/installed)
+	$(BIN)/python -m benchmarks $(ONLY) --models $(MODELS) --peers-python $(PEERS_PYTHON) \
+	  $(addprefix --mslite-python=,$(MSLITE_PYTHON))
+	$(PEERS_PYTHON) -m benchmarks.report
 
 lint: .venv/installed-dev build
 	$(BIN)/ruff check
@@ -65,3 +82,9 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	@touch $@ .venv/installed
+
+build/bench/installed: benchmarks/requirements.txt
+	$(PYTHON) -m venv build/bench/peers
+	$(PEERS_PYTHON) -m pip install --quiet --disable-pip-version-check --requirement $<
+	$(PEERS_PYTHON) -m pip install --quiet --disable-pip-version-check --no-deps ncnn pnnx
+	@touch $@

@@ -1,0 +1,1 @@
+"""Measures ohai against its peers. `make bench` runs it all; see docs/performance.md."""

@@ -1,0 +1,26 @@
+"""What is measured. A measure is a function of a `Bench` that yields rows of the table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from benchmarks.measures import decoding, host, networks, operators
+from benchmarks.measures.bench import Bench
+from benchmarks.results import Row
+
+# In the table's order.
+MEASURES: dict[str, Callable[[Bench], Iterator[Row]]] = {
+    "suite-1": networks.suite_on_one_thread,
+    "suite-2": networks.suite_on_two_threads,
+    "call": networks.call_overhead,
+    "lstm": networks.lstm,
+    "odd": networks.odd_sizes,
+    "int8": networks.full_int8,
+    "decoder-int8": decoding.int8_weights,
+    "decoder-resize": decoding.resizing,
+    "operators": operators.custom_operators,
+    "gemm": operators.gemm,
+    "footprint": host.footprint,
+    "start": host.start_up,
+    "idle": host.idle_use,
+}

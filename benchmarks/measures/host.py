@@ -1,0 +1,74 @@
+"""What ohai costs the process that holds it."""
+
+from __future__ import annotations
+
+import functools
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from benchmarks.contest import ROOT, Failure
+from benchmarks.measures.bench import Bench
+from benchmarks.results import Row, duration
+from benchmarks.timing import take_turn
+from ohai.capi.flags import CFLAGS, LIBS
+
+_BUILDS = 3
+_DIGIT_BYTES = 65
+_FRAMES_PER_SECOND, _PACED_SECONDS = 30, 3
+
+
+def footprint(bench: Bench) -> Iterator[Row]:
+    name = "resnet50"
+    entrants = {
+        "mslite": bench.mslite(name),
+        "ohai": bench.ohai(bench.store.converted_upstream(name)),
+    }
+    builds = [bench.hold(name, entrants, commands=[]) for _ in range(_BUILDS)]
+    theirs, ours = (min(build[engine].peak_megabytes for build in builds) for engine in entrants)
+    measure = f"Peak memory on {name} against MindSpore Lite's"
+    yield Row(measure, ours / theirs, 1, f"{ours:.0f} MB", is_cost=True)
+    theirs, ours = (min(build[engine].build_seconds for build in builds) for engine in entrants)
+    measure = f"Build and first run of {name} against MindSpore Lite's"
+    yield Row(measure, ours / theirs, 1, duration(ours), is_cost=True)
+
+
+def start_up(bench: Bench) -> Iterator[Row]:
+    """Whole processes. The demo is given one digit, so it ends with its first result."""
+    digits = ROOT / "examples" / "digits"
+    with tempfile.TemporaryDirectory() as scratch:
+        program, digit = Path(scratch, "classify"), Path(scratch, "digit.bin")
+        digit.write_bytes((digits / "test.bin").read_bytes()[:_DIGIT_BYTES])
+        compiler = shlex.split(os.environ.get("CC") or "cc")
+        _run([*compiler, "-O2", ROOT / "examples/c/classify.c", "-o", program, *CFLAGS, *LIBS])
+        demo = functools.partial(_run, [program, digits / "digits.ms", digit])
+        numpy = functools.partial(_run, [sys.executable, "-c", "import numpy"])
+        if "accuracy: 1 of 1" not in demo():
+            raise Failure("the C demo does not recognise its first digit")
+        turns = [[min(take_turn(run, 0)) for run in (demo, numpy)] for _ in range(bench.rounds)]
+    ours, theirs = map(min, zip(*turns, strict=True))
+    measure = 'The C demo, from start to first result, against `python -c "import numpy"`'
+    yield Row(measure, ours / theirs, 2, duration(ours), is_cost=True)
+
+
+def idle_use(bench: Bench) -> Iterator[Row]:
+    name = "mobilenet_v3_small"  # About a millisecond on two threads.
+    entrants = {"ohai": bench.ohai(bench.store.converted_upstream(name))}
+    commands = [("turn", 0.1), ("pace", _FRAMES_PER_SECOND, _PACED_SECONDS)]
+    result = bench.hold(name, entrants, 2, commands)["ohai"]
+    measure = f"Share of one core for {name}, {_FRAMES_PER_SECOND} times a second on 2 threads"
+    detail = f"a run takes {duration(result.least_seconds)}"
+    yield Row(measure, 100 * result.share_of_a_core, 15, detail, is_cost=True, unit="%")
+
+
+def _run(command: Sequence[str | Path]) -> str:
+    # An installed package has its bytecode, and a checkout must be let to write it.
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
+    if done.returncode:
+        raise Failure(f"{command[0]} failed: {done.stderr.strip()}")
+    return done.stdout

@@ -1,0 +1,28 @@
+"""Times calls. MindSpore Lite's worker imports this, so it keeps to Python 3.7."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+
+
+def take_turn(run: Callable[[], object], seconds: float, least_calls: int = 2) -> list[float]:
+    """The seconds of each call, after one that warms the caches and wakes the threads."""
+    clock = time.perf_counter
+    run()
+    samples: list[float] = []
+    deadline = clock() + seconds
+    while len(samples) < least_calls or clock() < deadline:
+        start = clock()
+        run()
+        samples.append(clock() - start)
+    return samples
+
+
+def share_of_a_core(run: Callable[[], object], rate: float, seconds: float) -> float:
+    """The whole process's use of the CPU while it makes `rate` calls a second."""
+    start, used = time.perf_counter(), time.process_time()
+    for call in range(1, round(rate * seconds) + 1):
+        run()
+        time.sleep(max(0.0, start + call / rate - time.perf_counter()))
+    return (time.process_time() - used) / (time.perf_counter() - start)
