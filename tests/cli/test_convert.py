@@ -135,11 +135,12 @@ def test_a_config_file_reads_the_same_however_it_was_saved(net, samples):
     clean = FULL + "input_type=BIN\ncalibrate_size=6\n"
     messy = "\ufeff" + clean.replace("=", " = ").replace("\n", " \r\n").replace(":", " : ").lower()
     files = []
-    for text in clean, messy:
+    commented = clean.replace("BIN", '"BIN"  ; raw').replace("=6", "=6 # of 8")
+    for text in clean, messy, commented:
         Path("q.cfg").write_bytes(text.encode())
         ohai(*LITE, "--configFile=q.cfg")
         files.append(Path("out.ms").read_bytes())
-    assert files[0] == files[1]
+    assert files[0] == files[1] == files[2]
     assert_close("out.ms", net, 0.1)
 
 

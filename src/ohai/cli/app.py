@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Annotated
@@ -45,8 +44,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         status = _dispatch(words)
         sys.stdout.flush()
     except BrokenPipeError:
-        # Python would report the closed pipe again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        output.discard_stdout()
+        return _FAILED
+    except OSError as error:  # Files raise FileError, so this is usually a full disk under stdout.
+        output.discard_stdout()
+        output.error(str(error))
         return _FAILED
     return status
 

@@ -105,13 +105,15 @@ def benchmark(
     build = _builder(device, threads, bind, fp16, config)
     started = time.perf_counter()
     built = build(path)
-    if wanted := measuring.wanted_shapes(built, shape, shapes):
-        built.resize(wanted)
+    wanted = measuring.wanted_shapes(built, shape, shapes)
+    measuring.resize(built, wanted)
     measuring.report_preparation(started)
 
     if sources := [source for text in files or () for source in options.items(text)]:
         arrays = read_inputs(built.graph.inputs, sources, wanted, layout)
-        built.resize([array.shape for array in arrays])
+        measuring.resize(
+            built, {i.name: a.shape for i, a in zip(built.inputs, arrays, strict=True)}
+        )
         inputs = list(map(as_input, arrays, built.inputs))
     else:
         inputs = _random_inputs(built)

@@ -93,8 +93,7 @@ def benchmark_train(
     path, names = upstream.one_model(model, model_flag), options.items(loss_names)
     started = time.perf_counter()
     built = _build(path, threads, names)
-    if wanted := measuring.wanted_shapes(built, shape, shapes):
-        built.resize(wanted)
+    measuring.resize(built, measuring.wanted_shapes(built, shape, shapes))
     built.require_known_shapes()
     if isinstance(built, Trainer):
         built.training = True

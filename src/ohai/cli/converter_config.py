@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import TypeVar
 
@@ -98,7 +99,9 @@ def _checked(stored: Sections) -> Sections:
         raise ConfigError("it has no [section]")
     sections: Sections = {}
     for name, entries in stored.items():
-        for key, value in ((key.lower(), value) for key, value in entries.items() if value):
+        for key, value in ((key.lower(), _bare(text)) for key, text in entries.items()):
+            if not value:
+                continue
             if name.lower() not in _KEYS:
                 raise ConfigError(f"ohai does not serve the section [{name}] for an ONNX model")
             if key not in (known := _KEYS[name.lower()].split()):
@@ -109,6 +112,13 @@ def _checked(stored: Sections) -> Sections:
                 output.warn(f"{key}={value} has no effect in ohai")
             sections.setdefault(name.lower(), {}).setdefault(key, value)
     return sections
+
+
+def _bare(text: str) -> str:
+    """A value without the quotes around it, or a comment after it."""
+    if quoted_value := re.fullmatch(r"""(["'])(.*?)\1\s*([#;].*)?""", text):
+        return quoted_value[2]
+    return re.split(r"(?:^|\s)[#;]", text)[0].strip()
 
 
 def _quantizing(sections: Sections, io_dtype: str) -> Quantizing:

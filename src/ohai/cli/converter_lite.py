@@ -49,7 +49,7 @@ def converter_lite(
     destination: Annotated[
         str, typer.Option("--outputFile", "-o", metavar="FILE", help="'.ms' is added if missing.")
     ],
-    model: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="The source.")] = None,
+    model: Annotated[str | None, typer.Argument(metavar="MODEL", help="The source.")] = None,
     model_flag: Annotated[
         str | None, typer.Option("--modelFile", metavar="FILE", help="The source.")
     ] = None,

@@ -20,7 +20,8 @@ def read_labels(path: str, count: int) -> list[str]:
 
 def _from_lines(text: str, count: int) -> list[str]:
     """A blank line is a class without a name, if the count says so."""
-    lines = [line.strip() for line in text.removesuffix("\n").split("\n")]
+    rows = text.replace("\0", "").removesuffix("\n").split("\n")
+    lines = [" ".join(row.split()) for row in rows]
     names = [line for line in lines if line]
     return lines if len(lines) == count else names
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ohai.graph import Array
     from ohai.runtime.model import Model
 
-ModelArgument = Annotated[str | None, typer.Argument(metavar="[MODEL]", help="The .ms file.")]
+ModelArgument = Annotated[str | None, typer.Argument(metavar="MODEL", help="The .ms file.")]
 ModelFlag = Annotated[str | None, typer.Option("--modelFile", metavar="FILE", help="The same.")]
 Threads = Annotated[int, typer.Option("--threads", "--numThreads", min=1, help="To compute on.")]
 ShapesInOrder = Annotated[
@@ -54,6 +54,12 @@ def wanted_shapes(model: Model, named: list[str] | None, in_order: str | None) -
     if len(shapes) != len(names):
         raise InputError(f"--inputShapes has {len(shapes)} shapes, for {len(names)} inputs")
     return dict(zip(names, shapes, strict=True))
+
+
+def resize(model: Model, shapes: options.Shapes) -> None:
+    """Only if a shape is new: a device that compiles for fixed shapes refuses any resize."""
+    if not shapes.items() <= {(info.name, info.shape) for info in model.inputs}:
+        model.resize(shapes)
 
 
 def report_preparation(started: float) -> None:

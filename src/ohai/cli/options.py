@@ -41,7 +41,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 InputFiles = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[NAME=]FILE...",
+        metavar="[NAME=]FILE",
         help="The inputs, in order or by name: .npy, .npz, raw .bin, or images.",
         show_default=False,
     ),
