@@ -341,3 +341,18 @@ CASE(a_plain_run_needs_no_python) {
   take_gil();
   on_threads(1, 0, run_without_python, model);
 }
+
+static void *use_a_wide_model(void *unused) {
+  Model model = filled_wide(8);
+  for (int i = 0; i < 50; i++) OK(predict(model));
+  OH_AI_ModelDestroy(&model);
+  return use_a_model(unused);
+}
+
+CASE(eight_threads_share_one_cpu) {
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(sched_getcpu(), &one);
+  CHECK(sched_setaffinity(0, sizeof(one), &one) == 0);
+  on_threads(8, 0, use_a_wide_model, NULL);
+}
