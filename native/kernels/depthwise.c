@@ -23,7 +23,7 @@ INLINE void convolve_tile(const struct depthwise_args *args, struct output_row r
     }
     const float *x = line;
     UNROLLED for (int j = 0; j < (SPAN - 1) * stride + width; j++, x += pixel_stride) {
-      __asm__("" : "+r"(x));  // Or GCC keeps a table of offsets on the stack.
+      OPAQUE(x);
       if (edge && (uint64_t)(left + j) >= input_width) continue;
       floats input = load_first(x, count);
       UNROLLED for (int k = 0; k < width; k++) {

@@ -15,36 +15,49 @@ INLINE void pack_transposed(const float *b, int64_t stride, int64_t columns, flo
 }
 
 INLINE void pack_row(const float *b, int64_t stride, int64_t columns, float *out, int64_t width) {
-  if (stride == 1) {
+  if (stride == 1 && columns == 2 * LANES) {
+    memcpy(out, b, 2 * sizeof(floats));
+  } else if (stride == 1) {
     EACH_VECTOR(at, count, columns, store(out + at, load_first(b + at, count)));
   } else {
     for (int64_t i = 0; i < width; i++) out[i] = i < columns ? b[i * stride] : 0;
   }
 }
 
-KERNEL(pack) {
-  enum { CHUNK = 64 };
-  const int64_t stride = args->column_stride;
-  const bool transposes = stride != 1 && args->depth_offsets.strides[2] == 1;
-  struct share panels = share_of(task, args->panels_per_task, panel_count(args->columns));
-  for (int64_t first = 0; first < args->depth; first += CHUNK) {
-    int64_t offsets[CHUNK], rows = min(CHUNK, args->depth - first);
-    nest_offsets(&args->depth_offsets, first, rows, offsets);
-    for (int64_t panel = panels.begin; panel < panels.end; panel++) {
-      struct share span = panel_columns(panel, args->columns);
-      int64_t columns = span.end - span.begin, width = round_up(columns, LANES);
-      const float *b = args->b + span.begin * stride;
-      float *out = args->out + span.begin * args->depth + first * width;
-      for (int64_t k = 0; k < rows;) {
-        int64_t run = args->depth_offsets.inner;
-        if (transposes && k + LANES <= rows && (first + k) % run + LANES <= run) {
-          pack_transposed(b + offsets[k], stride, columns, out + k * width, width);
-          k += LANES;
-        } else {
-          pack_row(b + offsets[k], stride, columns, out + k * width, width);
-          k++;
-        }
+#define PACK_CHUNK 64
+
+// Packs the rows of some panels from `first` on, at most PACK_CHUNK of them.
+static void pack_chunk(const struct pack_args *args, struct share panels, int64_t first,
+                       bool transposes) {
+  const int64_t stride = args->column_stride, run = args->depth_offsets.inner;
+  int64_t offsets[PACK_CHUNK], rows = min(PACK_CHUNK, args->depth - first);
+  nest_offsets(&args->depth_offsets, first, rows, offsets);
+  for (int64_t panel = panels.begin; panel < panels.end; panel++) {
+    struct share span = panel_columns(panel, args->columns);
+    int64_t columns = span.end - span.begin, width = round_up(columns, LANES);
+    const float *b = args->b + span.begin * stride;
+    float *out = args->out + span.begin * args->depth + first * width;
+    for (int64_t k = 0; k < rows;) {
+      bool in_one_run = run == args->depth || (first + k) % run + LANES <= run;
+      if (transposes && k + LANES <= rows && in_one_run) {
+        pack_transposed(b + offsets[k], stride, columns, out + k * width, width);
+        k += LANES;
+      } else {
+        pack_row(b + offsets[k], stride, columns, out + k * width, width);
+        k++;
       }
+    }
+  }
+}
+
+KERNEL(pack) {
+  const bool transposes = args->column_stride != 1 && args->depth_offsets.strides[2] == 1;
+  struct share panels = share_of(task, args->panels_per_task, panel_count(args->columns));
+  // The source is read along its rows, whichever side of the matrix those are.
+  const int64_t abreast = transposes ? 1 : panels.end - panels.begin;
+  for (int64_t panel = panels.begin; panel < panels.end; panel += abreast) {
+    for (int64_t first = 0; first < args->depth; first += PACK_CHUNK) {
+      pack_chunk(args, (struct share){panel, panel + abreast}, first, transposes);
     }
   }
   return 0;

@@ -9,9 +9,6 @@
 // How far ahead a lone row reads: about memory's latency times its bandwidth.
 #define STREAM_AHEAD 2048
 
-// Stops GCC from deriving other variables from this one, which it then has no registers for.
-#define OPAQUE(variable) __asm__("" : "+r"(variable))
-
 typedef floats tile[MOST_ROWS][MOST_VECTORS];
 
 // What the tiles of one panel share.
@@ -158,9 +155,8 @@ INLINE void multiply_lone_rows(const struct panel_product *p, const struct sweep
   }
 }
 
-__attribute__((noinline)) static void multiply_row_by_row(const struct panel_product *p,
-                                                          const struct sweep *sweep, int64_t rows,
-                                                          int vectors) {
+NOINLINE void multiply_row_by_row(const struct panel_product *p, const struct sweep *sweep,
+                                  int64_t rows, int vectors) {
   if (vectors == 1) multiply_lone_rows(p, sweep, rows, 1);
   if (vectors == 2) multiply_lone_rows(p, sweep, rows, 2);
   if (vectors == 3) multiply_lone_rows(p, sweep, rows, 3);

@@ -9,59 +9,97 @@ struct patch {
   int64_t height, width;
 };
 
-INLINE void pool_vectors(const struct pooling_args *args, struct patch patch, float *out,
-                         int64_t channel, int vectors, int64_t count, bool averages) {
-  const int64_t row_stride = args->window.x_strides[1], pixel_stride = args->window.x_strides[2];
+// What the windows of one row of outputs share.
+struct scan {
+  int64_t row_stride, pixel_stride;
+  floats low, high;
+};
+
+INLINE void pool_vectors(struct scan scan, struct patch patch, float *out, int64_t channel,
+                         int vectors, int64_t count, bool averages) {
   const bool empty = patch.height <= 0 || patch.width <= 0;
   floats results[GROUP];
+  ints unordered[GROUP] = {0};  // Apart from the maximum, so that it is off the critical path.
   UNROLLED for (int v = 0; v < vectors; v++) {
     results[v] = splat(averages ? 0 : empty ? -FLT_MAX : -INFINITY);
   }
-  for (int64_t i = 0; i < patch.height; i++) {
-    const float *x = patch.x + i * row_stride + channel;
-    for (int64_t j = 0; j < patch.width; j++, x += pixel_stride) {
+  const float *line = patch.x + channel;
+  for (int64_t i = 0; i < patch.height; i++, line += scan.row_stride) {
+    const float *x = line;
+    for (int64_t j = 0; j < patch.width; j++, x += scan.pixel_stride) {
       UNROLLED for (int v = 0; v < vectors; v++) {
         floats input = load_first(x + v * LANES, count);
-        results[v] = averages ? results[v] + input : maximum(results[v], input);
+        results[v] = averages ? results[v] + input : at_least(results[v], input);
+        unordered[v] |= input != input;
       }
     }
   }
-  const floats low = splat(args->activation.low), high = splat(args->activation.high);
   UNROLLED for (int v = 0; v < vectors; v++) {
     if (averages && !empty) results[v] /= (float)(patch.height * patch.width);
-    store_first(out + channel + v * LANES, clamp(results[v], low, high), count);
+    if (!averages) results[v] = (floats)((ints)results[v] | unordered[v]);
+    store_first(out + channel + v * LANES, clamp(results[v], scan.low, scan.high), count);
   }
 }
 
-INLINE void pool_row(const struct pooling_args *args, struct output_row row, bool averages) {
-  const struct window *w = &args->window;
-  const int64_t channels = args->channels;
-  for (int64_t i = 0; i < w->output[1]; i++) {
-    int64_t left = i * w->stride[1] - w->before[1], c = 0;
-    struct share taps = taps_inside(w, 1, left);
-    int64_t corner = row.taps.begin * w->x_strides[1] + (left + taps.begin) * w->x_strides[2];
-    struct patch patch = {args->x + row.x + corner, row.taps.end - row.taps.begin,
-                          taps.end - taps.begin};
-    float *out = args->out + row.out + i * w->out_strides[2];
-    for (; c + GROUP * LANES <= channels; c += GROUP * LANES) {
-      pool_vectors(args, patch, out, c, GROUP, LANES, averages);
-    }
-    for (; c + 2 * LANES <= channels; c += 2 * LANES) {
-      pool_vectors(args, patch, out, c, 2, LANES, averages);
-    }
-    for (; c < channels; c += LANES) pool_vectors(args, patch, out, c, 1, channels - c, averages);
+INLINE void pool_pixel(struct scan scan, struct patch patch, float *out, int64_t channels,
+                       bool averages) {
+  int64_t c = 0;
+  for (; c + GROUP * LANES <= channels; c += GROUP * LANES) {
+    pool_vectors(scan, patch, out, c, GROUP, LANES, averages);
   }
+  if (c + 2 * LANES <= channels) {
+    pool_vectors(scan, patch, out, c, 2, LANES, averages);
+    c += 2 * LANES;
+  }
+  for (; c < channels; c += LANES) pool_vectors(scan, patch, out, c, 1, channels - c, averages);
+}
+
+// The outputs from `span.begin` to `span.end` of a row. A `side` other than 0 says that their
+// windows are squares of that side, wholly inside the image.
+INLINE void pool_span(const struct pooling_args *args, struct output_row row, struct share span,
+                      int side, bool averages) {
+  const struct window *w = &args->window;
+  const struct scan scan = {w->x_strides[1], w->x_strides[2], splat(args->activation.low),
+                            splat(args->activation.high)};
+  const int64_t channels = args->channels, stride = w->stride[1], out_stride = w->out_strides[2];
+  const float *x = args->x + row.x + row.taps.begin * scan.row_stride;
+  float *out = args->out + row.out + span.begin * out_stride;
+  int64_t left = span.begin * stride - w->before[1];
+  for (int64_t i = span.begin; i < span.end; i++, left += stride, out += out_stride) {
+    struct share taps = side ? (struct share){0, side} : taps_inside(w, 1, left);
+    struct patch patch = {x + (left + taps.begin) * scan.pixel_stride,
+                          side ? side : row.taps.end - row.taps.begin, taps.end - taps.begin};
+    pool_pixel(scan, patch, out, channels, averages);
+  }
+}
+
+NOINLINE void pool_any_span(const struct pooling_args *args, struct output_row row,
+                            struct share span) {
+  if (args->averages) pool_span(args, row, span, 0, true);
+  if (!args->averages) pool_span(args, row, span, 0, false);
+}
+
+// The maximum over two by two or three by three is nearly all the pooling that networks do.
+static void pool_row(const struct pooling_args *args, struct output_row row) {
+  const struct window *w = &args->window;
+  const int64_t side = w->kernel[1], room = w->input[1] + w->before[1] - side;
+  struct share inside = {0, 0};
+  if (!args->averages && (side == 2 || side == 3) && row.taps.end - row.taps.begin == side &&
+      room >= 0) {
+    inside.end = min(room / w->stride[1] + 1, w->output[1]);
+    inside.begin = min(divide_up(w->before[1], w->stride[1]), inside.end);
+  }
+  pool_any_span(args, row, (struct share){0, inside.begin});
+  if (side == 2) pool_span(args, row, inside, 2, false);
+  if (side == 3) pool_span(args, row, inside, 3, false);
+  pool_any_span(args, row, (struct share){inside.end, w->output[1]});
 }
 
 KERNEL(pooling) {
   struct share rows = share_of(task, args->rows_per_task, args->rows);
   for (int64_t index = rows.begin; index < rows.end; index++) {
     struct output_row row = output_row(&args->window, index);
-    if (args->averages) {
-      pool_row(args, row, true);
-    } else {
-      pool_row(args, row, false);
-    }
+    pool_row(args, row);
     finish_row(&args->activation, &args->window, args->out + row.out, args->channels);
   }
   return 0;

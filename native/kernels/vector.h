@@ -7,6 +7,9 @@
 #include <string.h>
 
 #define INLINE static inline __attribute__((always_inline))
+#define NOINLINE static __attribute__((noinline))
+// Stops the compiler from deriving other variables from this one, and then spilling them.
+#define OPAQUE(variable) __asm__("" : "+r"(variable))
 // For loops with a constant trip count whose arrays must become registers.
 #define UNROLLED _Pragma("GCC unroll 32")
 

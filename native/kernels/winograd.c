@@ -12,10 +12,10 @@ INLINE void transform_filter(const floats g[3], floats out[MOST_SIDE], int tile)
     return;
   }
   out[0] = g[0];
-  out[1] = (ends + g[1]) / -3;
-  out[2] = (ends - g[1]) / 3;
-  out[3] = (g[0] + 2 * g[1] + 4 * g[2]) / 15;
-  out[4] = (16 * g[0] - 8 * g[1] + 4 * g[2]) / -15;
+  out[1] = (ends + g[1]) * (-1.0f / 3);
+  out[2] = (ends - g[1]) * (1.0f / 3);
+  out[3] = (g[0] + 2 * g[1] + 4 * g[2]) * (1.0f / 15);
+  out[4] = (16 * g[0] - 8 * g[1] + 4 * g[2]) * (-1.0f / 15);
   out[5] = g[2];
 }
 
@@ -54,34 +54,67 @@ INLINE struct share block_columns(int64_t block, int64_t block_panels, int64_t o
                         panel_columns(panels.end - 1, outputs).end};
 }
 
-KERNEL(winograd_pack) {
-  const int side = args->tile + 2;
-  const int64_t *strides = args->filter_strides, inputs = args->inputs;
-  struct share span = panel_columns(task, args->outputs);
-  struct share block = block_columns(task / args->block_panels, args->block_panels, args->outputs);
+// The nine taps of LANES inputs, each as a vector over the output channels from `first` on.
+INLINE void load_taps(const struct winograd_pack_args *args, int64_t first, int64_t input,
+                      floats taps[3][3][LANES]) {
+  const int64_t *strides = args->filter_strides;
+  const int64_t outputs = min(LANES, args->outputs - first);
+  const int64_t inputs = min(LANES, args->inputs - input);
+  for (int tap = 0; tap < 9; tap++) {
+    const float *filter = args->filter + first * strides[0] + tap / 3 * strides[1] +
+                          tap % 3 * strides[2] + input * strides[3];
+    floats square[LANES] = {0};
+    if (strides[3] == 1) {
+      UNROLLED for (int o = 0; o < LANES; o++) {
+        if (o < outputs) square[o] = load_first(filter + o * strides[0], inputs);
+      }
+      transpose(square);
+    } else {
+      UNROLLED for (int i = 0; i < LANES; i++) {
+        if (i < inputs) square[i] = load_first(filter + i * strides[3], outputs);
+      }
+    }
+    memcpy(taps[tap / 3][tap % 3], square, sizeof square);
+  }
+}
+
+INLINE void pack_panel(const struct winograd_pack_args *args, int64_t index, int tile) {
+  const int side = tile + 2;
+  const int64_t inputs = args->inputs;
+  struct share span = panel_columns(index, args->outputs);
+  struct share block = block_columns(index / args->block_panels, args->block_panels, args->outputs);
   const int64_t width = round_up(span.end - span.begin, LANES);
   const int64_t point_stride = round_up(block.end - block.begin, LANES) * inputs;
   float *panel = args->out + (block.begin * side * side + span.begin - block.begin) * inputs;
-  for (int64_t input = 0; input < inputs; input++) {
-    for (int64_t first = span.begin; first < span.end; first += LANES) {
-      floats columns[3][MOST_SIDE], points[MOST_SIDE];
-      for (int x = 0; x < 3; x++) {
-        floats taps[3] = {0};
-        const float *filter = args->filter + x * strides[2] + input * strides[3];
-        for (int64_t lane = 0; lane < min(LANES, span.end - first); lane++) {
-          for (int y = 0; y < 3; y++) {
-            taps[y][lane] = filter[(first + lane) * strides[0] + y * strides[1]];
-          }
+  for (int64_t input = 0; input < inputs; input += LANES) {
+    const int64_t count = min(LANES, inputs - input);
+    floats columns[3][LANES][3][MOST_SIDE], taps[3][3][LANES], points[MOST_SIDE];
+    for (int v = 0; v < width / LANES; v++) {
+      load_taps(args, span.begin + v * LANES, input, taps);
+      for (int i = 0; i < count; i++) {
+        UNROLLED for (int x = 0; x < 3; x++) {
+          floats column[3] = {taps[0][x][i], taps[1][x][i], taps[2][x][i]};
+          transform_filter(column, columns[v][i][x], tile);
         }
-        transform_filter(taps, columns[x], args->tile);
       }
-      float *out = panel + input * width + first - span.begin;
-      for (int y = 0; y < side; y++) {
-        transform_filter((floats[]){columns[0][y], columns[1][y], columns[2][y]}, points, side - 2);
-        for (int x = 0; x < side; x++) store(out + (y * side + x) * point_stride, points[x]);
+    }
+    // A row of points at a time: the points lie whole pages apart, and would evict each other.
+    for (int y = 0; y < side; y++) {
+      float *out = panel + y * side * point_stride + input * width;
+      for (int i = 0; i < count; i++) {
+        for (int v = 0; v < width / LANES; v++, out += LANES) {
+          floats row[3] = {columns[v][i][0][y], columns[v][i][1][y], columns[v][i][2][y]};
+          transform_filter(row, points, tile);
+          UNROLLED for (int x = 0; x < side; x++) store(out + x * point_stride, points[x]);
+        }
       }
     }
   }
+}
+
+KERNEL(winograd_pack) {
+  if (args->tile == 2) pack_panel(args, task, 2);
+  if (args->tile == 4) pack_panel(args, task, 4);
   return 0;
 }
 
@@ -106,26 +139,30 @@ INLINE int64_t offset_of(struct place place, const int64_t strides[3]) {
 }
 
 // `corner` is the place of the first input. With `edge`, part of the tile may be padding.
-INLINE void gather_vector(const struct winograd_args *args, struct place corner, int64_t channel,
+INLINE void gather_vector(const struct winograd_args *args, struct place corner, const float *x,
                           int64_t count, float *out, int tile, bool edge) {
   const struct window *w = &args->window;
   const int side = tile + 2;
   const int64_t row_stride = w->x_strides[1], pixel_stride = w->x_strides[2];
   const int64_t plane = args->transformed_plane;
-  const float *x = args->x + offset_of(corner, w->x_strides) + channel;
-  floats rows[MOST_SIDE][MOST_SIDE], line[MOST_SIDE], points[MOST_SIDE];
-  UNROLLED for (int i = 0; i < side; i++, x += row_stride) {
-    bool row_inside = !edge || (uint64_t)(corner.top + i) < (uint64_t)w->input[0];
-    UNROLLED for (int j = 0; j < side; j++) {
-      bool inside = row_inside && (!edge || (uint64_t)(corner.left + j) < (uint64_t)w->input[1]);
-      line[j] = inside ? load_first(x + j * pixel_stride, count) : splat(0);
+  const uint64_t height = w->input[0], width = w->input[1];
+  floats columns[MOST_SIDE][MOST_SIDE], line[MOST_SIDE], points[MOST_SIDE];
+  UNROLLED for (int j = 0; j < side; j++, x += pixel_stride) {
+    bool column_inside = !edge || (uint64_t)(corner.left + j) < width;
+    OPAQUE(x);
+    UNROLLED for (int i = 0; i < side; i++) {
+      bool inside = column_inside && (!edge || (uint64_t)(corner.top + i) < height);
+      line[i] = inside ? load_first(x + i * row_stride, count) : splat(0);
     }
-    transform_input(line, rows[i], tile);
+    transform_input(line, columns[j], tile);
   }
-  UNROLLED for (int j = 0; j < side; j++, out += plane) {
-    UNROLLED for (int i = 0; i < side; i++) line[i] = rows[i][j];
+  UNROLLED for (int i = 0; i < side; i++) {
+    UNROLLED for (int j = 0; j < side; j++) line[j] = columns[j][i];
     transform_input(line, points, tile);
-    UNROLLED for (int i = 0; i < side; i++) store(out + i * side * plane, points[i]);
+    UNROLLED for (int j = 0; j < side; j++, out += plane) {
+      OPAQUE(out);
+      store(out, points[j]);
+    }
   }
 }
 
@@ -138,46 +175,51 @@ INLINE void gather_tiles(const struct winograd_args *args, struct share tiles, i
     struct place corner = {place.image, place.top - w->before[0], place.left - w->before[1]};
     bool inside = corner.top >= 0 && corner.top + tile + 2 <= w->input[0] && corner.left >= 0 &&
                   corner.left + tile + 2 <= w->input[1];
+    const float *x = args->x + offset_of(corner, w->x_strides);
     int64_t c = 0;
     for (; inside && c + LANES <= inputs; c += LANES, out += LANES) {
-      gather_vector(args, corner, c, LANES, out, tile, false);
+      gather_vector(args, corner, x + c, LANES, out, tile, false);
     }
     for (; c + LANES <= inputs; c += LANES, out += LANES) {
-      gather_vector(args, corner, c, LANES, out, tile, true);
+      gather_vector(args, corner, x + c, LANES, out, tile, true);
     }
-    if (c < inputs) gather_vector(args, corner, c, inputs - c, out, tile, true), out += LANES;
+    if (c < inputs) gather_vector(args, corner, x + c, inputs - c, out, tile, true), out += LANES;
   }
 }
 
 // Finishes `height` by `width` outputs of a tile, for one vector of channels.
-INLINE void scatter_vector(const struct winograd_args *args, const float *products,
-                           struct place place, int64_t channel, int64_t count, int tile,
+INLINE void scatter_vector(const struct winograd_args *args, const float *products, float *out,
+                           const float *residual, int64_t channel, int64_t count, int tile,
                            int64_t height, int64_t width) {
   const int side = tile + 2;
   const int64_t plane = args->products_plane;
-  floats columns[MOST_SIDE][MOST_SIDE], line[MOST_SIDE], pixels[MOST_SIDE];
-  UNROLLED for (int j = 0; j < side; j++, products += plane) {
-    UNROLLED for (int i = 0; i < side; i++) line[i] = load(products + i * side * plane);
-    transform_output(line, columns[j], tile);
+  floats rows[MOST_SIDE][MOST_SIDE], line[MOST_SIDE], pixels[MOST_SIDE];
+  UNROLLED for (int i = 0; i < side; i++) {
+    UNROLLED for (int j = 0; j < side; j++, products += plane) {
+      OPAQUE(products);
+      line[j] = load(products);
+    }
+    // The transforms add the point at 1 to every output once.
+    if (i == 1 && args->bias) line[1] += load_first(args->bias + channel, count);
+    transform_output(line, rows[i], tile);
   }
-  const floats bias = args->bias ? load_first(args->bias + channel, count) : splat(0);
   const floats low = splat(args->activation.low), high = splat(args->activation.high);
-  const int64_t *strides = args->window.out_strides, *residual_strides = args->residual_strides;
-  const int64_t pixel_stride = strides[2], residual_stride = residual_strides[2];
-  float *out = args->out + offset_of(place, strides) + channel;
-  UNROLLED for (int i = 0; i < tile; i++, out += strides[1]) {
-    if (i >= height) break;
-    UNROLLED for (int j = 0; j < side; j++) line[j] = columns[j][i];
+  const int64_t row_stride = args->window.out_strides[1],
+                pixel_stride = args->window.out_strides[2];
+  out += channel;
+  UNROLLED for (int j = 0; j < tile; j++, out += pixel_stride) {
+    if (j >= width) break;
+    OPAQUE(out);
+    UNROLLED for (int i = 0; i < side; i++) line[i] = rows[i][j];
     transform_output(line, pixels, tile);
-    if (args->residual) {
-      const float *residual =
-          args->residual + offset_of(place, residual_strides) + i * residual_strides[1] + channel;
-      UNROLLED for (int j = 0; j < tile; j++) {
-        if (j < width) pixels[j] += load_first(residual + j * residual_stride, count);
+    if (residual) {
+      const float *addend = residual + j * args->residual_strides[2] + channel;
+      UNROLLED for (int i = 0; i < tile; i++, addend += args->residual_strides[1]) {
+        if (i < height) pixels[i] += load_first(addend, count);
       }
     }
-    UNROLLED for (int j = 0; j < tile; j++) {
-      if (j < width) store_first(out + j * pixel_stride, clamp(pixels[j] + bias, low, high), count);
+    UNROLLED for (int i = 0; i < tile; i++) {
+      if (i < height) store_first(out + i * row_stride, clamp(pixels[i], low, high), count);
     }
   }
 }
@@ -187,22 +229,24 @@ INLINE void scatter_tiles(const struct winograd_args *args, struct share tiles,
   const struct window *w = &args->window;
   struct place place = place_of(w, tiles.begin, tile);
   for (int64_t t = 0; t < tiles.end - tiles.begin; t++, advance(&place, w, tile)) {
-    const float *products = args->products + t * args->products_row;
+    const float *products = args->products + t * args->products_row - channels.begin;
     int64_t height = min(tile, w->output[0] - place.top);
     int64_t width = min(tile, w->output[1] - place.left);
+    float *out = args->out + offset_of(place, w->out_strides);
+    const float *residual = args->residual;
+    if (residual) residual += offset_of(place, args->residual_strides);
     int64_t c = channels.begin;
     for (; height == tile && width == tile && c + LANES <= channels.end; c += LANES) {
-      scatter_vector(args, products + c - channels.begin, place, c, LANES, tile, tile, tile);
+      scatter_vector(args, products + c, out, residual, c, LANES, tile, tile, tile);
     }
     for (; c < channels.end; c += LANES) {
       int64_t count = min(LANES, channels.end - c);
-      scatter_vector(args, products + c - channels.begin, place, c, count, tile, height, width);
+      scatter_vector(args, products + c, out, residual, c, count, tile, height, width);
     }
     if (args->activation.kind <= FUNCTION_CLAMP) continue;
-    float *out = args->out + offset_of(place, w->out_strides) + channels.begin;
     for (int64_t i = 0; i < height; i++) {
       for (int64_t j = 0; j < width; j++) {
-        float *pixel = out + i * w->out_strides[1] + j * w->out_strides[2];
+        float *pixel = out + i * w->out_strides[1] + j * w->out_strides[2] + channels.begin;
         finish(&args->activation, pixel, channels.end - channels.begin);
       }
     }
@@ -229,7 +273,18 @@ static void multiply_block(const struct winograd_args *args, struct panel_produc
   }
 }
 
-INLINE void convolve(const struct winograd_args *args, int64_t task, int tile) {
+// Functions of their own, because together they leave the compiler short of registers.
+NOINLINE void gather(const struct winograd_args *args, struct share tiles) {
+  if (args->tile == 2) gather_tiles(args, tiles, 2);
+  if (args->tile == 4) gather_tiles(args, tiles, 4);
+}
+
+NOINLINE void scatter(const struct winograd_args *args, struct share tiles, struct share channels) {
+  if (args->tile == 2) scatter_tiles(args, tiles, channels, 2);
+  if (args->tile == 4) scatter_tiles(args, tiles, channels, 4);
+}
+
+KERNEL(winograd) {
   struct share tiles = share_of(task / args->block_tasks, args->tiles_per_task, args->tiles);
   struct share blocks = share_of(task % args->block_tasks, args->blocks_per_task,
                                  divide_up(panel_count(args->outputs), args->block_panels));
@@ -238,15 +293,10 @@ INLINE void convolve(const struct winograd_args *args, int64_t task, int tile) {
     a_rows[t] = t * round_up(args->inputs, LANES), c_rows[t] = t * args->products_row;
   }
   struct panel_product product = {.a_rows = a_rows, .c_rows = c_rows, .depth = args->inputs};
-  gather_tiles(args, tiles, tile);
+  gather(args, tiles);
   for (int64_t block = blocks.begin; block < blocks.end; block++) {
     multiply_block(args, &product, block, tiles.end - tiles.begin);
-    scatter_tiles(args, tiles, block_columns(block, args->block_panels, args->outputs), tile);
+    scatter(args, tiles, block_columns(block, args->block_panels, args->outputs));
   }
-}
-
-KERNEL(winograd) {
-  if (args->tile == 2) convolve(args, task, 2);
-  if (args->tile == 4) convolve(args, task, 4);
   return 0;
 }

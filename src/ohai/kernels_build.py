@@ -28,8 +28,8 @@ INSTRUCTION_SETS: dict[str, dict[str, list[str]]] = {
 }
 # Arguments reach a kernel as words, and so need -fno-strict-aliasing.
 _FLAGS = [
-    *("-std=gnu11", "-O2", "-fPIC", "-pthread", "-fvisibility=hidden", "-Wall", "-Wextra"),
-    *("-fno-math-errno", "-fno-strict-aliasing", "-ftree-vectorize", "-funswitch-loops"),
+    *("-std=gnu11", "-O3", "-fPIC", "-pthread", "-fvisibility=hidden", "-Wall", "-Wextra"),
+    *("-fno-math-errno", "-fno-strict-aliasing"),
 ]
 
 

@@ -11,7 +11,7 @@ struct winograd_pack_args {
   const float *filter;
   float *out;
   int64_t tile, inputs, outputs;
-  int64_t filter_strides[4];  // Output channel, row, column, input channel.
+  int64_t filter_strides[4];  // Output channel, row, column, input channel: the first or last is 1.
   int64_t block_panels;
 };
 

@@ -47,6 +47,8 @@ def convolve(
     b: Builder, out: View, x: View, filters: View, window: Window, tile: int, epilogue: Epilogue
 ) -> None:
     """`filters` is [output, 3, 3, input]."""
+    if not (filters.has_dense_rows or filters.permuted((1, 2, 3, 0)).has_dense_rows):
+        filters = b.dense(filters)
     outputs, inputs, points = filters.shape[0], filters.shape[3], (tile + 2) ** 2
     shape = (points * inputs * padded_columns(outputs, b.lanes),)
     packed = b.derived(filters, shape, ("winograd", tile), functools.partial(_emit_pack, tile))
@@ -116,6 +118,6 @@ def _emit_pack(tile: int, steps: Steps, out: View, filters: View) -> None:
         tile=tile,
         inputs=inputs,
         outputs=outputs,
-        filter_strides=filters.strides,
+        filter_strides=(*filters.strides[:3], 1 if inputs == 1 else filters.strides[3]),
         block_panels=_BLOCK_PANELS,
     )
