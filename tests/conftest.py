@@ -6,5 +6,12 @@ import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 # A developer's own settings would change what the tests see.
-for name in ("OHAI_LOG", "OHAI_SIM_DEVICE"):
+for name in (
+    "OHAI_LOG",
+    "OHAI_SIM_DEVICE",
+    "OHAI_STRICT",
+    "OHAI_PROFILE",
+    "OHAI_DUMP",
+    "MINDSPORE_DUMP_CONFIG",
+):
     os.environ.pop(name, None)

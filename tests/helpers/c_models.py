@@ -35,11 +35,11 @@ def pair():
     return graph
 
 
-def wide():
-    """Four layers with 4 MiB of weights in all."""
+def wide(layers=4):
+    """Each layer has 1 MiB of weights."""
     graph, random = Graph(), np.random.default_rng(0)
     x = graph.input("x", (1, 512))
-    for _ in range(4):
+    for _ in range(layers):
         weights = graph.constant(random.normal(0, 512**-0.5, (512, 512)), "float32")
         x = graph.add(MatMulFusion(), x, weights)
     graph.outputs = [x]

@@ -23,6 +23,7 @@ from ohai.graph import Array, Graph, Node, TensorType
 from ohai.ops.control import ControlOperator
 from ohai.passes.inference import infer_types
 from ohai.passes.outputs import output_types
+from ohai.support import log
 
 
 class _Prepared(NamedTuple):
@@ -66,8 +67,11 @@ class Executor:
 
     def needs(self, types: Sequence[TensorType]) -> Memory:
         """What `memory` would be after `prepare`."""
-        workspace = size_for(self._prepared(types).memory_bytes)
-        return self.memory._replace(workspace=workspace)
+        prepared = self._prepared(types)
+        if prepared.main and prepared.plan:
+            for node in prepared.main.schedule.nodes[prepared.plan.end :][:1]:
+                log.warning(f"the sizes leave out what the data decides, from {node} on")
+        return self.memory._replace(workspace=size_for(prepared.memory_bytes))
 
     def plan(self, types: Sequence[TensorType]) -> tuple[Stages, Plan]:
         """The main graph's stages and first plan for these types. It allocates nothing large."""

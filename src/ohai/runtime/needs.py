@@ -36,7 +36,8 @@ def memory_needs(
                 f"input {quoted(info.name)} has the shape {dims(given.shape)}; "
                 "say which shapes the model is going to run at"
             )
+    program.require_supported()
     executor = Executor(program, cores.thread_count(Context(threads or 0)))
     if all(given.is_known for given in declared):
-        executor.needs(declared)  # A build packs for these first.
+        executor.plan(declared)  # A build packs for these first.
     return executor.needs(types)

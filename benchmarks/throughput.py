@@ -1,0 +1,89 @@
+"""Requests per second of two single-threaded models on two threads, against one on one.
+
+    python benchmarks/throughput.py first.ms [second.ms]
+
+Each is measured by calling the models from threads, and through a ModelManager's queues. With one
+file, the two models are instances of it.
+"""
+
+import argparse
+import contextlib
+import statistics
+import time
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+import ohai
+
+IN_FLIGHT = 4
+
+
+def sample_inputs(model):
+    random = np.random.default_rng(0)
+    model.require_known_shapes()
+    return [random.random(info.shape).astype(info.dtype) for info in model.inputs]
+
+
+def by_calling(manager, model_id, inputs):
+    model = manager.model(model_id)
+    while True:
+        yield model.run(inputs)
+
+
+def by_queue(manager, model_id, inputs):
+    waiting = deque(manager.submit(model_id, *inputs) for _ in range(IN_FLIGHT))
+    try:
+        while True:
+            yield waiting.popleft().result()
+            waiting.append(manager.submit(model_id, *inputs))
+    finally:
+        for future in waiting:
+            future.result()
+
+
+def rate(results, seconds):
+    """Of a generator that yields once for each finished request."""
+    with contextlib.closing(results):
+        next(results)
+        start, count = time.perf_counter(), 0
+        while (elapsed := time.perf_counter() - start) < seconds:
+            next(results)
+            count += 1
+    return count / elapsed
+
+
+def measure(way, manager, ids, seconds):
+    """Each model's rate, with all of them running at once."""
+    streams = [way(manager, each, sample_inputs(manager.model(each))) for each in ids]
+    with ThreadPoolExecutor(len(ids)) as threads:
+        return list(threads.map(rate, streams, [seconds] * len(ids)))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("first")
+    parser.add_argument("second", nargs="?")
+    parser.add_argument("--seconds", type=float, default=2, help="for each measurement")
+    parser.add_argument("--rounds", type=int, default=3, help="of which the median is shown")
+    options = parser.parse_args()
+
+    with ohai.ModelManager(workers=2) as manager:
+        ids = [manager.load(path) for path in (options.first, options.second or options.first)]
+        for each in ids:
+            manager.start(each)
+        for name, way in ("threads", by_calling), ("manager", by_queue):
+            rounds = []
+            for _ in range(options.rounds):
+                alone = [measure(way, manager, [each], options.seconds)[0] for each in ids]
+                together = measure(way, manager, ids, options.seconds)
+                # Each against its own rate, so that a quick model cannot hide a slow one.
+                gain = sum(both / one for both, one in zip(together, alone, strict=True))
+                rounds.append((gain, statistics.mean(alone), sum(together)))
+            gain, one, two = statistics.median_low(rounds)
+            print(f"{name}: one model {one:.1f}/s, two models {two:.1f}/s, {gain:.2f}x")
+
+
+if __name__ == "__main__":
+    main()

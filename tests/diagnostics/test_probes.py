@@ -1,0 +1,181 @@
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import c_models
+from helpers.c_programs import ROOT, compile_c, run
+from numpy.testing import assert_allclose, assert_array_equal
+
+import ohai
+from ohai.cpu.planner import Planner
+from ohai.diagnostics import Probe, read_dump_config, replay
+from ohai.errors import ConfigError, RunError
+from ohai.graph import Graph
+from ohai.ops.arithmetic import AddFusion
+from ohai.ops.unary import Neg, Sqrt
+from ohai.train import Trainer, make_trainable
+
+DIGITS = ROOT / "examples" / "digits"
+FEATURES = np.float32([[1, 2, 3, 4]])
+
+
+def chain(*steps):
+    graph = Graph()
+    x = graph.input("x", (-1,))
+    for name, op in steps:
+        x = graph.add(op, x, name=name)
+    graph.outputs = [x]
+    return ohai.Model(graph)
+
+
+def names(dump):
+    return sorted(path.name for path in Path(dump.directory).iterdir())
+
+
+def test_a_profile_sums_by_node_and_by_type(tmp_path):
+    model = chain(("a", Neg()), ("b\x1b[31m", Neg()), ("c", Sqrt()))
+    profile = model.attach(ohai.Profile())
+    for _ in range(3):
+        assert_array_equal(model.predict([4, 9])[0], [2, 3])
+    model.detach(profile)
+    model.predict([1])
+    assert {t.name: t.calls for t in profile.by_type()} == {"Neg": 6, "Sqrt": 3}
+    assert [t.calls for t in profile.by_node()] == [3] * profile.runs
+    assert "b\\x1b[31m (Neg)" in profile.table()
+
+    profile.save_trace(tmp_path / "trace.json")
+    *nodes, whole = json.loads((tmp_path / "trace.json").read_text())["traceEvents"][:4]
+    assert [(event["ph"], event["cat"]) for event in nodes] == [("X", "Neg")] * 2 + [("X", "Sqrt")]
+    edges = [time for event in nodes for time in (event["ts"], event["ts"] + event["dur"])]
+    edges = [whole["ts"], *edges, whole["ts"] + whole["dur"]]
+    assert edges == sorted(edges)
+
+
+def test_no_node_is_planned_on_its_own_time(monkeypatch):
+    class ForbidPlanning(Probe):
+        def before(self, node, inputs):
+            monkeypatch.setattr(Planner, "plan", None)
+
+    model, image = ohai.Model(DIGITS / "digits.ms"), np.ones((1, 8, 8, 1))
+    expected = model.predict(image)
+    model.attach(ForbidPlanning())
+    assert_allclose(model.predict(image), expected, rtol=1e-5, atol=1e-5)
+
+
+def test_a_probe_sees_training_steps():
+    trainer = Trainer(
+        make_trainable(c_models.dense(with_shares=False), loss="mse", optimizer="sgd")
+    )
+    profile = trainer.attach(ohai.Profile())
+    trainer.step(FEATURES, np.zeros((1, 3)))
+    assert "SGD" in [timing.name for timing in profile.by_type()]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"nodes": ["shares"]}, ["shares_input_0_shape_1_3", "shares_output_0_shape_1_3"]),
+        ({"tensors": "outputs"}, ["scores_output_0_shape_1_3", "shares_output_0_shape_1_3"]),
+        (
+            {"nodes": "scores", "tensors": "inputs"},
+            ["scores_input_0_shape_1_4", "scores_input_1_shape_4_3", "scores_input_2_shape_3"],
+        ),
+        ({"tensors": "none"}, []),
+    ],
+)
+def test_a_dump_holds_the_chosen_tensors_of_the_latest_run(options, expected, tmp_path):
+    model = ohai.Model(c_models.dense())
+    dump = model.attach(ohai.Dump(tmp_path, **options))
+    model.predict(np.ones((5, 4)))
+    model.predict(FEATURES)
+    assert names(dump) == [f"{stem}_Float32_NHWC.bin" for stem in expected]
+    for path in tmp_path.glob("0/scores_output*"):
+        assert_array_equal(np.fromfile(path, np.float32), [21, 12, 3])
+
+
+def test_any_node_names_give_distinct_files_inside_the_folder(tmp_path):
+    odd = ["../../up", "/root", "a/b", "a.b", "a.b", "..", "é" * 300, "line\nbreak\0", "\udcff"]
+    model = chain(*((name, Neg()) for name in odd))
+    dump = model.attach(ohai.Dump(tmp_path / "deep" / "er", tensors="outputs"))
+    model.predict([1])
+    assert len(names(dump)) == len(list(tmp_path.rglob("*.bin"))) == len(odd)
+    assert all(name.isprintable() for name in names(dump))
+
+
+def test_a_name_that_no_node_has_is_reported_once(tmp_path, capfd):
+    model = chain(("a", Neg()))
+    model.attach(ohai.Dump(tmp_path, ["a", "typo"]))
+    model.predict([1]), model.predict([1])
+    assert capfd.readouterr().err.count("nothing was dumped for 'typo'") == 1
+
+
+def test_a_failed_node_is_saved_as_a_model_that_fails_alike(tmp_path):
+    model = ohai.Model(c_models.scatter())
+    dump = model.attach(ohai.Dump(tmp_path, tensors="none"))
+    with pytest.raises(RunError) as original:
+        model.predict([[9]])
+    (saved,) = dump.faults
+    with pytest.raises(RunError) as again:
+        replay(Path(saved.model).parent)
+    assert str(again.value) == str(original.value)
+
+
+@pytest.mark.parametrize("nan", [False, True])
+def test_the_first_nan_is_saved_on_request(nan, tmp_path):
+    graph = Graph()
+    x = graph.add(Neg(), graph.input("x", (2,)))
+    root = graph.add(Sqrt(), x, name="net/root")
+    graph.outputs = [graph.add(AddFusion(), root, root)]
+    model = ohai.Model(graph)
+    dump = model.attach(ohai.Dump(tmp_path, tensors="none", nan=nan))
+    for values in [-1, -4], [-4, 1], [1, 1]:
+        model.predict(values)
+    assert names(dump) == ["nan_net.root"] * nan
+    if nan:
+        assert_array_equal(replay(tmp_path / "0" / "nan_net.root")[0], [2, np.nan])
+
+
+def upstream_config(folder, **changes):
+    settings = {"dump_mode": 1, "path": str(folder), "kernels": ["shares"], "input_output": 2}
+    path = folder / "dump.json"
+    path.write_text(json.dumps({"common_dump_settings": settings | changes}), "utf-8-sig")
+    return path
+
+
+def test_upstreams_configuration_numbers_a_folder_for_each_model(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINDSPORE_DUMP_CONFIG", str(upstream_config(tmp_path)))
+    for _ in range(2):
+        ohai.Model(c_models.dense()).predict(FEATURES)
+    found = sorted(str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*.bin"))
+    assert found == [f"default/{n}/shares_output_0_shape_1_3_Float32_NHWC.bin" for n in (0, 1)]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"dump_mode": 0}, {"dump_mode": 2}, {"path": None}, {"input_output": 3}, {"kernels": [1]}],
+    ids=str,
+)
+def test_a_bad_configuration_names_the_file_and_the_key(changes, tmp_path):
+    with pytest.raises(ConfigError, match=rf"dump\.json.*'{next(iter(changes))}'"):
+        read_dump_config(upstream_config(tmp_path, **changes))
+
+
+def test_the_environment_probes_an_unchanged_c_program(tmp_path):
+    program = compile_c(ROOT / "examples" / "c" / "classify.c", tmp_path)
+    (tmp_path / "three.bin").write_bytes((DIGITS / "test.bin").read_bytes()[: 3 * 65])
+    environment = {"OHAI_PROFILE": "times", "OHAI_DUMP": "tensors", "OHAI_DUMP_TENSORS": "Outputs"}
+    done = run(program, DIGITS / "digits.ms", "three.bin", cwd=tmp_path, env=environment)
+    assert " of 3 held-out" in done.stdout
+    events = json.loads((tmp_path / "times/digits/0/trace.json").read_text())["traceEvents"]
+    assert [event["name"] for event in events].count("run") == 3
+    assert (tmp_path / "times/digits/0/profile.txt").read_text().startswith("runs: 3\n")
+    assert len(list(tmp_path.glob("tensors/digits/0/*_output_0_*"))) == len(events) / 3 - 1
+
+
+def test_a_plain_run_imports_none_of_this():
+    script = f"import sys, ohai; ohai.Model({str(DIGITS / 'digits.ms')!r}); print(*sys.modules)"
+    loaded = run(sys.executable, "-c", script).stdout.split()
+    assert "ohai.runtime.model" in loaded
+    assert not [name for name in loaded if name.startswith(("ohai.diagnostics", "ohai.serving"))]
