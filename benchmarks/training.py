@@ -196,9 +196,7 @@ def main() -> None:
     if unknown := set(arguments.models) - set(CASES):
         parser.error(f"there is no model {', '.join(sorted(unknown))}")
 
-    print(
-        "| Model | Batch | Threads | ohai, ms | PyTorch, ms | ohai / PyTorch | Loss differs by |"
-    )
+    print("| Model | Batch | Threads | ohai, ms | PyTorch, ms | ohai / PyTorch | Loss differs by |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for name in arguments.models or CASES:
         for threads in arguments.threads:

@@ -89,7 +89,9 @@ typedef void row_function(const struct depthwise_args *args, struct output_row r
     convolve_row(args, row, width, stride);                                                      \
   }
 #define ROW_ENTRY(width, stride) [width][stride] = row_##width##_##stride,
-#define COMMON_FILTERS(each) each(3, 1) each(3, 2) each(5, 1) each(5, 2) each(7, 1) each(7, 2)
+// The narrowest are phases of a transposed convolution, such as the gradient of a strided one.
+#define COMMON_FILTERS(each) \
+  each(1, 1) each(2, 1) each(3, 1) each(3, 2) each(5, 1) each(5, 2) each(7, 1) each(7, 2)
 
 COMMON_FILTERS(ROW_FUNCTION)
 static row_function *const row_functions[WIDEST + 1][3] = {COMMON_FILTERS(ROW_ENTRY)};

@@ -12,11 +12,11 @@ from ohai.graph import Graph, Operand, Value
 from ohai.ops import elementwise_gradients as gradients
 from ohai.ops import losses, optimizers
 from ohai.ops.activation import Activation
-from ohai.ops.attributes import ActivationType, PadMode, Reduction
+from ohai.ops.attributes import ActivationType, PadMode, Reduction, ResizeMethod
 from ohai.ops.clamped_norms import ClampedBatchNorm, ClampedBatchNormGrad
 from ohai.ops.dropout import Dropout, DropoutGrad, TrainingDropout
 from ohai.ops.matmul import MatMulFusion
-from ohai.ops.movement_gradients import StridedSliceGrad
+from ohai.ops.movement_gradients import ResizeGrad, StridedSliceGrad
 from ohai.ops.normalization_gradients import BatchNormGrad, LayerNormGrad, TrainingBatchNorm
 from ohai.ops.scatter import UnsortedSegmentSum
 from ohai.ops.window_gradients import (
@@ -106,6 +106,7 @@ CONVOLUTIONS = {
     "pointwise, narrowing": convolution((3, 19, 17, 33), 9, (1, 1)),
     "pointwise, strided": convolution((2, 9, 8, 5), 17, (1, 1), (2, 3)),
     "too shallow to share out": convolution((1, 13, 11, 40), 70, (1, 1)),
+    "pointwise, wide": convolution((1, 15, 15, 257), 259, (1, 1)),
     "one channel": convolution((5, 20, 20, 1), 6, (5, 5)),
     "small images": convolution((37, 5, 5, 3), 17, (3, 3), pads=(1, 1, 1, 1)),
     "one image": convolution((1, 31, 30, 16), 24, (3, 3), pads=(1, 1, 1, 1)),
@@ -133,7 +134,9 @@ def test_convolution_gradients(x_shape, w_shape, geometry, threads):
     check(to_filter, [dy, x, [w_shape[axis] for axis in (0, 3, 1, 2)]], threads)
 
 
-@pytest.mark.parametrize("depth, rows, columns", [(1, 1, 1), (129, 7, 25), (1031, 49, 17)])
+@pytest.mark.parametrize(
+    "depth, rows, columns", [(192, 3, 8), (193, 7, 25), (1031, 49, 17), (600, 37, 257), (200, 1, 1)]
+)
 def test_the_gradient_of_a_dense_layers_weights(depth, rows, columns, threads):
     check(MatMulFusion(transpose_a=True), [normal(depth, rows), normal(depth, columns)], threads)
 
@@ -216,6 +219,8 @@ FORMULAS = {
     "idle dropout": (Dropout(), [X]),
     "dropout": (DropoutGrad(keep_prob=0.8), [DY, P.round()]),
     "slice": (StridedSliceGrad(), [DY, [11, 20], [9, 1], [0, 20], [-2, 1]]),
+    "enlarged": (ResizeGrad(align_corners=True), [normal(3, 40, 29, 9), [13, 17]]),
+    "stretched": (ResizeGrad(method=ResizeMethod.NEAREST), [normal(1, 3, 8, 8), [7, 2]]),
     "segments": (UnsortedSegmentSum(), [X, ints([2, -1, 2, 4, 0]), [4]]),
     "many segments": (UnsortedSegmentSum(), [normal(900, 67), np.arange(900) % 301, [300]]),
     "snapshot": (optimizers.Snapshot(), [X]),
@@ -335,7 +340,7 @@ def test_a_clamp_joins_its_batch_norm_unless_the_value_between_is_wanted(
     graph.outputs = [y, *slopes, *[between] * is_returned]
 
     model = native_model(graph, threads)
-    planned = {type(fragment.node.op) for fragment in model._executor._plan.fragments}
+    planned = {type(fragment.node.op) for fragment in model._executor._current.plan.fragments}
     assert ClampedBatchNormGrad in planned
     assert (ClampedBatchNorm in planned) != is_returned
     known = dict(zip(graph.inputs, map(widened, arrays), strict=True))

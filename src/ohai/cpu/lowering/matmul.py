@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.compact import pack_compact
+from ohai.cpu.lowering.deep_product import is_deep, sum_of_products
 from ohai.cpu.lowering.epilogue import Epilogue, core_operands, layer_output
 from ohai.cpu.lowering.gemm import multiply, multiply_views
 from ohai.cpu.lowering.registry import lowers
@@ -54,7 +55,11 @@ def _layer(b: Builder, out: View, a: View, transposed: bool, epilogue: Epilogue)
         multiply(b, out, a, weights, epilogue)
     else:
         matrix = b.input(1).reshaped(*b.operands[1].shape[-2:])
-        multiply_views(b, out, a, matrix.transposed() if transposed else matrix, epilogue)
+        right = matrix.transposed() if transposed else matrix
+        if epilogue == Epilogue() and is_deep(a) and not b.is_constant(right):
+            sum_of_products(b, out, a.transposed(), right)
+        else:
+            multiply_views(b, out, a, right, epilogue)
 
 
 def as_matrices(view: View, transposed: bool) -> View:

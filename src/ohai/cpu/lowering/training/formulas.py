@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ohai._kernels import lib
 from ohai.cpu.builder import Builder
-from ohai.cpu.lowering.reduction import reduce
 from ohai.cpu.steps import divide_up
 from ohai.cpu.strided import IDENTITY, Function, elementwise
 from ohai.cpu.views import View
@@ -38,15 +36,6 @@ def compute(
     out = out or b.temporary(np.broadcast_shapes(*(view.shape for view in views)), dtype)
     elementwise(b, operation, out, *views, then=then)
     return out
-
-
-def sum_partials(b: Builder, partials: View) -> View:
-    """The sum along the first axis, which has an entry for each task of an earlier step."""
-    if partials.shape[0] == 1:
-        return partials.at(0)
-    total = b.temporary(partials.shape[1:])
-    reduce(b, total, partials, (0,), lib.REDUCTION_SUM)
-    return total
 
 
 def split_sum(b: Builder, rows: int, cycles_each: float, most_rows: int) -> tuple[int, int]:

@@ -1,16 +1,27 @@
-"""Gradients of the operators that slice and gather."""
+"""Gradients of the operators that slice, gather and resample."""
 
 from __future__ import annotations
 
+import math
+
+import numpy as np
+
 from ohai.cpu.builder import Builder
+from ohai.cpu.lowering.epilogue import Epilogue
+from ohai.cpu.lowering.gemm import multiply_views
 from ohai.cpu.lowering.indexing import index_input
+from ohai.cpu.lowering.matmul import each_matrix
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.lowering.training.formulas import flat
-from ohai.cpu.steps import divide_up
+from ohai.cpu.steps import NotNative, divide_up
 from ohai.cpu.strided import copy
+from ohai.cpu.views import View
 from ohai.graph import Operand, Operator, dtypes
-from ohai.ops.movement_gradients import StridedSliceGrad
+from ohai.ops.movement_gradients import ResizeGrad, StridedSliceGrad, spread
 from ohai.ops.scatter import UnsortedSegmentSum
+
+# A resize is undone by matrices that are mostly zeros, which is wasteful for longer axes.
+_LONGEST_RESIZED_AXIS = 1024
 
 
 @lowers(StridedSliceGrad)
@@ -41,3 +52,28 @@ def lower_segment_sum(b: Builder, op: Operator) -> None:
         wide=ids.dtype == dtypes.INT64,
         rows_per_task=rows_per_task,
     )
+
+
+@lowers(ResizeGrad)
+def lower_resize_gradient(b: Builder, op: ResizeGrad) -> None:
+    dy, dx = b.dense(b.input(0)), b.output()
+    if max(*dy.shape[1:3], *dx.shape[1:3]) > _LONGEST_RESIZED_AXIS:
+        raise NotNative
+    # The axis that shrinks most goes first, so that what lies between is never the largest.
+    first, second = sorted((1, 2), key=lambda axis: dx.shape[axis] / dy.shape[axis])
+    between = b.temporary((*dy.shape[:first], dx.shape[first], *dy.shape[first + 1 :]))
+    _spread(b, op, between, dy, first)
+    _spread(b, op, dx, between, second)
+
+
+def _spread(b: Builder, op: ResizeGrad, dx: View, dy: View, axis: int) -> None:
+    size, resized = dx.shape[axis], dy.shape[axis]
+    samples = op.forward().samples(size, resized)
+    matrix = b.table(spread(np.eye(resized, dtype=dtypes.FLOAT32), 0, samples, size))
+    outer, inner = math.prod(dy.shape[:axis]), math.prod(dy.shape[axis + 1 :])
+
+    def product(out: View, left: View, right: View) -> None:
+        multiply_views(b, out, left, right, Epilogue())
+
+    views = dx.reshaped(outer, size, inner), matrix, dy.reshaped(outer, resized, inner)
+    each_matrix(b, views, product, cycles=dx.size * resized / (2 * b.lanes))

@@ -6,6 +6,7 @@ import math
 
 from ohai._kernels import lib
 from ohai.cpu.builder import Builder
+from ohai.cpu.lowering.deep_product import sum_partials
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.lowering.training.formulas import (
     compute,
@@ -13,7 +14,6 @@ from ohai.cpu.lowering.training.formulas import (
     flat_output,
     give,
     split_sum,
-    sum_partials,
 )
 from ohai.cpu.steps import NotNative
 from ohai.cpu.strided import Function

@@ -7,11 +7,11 @@ import math
 from ohai._kernels import lib
 from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.convolution import convolve_transposed, windows_of
+from ohai.cpu.lowering.deep_product import sum_of_products, sum_partials
 from ohai.cpu.lowering.epilogue import Epilogue
 from ohai.cpu.lowering.images import window_words
 from ohai.cpu.lowering.registry import lowers
-from ohai.cpu.lowering.training.deep_product import sum_of_products
-from ohai.cpu.lowering.training.formulas import compute, split_sum, sum_partials
+from ohai.cpu.lowering.training.formulas import compute, split_sum
 from ohai.cpu.steps import divide_up
 from ohai.cpu.strided import copy
 from ohai.cpu.views import View

@@ -5,18 +5,26 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from ohai._kernels import lib
 from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.epilogue import Epilogue
 from ohai.cpu.lowering.gemm import Weights, emit_pack, multiply, padded_columns
-from ohai.cpu.lowering.training.formulas import sum_partials
+from ohai.cpu.lowering.reduction import reduce
 from ohai.cpu.steps import divide_up
 from ohai.cpu.strided import copy
 from ohai.cpu.views import View, collapse
 
 # The samples that are multiplied at a time. A panel of that many stays in the first cache.
-_BLOCK = 128
+_BLOCK = 192
+# Each panel reads the left block again, across its rows. With this many, a transposed copy pays.
+_LEAST_TURNED_COLUMNS = 256
 # A task with a result of its own needs this many samples to repay adding that to the others.
 _LEAST_TASK_SAMPLES = 256
+
+
+def is_deep(a: View) -> bool:
+    """Whether the left side of a product is a transposed matrix of more than a block of samples."""
+    return a.rank == 2 and a.shape[1] > _BLOCK and not a.has_dense_rows
 
 
 def sum_of_products(b: Builder, out: View, left: View, right: View) -> None:
@@ -46,6 +54,15 @@ def sum_of_products(b: Builder, out: View, left: View, right: View) -> None:
     copy(b, out, sum_partials(b, partials))
 
 
+def sum_partials(b: Builder, partials: View) -> View:
+    """The sum along the first axis, which has an entry for each task of an earlier step."""
+    if partials.shape[0] == 1:
+        return partials.at(0)
+    total = b.temporary(partials.shape[1:])
+    reduce(b, total, partials, (0,), lib.REDUCTION_SUM)
+    return total
+
+
 def _merge_samples(left: View, right: View) -> tuple[View, View]:
     axes = right.rank - 1
     sizes, strides = collapse(right.shape[:axes], left.strides[:axes], right.strides[:axes])
@@ -60,11 +77,17 @@ def _accumulate(b: Builder, out: View, left: View, right: View) -> None:
     columns = right.shape[-1]
     longest = max(_BLOCK, right.shape[2] if right.rank > 3 else 0)
     panels = b.temporary((longest, padded_columns(columns, b.lanes)))
+    turns = left.rank == 2 and columns >= _LEAST_TURNED_COLUMNS
+    turned = b.temporary((left.shape[1], _BLOCK)) if turns else None
 
     def add_block(left: View, right: View) -> None:
         axes = right.rank - 1
         emit_pack(b, panels, right)
         a = left.permuted((*range(axes, left.rank), *range(axes)))
+        if turned is not None:
+            rows = turned.restrided(a.shape, (a.shape[1], 1))
+            copy(b, rows, a)
+            a = rows
         multiply(b, out, a, Weights(panels, columns), Epilogue(residual=out))
 
     copy(b, out, b.table(0))
