@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from helpers import networks
+from helpers import engines, native_cases, networks
 from helpers.single_node import floats, ints, normal, table
 
 import ohai
-from ohai.cpu.kernels import instruction_sets
 from ohai.errors import RunError
 from ohai.graph import Graph, Operand, Value
 from ohai.ops import elementwise_gradients as gradients
@@ -27,12 +26,7 @@ from ohai.ops.window_gradients import (
 )
 from ohai.train import Trainer, make_trainable
 
-ENGINES = [
-    (name, threads)
-    for name, isa in instruction_sets().items()
-    if isa.is_native
-    for threads in (1, 2)
-]
+ENGINES = [(isa, threads) for isa in engines.NATIVE_SETS for threads in (1, 2)]
 
 
 @pytest.fixture(params=ENGINES, ids=lambda engine: "{}-{}".format(*engine))
@@ -85,7 +79,7 @@ def check(op, inputs, threads):
     wanted = wanted if isinstance(wanted, list) else [wanted]
     for count in {1, len(wanted)}:
         model, fed = node_model(op, inputs, count, threads)
-        first, second = (model.predict(*copies(fed)) for _ in range(2))
+        first, second = (engines.run(model._executor, fed) for _ in range(2))
         for result, again, expected in zip(first, second, wanted, strict=False):
             assert_close(result, expected)
             np.testing.assert_array_equal(again, result)
@@ -349,6 +343,22 @@ def test_a_clamp_joins_its_batch_norm_unless_the_value_between_is_wanted(
         known.update(zip(node.outputs, results if node.outputs[1:] else [results], strict=True))
     for result, value in zip(model.predict(*arrays), graph.outputs, strict=True):
         assert_close(result, known[value])
+
+
+@pytest.mark.parametrize("layout", native_cases.LAYOUTS)
+def test_inputs_may_lie_in_any_strides(layout, engine):
+    x, dy, w, channels = (
+        native_cases.Placed(normal(*shape), layout)
+        for shape in [(2, 17, 16, 9), (2, 16, 15, 9), (9, 2, 2, 9), (9,)]
+    )
+    window, variance = {"kernel_size": (2, 2)}, native_cases.constant(between_0_and_1(9))
+    x_shape, w_shape = (native_cases.constant(ints(s)) for s in ([2, 9, 17, 16], [9, 9, 2, 2]))
+    native_cases.check(engine, "Conv2DBackpropInputFusion", dy, w, x_shape, **window)
+    native_cases.check(engine, "Conv2DBackpropFilterFusion", dy, x, w_shape, **window)
+    native_cases.check(engine, "MaxPoolGrad", x, dy, dy, **window)
+    native_cases.check(engine, "BatchNormGrad", x, x, channels, channels, variance, outputs=3)
+    native_cases.check(engine, "ActivationGrad", x, x, activation_type=ActivationType.GELU)
+    native_cases.check(engine, "BiasAddGrad", dy)
 
 
 def trainer_and_batch(network, threads, optimizer="momentum"):

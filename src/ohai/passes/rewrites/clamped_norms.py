@@ -12,8 +12,9 @@ from ohai.ops.activation import Activation
 from ohai.ops.attributes import ActivationType
 from ohai.ops.clamped_norms import ClampedBatchNorm, ClampedBatchNormGrad
 from ohai.ops.elementwise_gradients import ActivationGrad
+from ohai.ops.fused import own_activation
 from ohai.ops.normalization_gradients import BatchNormGrad, TrainingBatchNorm
-from ohai.passes.rewriting import Site, own_activation
+from ohai.passes.rewriting import Site
 
 _CEILINGS = {ActivationType.RELU: math.inf, ActivationType.RELU6: 6.0}
 

@@ -29,15 +29,15 @@ _KEY_STEP = 0x61C88647
 def lower_activation_gradient(b: Builder, op: gradients.ActivationGrad) -> None:
     dy, saved = flat(b, op.dy_position), flat(b, 1 - op.dy_position)
     kind = ActivationType(op.activation_type)
-    parameters = {
+    parameters: dict[ActivationType, list[float]] = {
         ActivationType.RELU: [math.inf],
         ActivationType.RELU6: [6],
         ActivationType.LEAKY_RELU: [op.alpha],
         ActivationType.ELU: [op.alpha or 1],
-    }.get(kind, [])
+    }
     name = "RELU" if kind == ActivationType.RELU6 else kind.name
     operation = getattr(lib, f"OPERATION_{name}_GRADIENT")
-    compute(b, operation, dy, saved, *parameters, out=flat_output(b, over=dy))
+    compute(b, operation, dy, saved, *parameters.get(kind, []), out=flat_output(b, over=dy))
 
 
 @lowers(gradients.AbsGrad)
@@ -141,7 +141,8 @@ def lower_dropout(b: Builder, op: TrainingDropout) -> None:
         probability=op.keep_prob,
         scale=op.scale(),
     )
-    compute(b, lib.OPERATION_INT_ADD, key, b.table((0, _KEY_STEP), dtypes.INT32), out=key)
+    advance = b.table(np.array([0, _KEY_STEP]), dtypes.INT32)
+    compute(b, lib.OPERATION_INT_ADD, key, advance, out=key)
 
 
 @lowers(DropoutGrad)
