@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -58,19 +59,37 @@ def save_model(
     weights_path = os.fspath(path).removesuffix(".ms") + ".msw"
     weights = _move_data_out(root["allTensors"], os.path.basename(weights_path))
     content = _joined(encode_root(root))
-    # The new weights wait under another name until the model that describes them is in place.
     waiting = os.path.join(os.path.dirname(weights_path), f".ohai-{os.urandom(8).hex()}.tmp")
     try:
         if os.path.isdir(weights_path):
             raise IsADirectoryError(0, "it is a folder")
         write_atomically(waiting, b"".join(weights))
-        write_atomically(path, content)
-        os.replace(waiting, weights_path)
+        with _replacing(weights_path, waiting):
+            write_atomically(path, content)
     except OSError as error:
         raise FileError(f"cannot write {quoted(weights_path)}: {error.strerror}") from None
     finally:
         with contextlib.suppress(OSError):
             os.unlink(waiting)
+
+
+@contextlib.contextmanager
+def _replacing(path: str, new: str) -> Iterator[None]:
+    """Put the file `new` at `path`, and undo that if the body fails."""
+    old = f"{new}.old" if os.path.lexists(path) else None
+    if old:
+        os.replace(path, old)
+    try:
+        os.replace(new, path)
+        yield
+    except BaseException:
+        if old:
+            os.replace(old, path)
+        elif os.path.lexists(path):
+            os.unlink(path)
+        raise
+    if old:
+        os.unlink(old)
 
 
 def _joined(pieces: list[Piece]) -> bytes:
