@@ -129,6 +129,7 @@ class Builder(Steps):
         number = self._table_numbers.setdefault(array.tobytes(), len(self._table_numbers))
         view = self._slots.view((self.node, "table", number), Operand.of(array))
         self.tables.setdefault(view.slot, Stored(array))
+        self.effort += array.nbytes
         return view
 
     def is_constant(self, view: View) -> bool:

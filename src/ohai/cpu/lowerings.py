@@ -41,7 +41,6 @@ class Lowerings:
         last = self._last.get(node)
         if last is None or last[0] is not inference or last[1] != inputs or last[2] != homes:
             fragment = self._lower(node, inference, inputs, homes)
-            self._made_bytes += len(fragment.code)
             self._allowance += _PLAN_BYTES_PER_INPUT * len(inputs)
             limits.plan_bytes.check(self._made_bytes, "the plan's byte size", self._allowance)
             last = self._last[node] = inference, inputs, homes, fragment
@@ -53,8 +52,13 @@ class Lowerings:
     def _lower(
         self, node: Node, inference: Inference, inputs: tuple[View, ...], homes: Homes
     ) -> Fragment:
+        builders: list[Builder] = []
+
         def new_builder() -> Builder:
-            return self._builder(node, inference.operands, inputs, inference.results, homes)
+            builders.append(
+                self._builder(node, inference.operands, inputs, inference.results, homes)
+            )
+            return builders[-1]
 
         slots = [view.slot for view in (*inputs, *homes) if view is not None]
         places = {slot: place for place, slot in enumerate(slots)}
@@ -65,9 +69,10 @@ class Lowerings:
         )
         if pattern in self._patterns:
             their_slots, theirs = self._patterns[pattern]
+            self._made_bytes += len(theirs.code)
             return self._twin(node, theirs, dict(zip(their_slots, slots, strict=True)))
         fragment = make_fragment(new_builder, self._target.isa.is_native)
-        self._made_bytes += sum(table.array.nbytes for table in fragment.tables.values())
+        self._made_bytes += sum(builder.effort for builder in builders)
         self._patterns[pattern] = slots, fragment
         return fragment
 

@@ -23,7 +23,7 @@ _LEAST_TASK_CYCLES = 5000
 # Enough for a quick thread to take over from a slow one.
 _TASKS_PER_THREAD = 4
 # Bands, phases and tasks multiply, and each step that they unroll to takes time to plan.
-_MOST_UNROLLED_STEPS = 1 << 14
+_MOST_UNROLLED_BYTES = 8 << 20
 # Likewise the entries of one table of positions.
 MOST_TABLE_ENTRIES = 1 << 20
 
@@ -45,11 +45,11 @@ class Steps:
         self.threads = target.threads  # 1 inside a task.
         self.slots: set[int] = set()
         self.scratch_bytes = 0
+        self.effort = 0  # The bytes of steps and tables made so far, kept or not.
         self.is_in_task = False
         self.is_in_loop = False
         self._chunks: list[bytes] = []
         self._scratch_used = 0
-        self._unrolled = 0
 
     @property
     def code(self) -> bytes:
@@ -57,8 +57,7 @@ class Steps:
 
     def emit(self, kernel: str, tasks: int, **arguments: Any) -> None:
         """A pointer is a View, and a struct or array a flat tuple. What is left out is zero."""
-        self._unrolled += self.is_in_task
-        if self._unrolled > _MOST_UNROLLED_STEPS:
+        if self.is_in_task and self.effort > _MOST_UNROLLED_BYTES:
             raise NotNative
         number, pointers, length, fields, layout = signature(kernel)
         words = [number, tasks, pointers, length] + [0] * length
@@ -70,6 +69,7 @@ class Steps:
             else:
                 words[position] = self._pointer(value) if is_pointer else value
         self._chunks.append(layout.pack(*words))
+        self.effort += layout.size
 
     def task_count(self, cycles: float) -> int:
         """How many tasks that much work should be cut into."""

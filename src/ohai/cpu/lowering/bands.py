@@ -27,7 +27,9 @@ from ohai.ops.windows import Window, span
 
 # Each stretch is planned by itself, so a large batch is left to go layer by layer.
 _MOST_STRETCHES = 64
-_MOST_BANDS = 1 << 13
+_MOST_BANDS = 1 << 12
+# Working out one layer's part of a band takes as long as making this many bytes of steps.
+_PART_EFFORT = 64
 
 
 class _Layer(NamedTuple):
@@ -99,6 +101,7 @@ def lower_chain(b: Builder, op: Chain) -> None:
             layer.emit(b, result, x, layer.window, layer.epilogue.residual)
             x = result
         return
+    b.effort += _PART_EFFORT * len(layers) * images * divide_up(height, band)
     length = divide_up(height, divide_up(b.threads, images) * layers[-1].rows_at_once)
     length *= layers[-1].rows_at_once
     stretches = list(itertools.product(range(images), range(0, height, length)))
