@@ -23,7 +23,7 @@ build_kernels(package, work)
 endef
 export BUILD
 
-.PHONY: demo build test test-neon test-wheel bench lint format docs dist clean
+.PHONY: demo build test fuzz test-neon test-wheel bench lint format docs dist clean
 
 demo: build
 	@mkdir -p build
@@ -42,6 +42,10 @@ test-neon: .venv/installed-dev build
 
 test-wheel: .venv/installed-dev
 	$(BIN)/python scripts/check_wheel.py
+
+# See docs/limits.md. SEEDS are folders of .ms files, and FUZZ holds options.
+fuzz: build
+	$(BIN)/python -m tools.fuzz examples tests/fixtures $(SEEDS) $(FUZZ)
 
 bench: .venv/installed-dev build $(if $(filter file,$(origin PEERS_PYTHON)),build/bench/installed)
 	$(BIN)/python -m benchmarks $(ONLY) --models $(MODELS) --peers-python $(PEERS_PYTHON) \

@@ -147,7 +147,7 @@ def report(function: str, error: BaseException) -> int:
     status = error.status if isinstance(error, Refusal) else Status.ERROR
     if isinstance(error, Error):
         reason = str(error)
-    elif isinstance(error, MemoryError):
+    elif _is_out_of_memory(error):
         status, reason = Status.MEMORY_FAILED, f"out of memory. {error}".strip()
     elif isinstance(error, KeyboardInterrupt):
         reason = "interrupted"
@@ -157,6 +157,12 @@ def report(function: str, error: BaseException) -> int:
     front.set_last_error(encode(line))
     log.error(line)
     return status
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    """CPython reports a lock that it has no memory for as a RuntimeError."""
+    is_lock = isinstance(error, RuntimeError) and str(error).startswith("can't allocate")
+    return is_lock or isinstance(error, MemoryError)
 
 
 def _origin(error: BaseException) -> str:

@@ -1,0 +1,1 @@
+"""Tools for developing ohai. They are not installed."""

@@ -1,0 +1,83 @@
+"""Gives each tensor an allocation of exactly its size.
+
+In the arena, the weight block or the file, a kernel that strays lands in a neighbour and no
+sanitizer notices.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+from unittest import mock
+
+import cffi
+import numpy as np
+
+from ohai.cpu import planner, steps
+from ohai.cpu.fragments import Fragment
+from ohai.cpu.machine import Machine
+from ohai.cpu.memory import ALIGNMENT
+from ohai.cpu.plan import Plan
+from ohai.cpu.weights import Stored, WeightStore
+from ohai.graph import Array
+
+_ffi = cffi.FFI()
+_ffi.cdef("int posix_memalign(void **, size_t, size_t); void free(void *);")
+_libc: Any = _ffi.dlopen(None)
+
+
+def isolate() -> None:
+    """For the rest of the process."""
+    for patch in (
+        mock.patch.object(planner, "Plan", _IsolatedPlan),
+        mock.patch.object(steps, "allocate", _allocate),
+        mock.patch.object(WeightStore, "fill", _fill_apart),
+        mock.patch.object(WeightStore, "constant", _constant_apart),
+    ):
+        patch.start()
+
+
+def _allocate(nbytes: int) -> Array:
+    pointer = _ffi.new("void **")
+    if _libc.posix_memalign(pointer, ALIGNMENT, nbytes):
+        raise MemoryError(f"cannot allocate {nbytes} bytes")
+    return np.frombuffer(_ffi.buffer(_ffi.gc(pointer[0], _libc.free), nbytes), np.uint8)
+
+
+class _IsolatedPlan(Plan):
+    def __init__(
+        self,
+        machine: Machine,
+        fragments: Sequence[Fragment],
+        slot_count: int,
+        stored: Mapping[int, Stored],
+        sizes: Mapping[int, int],
+        *others: Any,
+    ) -> None:
+        super().__init__(machine, fragments, slot_count, stored, sizes, *others)
+        self._sizes = sizes
+        self._scratch_bytes = self.memory_bytes - self._arena_bytes
+
+    def run(self, memory: Array, buffers: Sequence[Array]) -> None:
+        scratch = _allocate(self._scratch_bytes)
+        if self._base is None:
+            apart = {slot: Stored(_allocate(self._sizes[slot])) for slot in self._offsets}
+            self._stored, self._offsets, self._arena_bytes = {**self._stored, **apart}, {}, 0
+            for fragment in self.fragments:
+                if fragment.touched:  # numpy refuses a view that leaves its slot.
+                    self._arrays(fragment.inputs + fragment.results, scratch, buffers)
+        super().run(scratch, buffers)
+
+
+def _fill_apart(self: WeightStore, machine: Machine) -> None:
+    for stored, nbytes, fill in self._pending:
+        stored.hold(_allocate(nbytes))
+        fill(machine, stored.array)
+    self._pending.clear()
+
+
+def _constant_apart(self: WeightStore, array: Array) -> Stored:
+    """A writable array is a variable, or was allocated by itself."""
+    return self.remember(
+        [array], Stored, lambda: Stored(array if array.flags.writeable else array.copy())
+    )
