@@ -15,6 +15,7 @@ from ohai.errors import ConfigError, RunError
 from ohai.graph import Graph
 from ohai.ops.arithmetic import AddFusion
 from ohai.ops.unary import Neg, Sqrt
+from ohai.passes.quantizer import quantize_dynamic
 from ohai.train import Trainer, make_trainable
 
 DIGITS = ROOT / "examples" / "digits"
@@ -135,6 +136,20 @@ def test_the_first_nan_is_saved_on_request(nan, tmp_path):
     assert names(dump) == ["nan_net.root"] * nan
     if nan:
         assert_array_equal(replay(tmp_path / "0" / "nan_net.root")[0], [2, np.nan])
+
+
+def test_a_node_that_cannot_stand_alone_is_only_named(tmp_path, capfd):
+    class Spoil(Probe):
+        def after(self, node, inputs, outputs):
+            if node.name == "scores":
+                outputs[0][...] = np.nan
+
+    model = ohai.Model(quantize_dynamic(c_models.dense()))
+    dump = model.attach(ohai.Dump(tmp_path, tensors="none", nan=True))
+    model.attach(Spoil())
+    model.predict(FEATURES)
+    assert dump.faults == []
+    assert "(MatMulFusion) gave the first NaN, and cannot be saved" in capfd.readouterr().err
 
 
 def upstream_config(folder, **changes):

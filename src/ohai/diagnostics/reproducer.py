@@ -10,10 +10,10 @@ import numpy as np
 
 from ohai.cpu import Executor, Program
 from ohai.diagnostics.folders import make_folder
-from ohai.errors import FileError
+from ohai.errors import FileError, UnsupportedError
 from ohai.format.reader import read_model
 from ohai.format.writer import save_model
-from ohai.graph import Array, Graph, Node, TensorType, Value
+from ohai.graph import Array, Graph, Node, QuantType, TensorType, Value, dtypes
 from ohai.support.files import Path, read_bytes, write_atomically
 from ohai.support.text import quoted
 
@@ -31,6 +31,9 @@ def save_node(node: Node, inputs: Sequence[Array], folder: Path) -> Reproducer:
     Weights go into the model. The rest stay inputs, or the node would be folded when the model is
     built, and never meet the kernel that ran it.
     """
+    computed = [x for value, x in zip(node.inputs, inputs, strict=True) if value.data is None]
+    if node.quant_type == QuantType.DYNAMIC and any(x.dtype == dtypes.INT8 for x in computed):
+        raise UnsupportedError("its input's scale comes from the DynamicQuant node before it")
     copies: dict[Value, Value] = {}
     fed: dict[Value, Array] = {}
     for value, array in dict(zip(node.inputs, inputs, strict=True)).items():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from helpers.c_programs import ROOT, compile_c, run
+
 from ohai.capi import flags
 
 SOURCE = Path(__file__).parent / "misuse.c"
