@@ -88,6 +88,7 @@ class Model(Inspected):
             if self.instance is None:
                 return
             if self.is_live:
-                self.instance.offer(self.shortcut)
+                with contextlib.suppress(MemoryError):  # Calls then take the way through Python.
+                    self.instance.offer(self.shortcut)
             else:
                 self.instance.end()

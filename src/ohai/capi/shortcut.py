@@ -78,11 +78,12 @@ class Shortcut:
         """Call this within `with`, and keep the sides alive until the next one."""
         struct = self._struct
         if self._outputs is not outputs.handle_list:
-            self._outputs = outputs.handle_list
+            self._outputs = None  # Until all that follows has succeeded.
             struct.inputs, struct.outputs = inputs.struct, outputs.struct
             count = len(inputs.tensors) + len(outputs.tensors)
             struct.tensors = self._tensors = ffi.new("Slot *[]", count)
             struct.buffers = self._buffers = ffi.new("void *[]", count)
+            self._outputs = outputs.handle_list
         struct.run = ffi.cast("void *", call.function if call else 0)
         struct.state = ffi.cast("void *", call.state if call else 0)
         self._is_offered = True

@@ -313,6 +313,22 @@ CASE(destroying_a_model_releases_it_at_once) {
   CHECK(entries_in("/proc/self/fd") == files && entries_in("/proc/self/task") <= threads);
 }
 
+CASE(a_long_life_does_not_grow_the_process) {
+  use_a_model(NULL);
+  Model model = filled_wide(2);
+  OK(predict(model));
+  OH_AI_ModelDestroy(&model);
+  const size_t files = entries_in("/proc/self/fd"), threads = entries_in("/proc/self/task");
+  long start = resident_kib();
+  for (int i = 0; i < 300; i++) use_a_model(NULL);
+  CHECK(resident_kib() - start < 2 * 1024);
+  model = filled_pair();
+  start = resident_kib();
+  for (int i = 0; i < 100000; i++) OK(predict(model));
+  CHECK(resident_kib() - start < 1024);
+  CHECK(entries_in("/proc/self/fd") == files && entries_in("/proc/self/task") <= threads);
+}
+
 static Tensor callers[3];
 
 static void *run_without_python(void *model) {
