@@ -122,7 +122,7 @@ bool find_python(Installation *found) {
   if (!find_base(found->interpreter, base, &minor)) {
     return fail("cannot start: cannot tell which version of Python %s is", found->interpreter);
   }
-  static const char *const folders[] = {"lib", "lib64", "lib/" MULTIARCH};
+  static const char *const folders[] = {"lib", "lib64", ("lib/" MULTIARCH)};
   for (size_t i = 0; i < sizeof(folders) / sizeof(*folders); i++) {
     if (make_path(found->libpython, "%s/%s/libpython3.%d.so.1.0", base, folders[i], minor)) {
       return true;
