@@ -29,7 +29,7 @@
 
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t ints __attribute__((vector_size(4 * LANES)));
-typedef float unaligned_floats __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef float unaligned_floats __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
 
 // What each set provides:
 //   splat(x)                   x in every lane
