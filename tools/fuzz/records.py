@@ -20,7 +20,9 @@ def decode(content: bytes) -> Record:
 
 
 def encode(root: Record) -> bytes:
-    return b"".join(encode_root(root))
+    tensors = [_without_defaults("Tensor", tensor) for tensor in root["allTensors"]]
+    nodes = [_without_defaults("CNode", node) for node in root["nodes"]]
+    return b"".join(encode_root(root | {"allTensors": tensors, "nodes": nodes}))
 
 
 def editable(root: Record) -> Record:
@@ -30,3 +32,9 @@ def editable(root: Record) -> Record:
 
 def _without_marks(table: str, record: Record) -> Record:
     return {f.name: record[f.name] for f in schema.fields(table) if f.kind != "mark"}
+
+
+def _without_defaults(table: str, record: Record) -> Record:
+    """Empty vectors mean nothing, and writing them takes time."""
+    defaults = schema.defaults(table)
+    return {name: value for name, value in record.items() if value != defaults[name]}
