@@ -55,4 +55,4 @@ derived_bytes = Limit("OHAI_MAX_DERIVED_BYTES", 256 << 20)
 working_bytes = Limit("OHAI_MAX_WORKING_BYTES", 4 << 30)
 constant_ratio = Limit("OHAI_MAX_CONSTANT_RATIO", 32)
 # A plan's steps and tables, and with them the time to make it. Each node adds a little.
-plan_bytes = Limit("OHAI_MAX_PLAN_BYTES", 32 << 20)
+plan_bytes = Limit("OHAI_MAX_PLAN_BYTES", 16 << 20)

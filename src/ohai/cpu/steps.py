@@ -23,7 +23,7 @@ _LEAST_TASK_CYCLES = 5000
 # Enough for a quick thread to take over from a slow one.
 _TASKS_PER_THREAD = 4
 # Bands, phases and tasks multiply, and each step that they unroll to takes time to plan.
-_MOST_UNROLLED_BYTES = 8 << 20
+_MOST_UNROLLED_BYTES = 4 << 20
 # Likewise the entries of one table of positions.
 MOST_TABLE_ENTRIES = 1 << 20
 
