@@ -28,6 +28,9 @@ KERNEL(gather) {
   return 0;
 }
 
+// How many updates ahead a scatter asks for its destination.
+#define SCATTER_AHEAD 16
+
 INLINE floats merged(enum scatter_mode mode, floats old, floats update) {
   if (mode == SCATTER_ADD) return old + update;
   // As in fmax, a NaN loses to a number.
@@ -41,18 +44,24 @@ INLINE int scatter_rows(const struct scatter_args *args, struct share owned, enu
   const int64_t updates = args->count;
   const bool wide = !simple && args->wide;
   const float *update = args->updates;
-  float unowned = 0;
+  float *const target = args->out, unowned = 0;
+  const int64_t first_size = args->shape[0];
   for (int64_t i = 0; i < updates; i++, update += length) {
+    if (depth == 1 && i + SCATTER_AHEAD < updates) {  // Unchecked, as a prefetch cannot fault.
+      uint64_t row = index_at(args->indices, i + SCATTER_AHEAD, wide);
+      __builtin_prefetch((void *)((uintptr_t)target + row * length * sizeof(float)), 1);
+    }
     int64_t row = 0;
     for (int64_t axis = 0; axis < depth; axis++) {
       int64_t index = index_at(args->indices, i * depth + axis, wide);
-      if (__builtin_expect((uint64_t)index >= (uint64_t)args->shape[axis], 0)) {
-        if (index >= 0 || !args->counts_back || (index += args->shape[axis]) < 0) return 1;
+      const int64_t size = axis ? args->shape[axis] : first_size;
+      if (__builtin_expect((uint64_t)index >= (uint64_t)size, 0)) {
+        if (index >= 0 || !args->counts_back || (index += size) < 0) return 1;
       }
-      row = row * args->shape[axis] + index;
+      row = row * size + index;
     }
     const bool is_owned = (uint64_t)(row - owned.begin) < (uint64_t)(owned.end - owned.begin);
-    float *out = args->out + row * length;
+    float *out = target + row * length;
     if (length == 1) {
       out = is_owned ? out : &unowned;  // A branch here would be mispredicted half the time.
       *out = merged(mode, splat(*out), splat(*update))[0];

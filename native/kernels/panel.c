@@ -4,18 +4,18 @@
 #define MOST_ROWS 6
 #define MOST_VECTORS 3
 #define ROWS_FOR(vectors) ((vectors) == MOST_VECTORS ? 4 : MOST_ROWS)
-// A lone row has few sums, so it keeps this many copies of each and adds them at the end.
-#define LONE_ROW_COPIES 4
-// How far ahead a lone row reads: about memory's latency times its bandwidth.
-#define STREAM_AHEAD 2048
+// A core reads memory about twice as fast in several streams as in one. A lone row reads its panel
+// as this many stretches abreast, which also gives it enough sums to fill the pipeline.
+#define STREAMS 4
 
 typedef floats tile[MOST_ROWS][MOST_VECTORS];
 
 // What the tiles of one panel share.
 struct sweep {
   floats bias[MOST_VECTORS];
+  // The upcoming panel is prefetched as two streams, a step for every four rows of this one.
   const char *fetch;
-  int64_t fetch_step;  // For every two rows of the panel.
+  int64_t fetch_step, fetch_spacing;
 };
 
 INLINE floats load_weights(const struct panel_product *p, const char *b, int vector, int format) {
@@ -96,14 +96,13 @@ INLINE void multiply_tile(const struct panel_product *p, struct sweep *sweep, in
   }
   const int64_t b_step = indexed ? p->b_row_bytes : vectors * (int64_t)sizeof(floats);
   const int64_t *offsets = p->depth_offsets, depth = p->depth, fetch_step = sweep->fetch_step;
+  const int64_t spacing = sweep->fetch_spacing;
   const char *b = p->b, *fetch = sweep->fetch;
   int64_t k = 0;
-  for (const int64_t whole = depth & -4; k < whole; k += 4) {
+  for (const int64_t whole = depth & -4; k < whole; k += 4, fetch += fetch_step) {
+    OPAQUE(fetch);
     UNROLLED for (int i = 0; i < 4; i++, b += b_step) {
-      if (i % 2 == 0) {
-        __builtin_prefetch(fetch += fetch_step, 0, 2);
-        OPAQUE(fetch);
-      }
+      if (i % 2 == 0) __builtin_prefetch(fetch + i / 2 * spacing, 0, 2);
       add_outer_product(sums, a, indexed ? offsets[k + i] : k + i, b, rows, vectors);
       if (indexed) OPAQUE(b);
     }
@@ -124,17 +123,18 @@ INLINE void multiply_lone_row(const struct panel_product *p, const struct sweep 
   const int64_t *offsets = p->depth_offsets, depth = p->depth, b_step = p->b_row_bytes;
   const float *a = p->a + p->a_rows[row];
   const char *b = p->b;
-  int64_t k = 0;
-  for (; !offsets && k + LONE_ROW_COPIES <= depth; k += LONE_ROW_COPIES) {
-    UNROLLED for (int copy = 0; copy < LONE_ROW_COPIES; copy++, b += b_step) {
-      if (copy % (1 << format) == 0) __builtin_prefetch(b + STREAM_AHEAD);
+  const int64_t stretch = offsets ? 0 : depth / STREAMS;
+  for (int64_t k = 0; k < stretch; k++, b += b_step) {
+    UNROLLED for (int s = 0; s < STREAMS; s++) {
+      floats x = splat(a[s * stretch + k]);
       UNROLLED for (int v = 0; v < vectors; v++) {
-        floats weights = load_weights(p, b, v, format);
-        sums[copy][v] = accumulate(sums[copy][v], splat(a[k + copy]), weights);
+        sums[s][v] =
+            accumulate(sums[s][v], x, load_weights(p, b + s * stretch * b_step, v, format));
       }
     }
   }
-  for (; k < depth; k++, b += b_step) {
+  b = p->b + STREAMS * stretch * b_step;
+  for (int64_t k = STREAMS * stretch; k < depth; k++, b += b_step) {
     floats x = splat(a[offsets ? offsets[k] : k]);
     UNROLLED for (int v = 0; v < vectors; v++) {
       sums[0][v] = accumulate(sums[0][v], x, load_weights(p, b, v, format));
@@ -204,7 +204,9 @@ void ISA(multiply_panel)(const struct panel_product *p, int64_t rows) {
                                                  : divide_up(rows, MOST_ROWS);
   const uint32_t height = (uint32_t)rows / tiles, tall_rows = (uint32_t)rows % tiles * (height + 1);
   sweep.fetch = p->upcoming ? p->upcoming : p->b;
-  sweep.fetch_step = p->upcoming ? (2 * vectors * (uint32_t)sizeof(floats) + tiles - 1) / tiles : 0;
+  const uint32_t row_bytes = p->upcoming ? vectors * sizeof(floats) : 0;
+  sweep.fetch_step = (2 * row_bytes + tiles - 1) / tiles;
+  sweep.fetch_spacing = p->depth / 2 * row_bytes;
   const bool indexed = p->depth_offsets != NULL;
   if (tall_rows) tile_loops[height + 1][vectors][indexed](p, &sweep, 0, tall_rows);
   tile_loops[height][vectors][indexed](p, &sweep, tall_rows, rows);
@@ -214,7 +216,6 @@ void ISA(widen_panel)(const struct panel_product *p, float *out) {
   int vectors = divide_up(p->columns, LANES);
   const char *b = p->b;
   for (int64_t k = 0; k < p->depth; k++, b += p->b_row_bytes) {
-    __builtin_prefetch(b + STREAM_AHEAD);
     for (int v = 0; v < vectors; v++, out += LANES) store(out, load_weights(p, b, v, p->format));
   }
 }

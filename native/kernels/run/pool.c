@@ -18,8 +18,11 @@
 #define CACHE_LINE 64
 // Long enough to bridge a serial step or back-to-back runs, and a small part of a video frame.
 #define SPIN_NANOSECONDS 300000
-// Spins between looks at the clock, and offers of the CPU to a thread that has real work.
-#define SPINS_PER_YIELD 256
+// A caller that has waited this long may be waiting for a worker that has lost its CPU. It naps,
+// so that the worker can take this one.
+#define PATIENCE_NANOSECONDS 2000000
+#define NAP_NANOSECONDS 20000
+#define SPINS_PER_LOOK 128
 #define WORKER_STACK (256 << 10)
 
 // Each thread starts on its own range of tasks, so that from step to step it meets the data that
@@ -28,6 +31,7 @@ struct member {
   alignas(CACHE_LINE) _Atomic uint64_t range;  // The first task, and above it the end.
   struct pool *pool;
   pthread_t thread;
+  atomic_int cpu;  // Where it last looked for work.
 };
 
 struct pool {
@@ -50,22 +54,38 @@ static atomic_uint forks;
 static void count_fork(void) { forks++; }
 static void watch_forks(void) { pthread_atfork(NULL, NULL, count_fork); }
 
-// Returns true when it has yielded.
-static bool spin(unsigned *spins) {
+static int64_t nanoseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static void note_cpu(struct member *member) {
+  int cpu = sched_getcpu();
+  if (member->cpu != cpu) member->cpu = cpu;
+}
+
+struct wait {
+  unsigned spins;
+  int64_t since;
+};
+
+// One turn of a busy wait. Now and then it gives how long the wait has lasted, and otherwise 0.
+//
+// It yields only to the pool's own threads: any other would keep the CPU for a whole time slice.
+static int64_t spin(struct pool *pool, struct member *self, struct wait *wait) {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
   __asm__ volatile("isb");
 #endif
-  if (++*spins % SPINS_PER_YIELD) return false;
-  sched_yield();
-  return true;
-}
-
-static int64_t nanoseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * 1000000000 + now.tv_nsec;
+  if (++wait->spins % SPINS_PER_LOOK) return 0;
+  note_cpu(self);
+  int sharing = 0;
+  for (int i = 0; i < pool->threads; i++) sharing += pool->members[i].cpu == self->cpu;
+  if (sharing > 1) sched_yield();
+  if (!wait->since) wait->since = nanoseconds();
+  return nanoseconds() - wait->since;
 }
 
 // A task from one end of a member's range, or -1.
@@ -83,6 +103,7 @@ static int64_t claim(struct member *member, bool from_front) {
 
 static int64_t work(struct pool *pool, int thread) {
   int64_t done = 0, task;
+  note_cpu(&pool->members[thread]);
   for (int i = 0; i < pool->threads; i++) {
     struct member *member = &pool->members[(thread + i) % pool->threads];
     for (; (task = claim(member, i == 0)) >= 0; done++) pool->run(pool->job, task, thread);
@@ -90,12 +111,9 @@ static int64_t work(struct pool *pool, int thread) {
   return done;
 }
 
-static uint32_t await_job(struct pool *pool, uint32_t seen) {
-  int64_t deadline = 0;
-  for (unsigned spins = 0; pool->epoch == seen;) {
-    if (!spin(&spins)) continue;
-    if (!deadline) deadline = nanoseconds() + SPIN_NANOSECONDS;
-    if (nanoseconds() < deadline) continue;
+static uint32_t await_job(struct pool *pool, struct member *self, uint32_t seen) {
+  for (struct wait wait = {0}; pool->epoch == seen;) {
+    if (spin(pool, self, &wait) < SPIN_NANOSECONDS) continue;
     pool->sleepers++;
     syscall(SYS_futex, &pool->epoch, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
     pool->sleepers--;
@@ -112,7 +130,7 @@ static void *serve(void *argument) {
   struct member *self = argument;
   struct pool *pool = self->pool;
   if (pool->has_cpus) sched_setaffinity(0, sizeof pool->cpus, &pool->cpus);
-  for (uint32_t seen = pool->epoch; !pool->stopping; seen = await_job(pool, seen)) {
+  for (uint32_t seen = pool->epoch; !pool->stopping; seen = await_job(pool, self, seen)) {
     int64_t done = work(pool, self - pool->members);
     if (done) pool->finished += done;
   }
@@ -178,5 +196,8 @@ void pool_run(struct pool *pool, pool_task *run, void *job, int64_t tasks) {
   }
   announce(pool);
   int64_t theirs = tasks - work(pool, 0);
-  for (unsigned spins = 0; pool->finished < theirs;) spin(&spins);
+  for (struct wait wait = {0}; pool->finished < theirs;) {
+    if (spin(pool, &pool->members[0], &wait) < PATIENCE_NANOSECONDS) continue;
+    nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
+  }
 }

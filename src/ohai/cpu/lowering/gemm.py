@@ -20,7 +20,6 @@ from ohai.graph import Array, dtypes
 _TILE_ROWS = 12
 # Up to this many rows, widening compact weights for each row beats widening a panel for all.
 _MOST_LONE_ROWS = 3
-_FIRST_CACHE_BYTES = 32 << 10
 
 
 class Weights(NamedTuple):
@@ -208,11 +207,10 @@ def _tile(
     row_tasks = 1 if column_tasks >= b.threads else divide_up(wanted, column_tasks)
     rows_per_task = min(rows, divide_up(rows, row_tasks * 6) * 6)
 
-    weight_bytes = 4 * depth * min(columns, panels_per_task * 2 * b.lanes)
-    if weight_bytes <= b.cache_bytes // 4 and weights.format == lib.WEIGHTS_FLOAT:
-        most = max(2 * _TILE_ROWS, _FIRST_CACHE_BYTES // 2 // (4 * (fresh_depth + columns)))
-    else:
-        most = b.cache_bytes * 3 // 8 // (4 * fresh_depth)
+    # A block's inputs stay in the cache while the panels pass, and its results too if they are few.
+    task_columns = min(columns, panels_per_task * 2 * b.lanes)
+    few_weights = 4 * depth * task_columns <= b.cache_bytes // 4
+    most = b.cache_bytes * 3 // 8 // (4 * (fresh_depth + (task_columns if few_weights else 0)))
     most = min(max(most // _TILE_ROWS * _TILE_ROWS, 2 * _TILE_ROWS), lib.GEMM_MOST_BLOCK_ROWS)
     # A few rows too many are better than a second pass over the weights for them alone.
     blocks = 1 if rows_per_task <= min(most * 4 // 3, lib.GEMM_MOST_BLOCK_ROWS) else 0
