@@ -20,8 +20,9 @@ from ohai.graph import Array, DType, Shape, dtypes
 _OFFSET_BITS: int = lib.OFFSET_BITS
 # Handing out less than this many cycles of work costs more than it saves.
 _LEAST_TASK_CYCLES = 5000
-# Enough for a quick thread to take over from a slow one.
-_TASKS_PER_THREAD = 4
+# Long work is cut finer, so that a quick thread can take over from a slow one.
+_BALANCED_TASK_CYCLES = 100_000
+_MOST_TASKS_PER_THREAD = 4
 # Bands, phases and tasks multiply, and each step that they unroll to takes time to plan.
 _MOST_UNROLLED_BYTES = 4 << 20
 # Likewise the entries of one table of positions.
@@ -76,7 +77,8 @@ class Steps:
         affordable = int(cycles) // _LEAST_TASK_CYCLES
         if self.threads == 1 or affordable < self.threads:
             return max(1, min(affordable, self.threads))
-        return min(affordable // self.threads, _TASKS_PER_THREAD) * self.threads
+        each = int(cycles) // (self.threads * _BALANCED_TASK_CYCLES)
+        return min(max(each, 1), _MOST_TASKS_PER_THREAD) * self.threads
 
     def split(self, items: int, cycles_each: float, multiple: int = 1) -> tuple[int, int]:
         """The number of tasks, and the items that each takes."""

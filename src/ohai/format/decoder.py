@@ -12,6 +12,7 @@ from ohai.errors import ModelError
 from ohai.format import schema
 from ohai.format.schema import Field, Record
 from ohai.graph import Array
+from ohai.support.files import Content
 from ohai.support.text import decode
 
 _Unpack = Callable[[bytes, int], tuple[Any, ...]]
@@ -33,7 +34,7 @@ def damaged(reason: str) -> ModelError:
     return ModelError(f"the model is damaged or cut short: {reason}; copy or convert it again")
 
 
-def decode_root(content: bytes) -> Record:
+def decode_root(content: Content) -> Record:
     """The `MetaGraph`. Its `bytes` fields are views of `content`."""
     try:
         return _Decoder(content).table("MetaGraph", _u32(content, 0)[0])
@@ -44,7 +45,7 @@ def decode_root(content: bytes) -> Record:
 class Columns:
     """A vector of tables of scalars, read one field at a time for all of them."""
 
-    def __init__(self, content: bytes, table: str, start: int, count: int) -> None:
+    def __init__(self, content: Content, table: str, start: int, count: int) -> None:
         self._content = content
         self._table = table
         self._start = start
@@ -89,7 +90,7 @@ class Columns:
 class _Decoder:
     """Positions are never negative, so `struct` itself refuses any that is out of bounds."""
 
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: Content) -> None:
         self._content = content
         self._view = memoryview(content).toreadonly()
         self._layouts: dict[tuple[str, int], _Layout] = {}

@@ -6,6 +6,7 @@ from ohai.errors import ModelError
 from ohai.format import schema
 from ohai.format.external import MAGIC
 from ohai.format.schema import Record
+from ohai.support.files import Content
 
 _CONVERT = "convert it to .ms first"
 _BY_PREFIX: dict[bytes | tuple[bytes, ...], str] = {
@@ -19,9 +20,9 @@ _BY_PREFIX: dict[bytes | tuple[bytes, ...], str] = {
 }
 
 
-def require_model(content: bytes) -> None:
+def require_model(content: Content) -> None:
     if content[4:8] != schema.IDENTIFIER:
-        raise ModelError(f"this is {_describe(content)}")
+        raise ModelError(f"this is {_describe(bytes(content))}")
 
 
 def require_unprotected(meta_graph: Record) -> None:

@@ -17,7 +17,7 @@ from ohai.format.primitives import read_operator
 from ohai.format.schema import Record
 from ohai.format.tensors import Tensors, check_size
 from ohai.graph import Graph, Node, Value, dtypes
-from ohai.support.files import Path
+from ohai.support.files import Content, Path
 from ohai.support.text import quoted
 
 
@@ -28,7 +28,7 @@ class ModelFile(NamedTuple):
     has_external_data: bool
 
 
-def read_model(content: bytes, weights_dir: Path | None = None) -> ModelFile:
+def read_model(content: Content, weights_dir: Path | None = None) -> ModelFile:
     """Constants are read-only and unpacked, but not dequantised; raw ones are views of `content`.
 
     `weights_dir` is the only folder in which external weights may lie.

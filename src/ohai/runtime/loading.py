@@ -16,7 +16,7 @@ from ohai.errors import Error, InputError
 from ohai.format.reader import read_model
 from ohai.graph import Array, Graph
 from ohai.ops.registry import CUSTOM_TYPES
-from ohai.support.files import Path, read_bytes
+from ohai.support.files import Content, Path, is_same_content, read_content
 from ohai.support.locks import Lock
 from ohai.support.text import quoted
 
@@ -27,8 +27,12 @@ class _Origin(NamedTuple):
     """All that decides what a program is."""
 
     block: int | None  # The address of the caller's weight block.
-    content: bytes
+    content: Content
     custom_types: Mapping[str, type]
+
+    def matches(self, other: _Origin) -> bool:
+        alike = (self.block, self.custom_types) == (other.block, other.custom_types)
+        return alike and is_same_content(self.content, other.content)
 
 
 _lock = Lock()
@@ -45,7 +49,7 @@ def load(source: Source, weights_dir: Path | None = None, block: Array | None = 
         return _new_program(source, block)
     if isinstance(source, bytes | bytearray | memoryview):
         return _shared(bytes(source), weights_dir, block)
-    content = read_bytes(source)
+    content = read_content(source)
     try:
         return _shared(content, weights_dir or os.path.dirname(os.path.abspath(source)), block)
     except Error as error:
@@ -55,7 +59,7 @@ def load(source: Source, weights_dir: Path | None = None, block: Array | None = 
 def source_of(program: Program) -> bytes | Graph:
     """What makes the same program in another process."""
     with _lock:
-        return _origins[program].content if program in _origins else program.source
+        return bytes(_origins[program].content) if program in _origins else program.source
 
 
 def name_of(source: Source) -> str:
@@ -73,12 +77,12 @@ def forget(program: Program) -> None:
             _origins.pop(program, None)
 
 
-def _shared(content: bytes, weights_dir: Path | None, block: Array | None) -> Program:
+def _shared(content: Content, weights_dir: Path | None, block: Array | None) -> Program:
     origin = _Origin(None if block is None else address(block), content, dict(CUSTOM_TYPES))
     with _lock:
         # Comparing is exact, and quicker than hashing: files of other sizes cost nothing.
         for program, known in _origins.items():
-            if known == origin:
+            if known.matches(origin):
                 return program
         model = read_model(content, weights_dir)
         program = _new_program(model.graph, block)
