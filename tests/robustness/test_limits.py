@@ -10,7 +10,7 @@ from helpers import ms_wire as wire
 import ohai
 from ohai import limits
 from ohai.cpu import machine, steps
-from ohai.errors import LimitError
+from ohai.errors import LimitError, ShapeError
 from ohai.format.writer import write_model
 from ohai.graph import Graph
 from ohai.ops.arithmetic import MulFusion
@@ -19,8 +19,10 @@ from ohai.ops.control import Call, PartialFusion
 from ohai.ops.convolution import Conv2DFusion, Conv2dTransposeFusion
 from ohai.ops.expanding import BroadcastTo
 from ohai.ops.image import Resize
+from ohai.ops.layout import Transpose
 from ohai.ops.matmul import MatMulFusion
 from ohai.ops.pooling import MaxPoolFusion
+from ohai.ops.selection import Unique
 from ohai.ops.unary import Neg
 
 MIB = 1 << 20
@@ -115,6 +117,29 @@ def test_long_work_on_constants_is_left_to_the_run(make, monkeypatch):
     for slow in (MatMulFusion, Conv2DFusion):
         monkeypatch.setattr(slow, "reference", lambda *_: pytest.fail("it was folded"))
     assert ohai.Model(file_of(make), 1).workspace_size > MIB
+
+
+def test_shape_rules_that_read_large_constants_share_one_budget(monkeypatch):
+    def make(g):
+        data = spread(g, 2 * MIB)
+        return [g.add(Unique(), data) for _ in range(200)]
+
+    def counted(op, x):
+        reads.append(x.values())
+        return x.with_shape((1,))
+
+    reads = []
+    monkeypatch.setattr(Unique, "infer", counted)
+    monkeypatch.setattr(Unique, "reference", lambda op, x: x[:1])
+    ohai.Model(file_of(make), 1)
+    assert 0 < len(reads) < 50
+
+
+def test_a_message_does_not_spell_out_a_long_list():
+    content = file_of(lambda g: [g.add(Transpose(), g.input("x", (2,)), ints(*range(5000)))])
+    with pytest.raises(ShapeError) as failure:
+        ohai.Model(content)
+    assert len(str(failure.value)) < 400
 
 
 def a_very_wide_resize(g):

@@ -11,7 +11,10 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["ohai"], exclude=["ohai.ops", "ohai.cpu", "ohai.passes"]):
+# Instrumenting takes time, and these parse nothing.
+_SKIPPED = "analysis converter.algebra converter.fusion converter.rules cpu ops passes train"
+
+with atheris.instrument_imports(["ohai"], [f"ohai.{name}" for name in _SKIPPED.split()]):
     import ohai
     from tools.fuzz.parsers import PARSERS
 

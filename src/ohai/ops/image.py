@@ -71,6 +71,7 @@ class Resize(Operator):
     """
 
     kinds: ClassVar[str] = "biuf"
+    growth: ClassVar[float] = 1.5  # One long axis takes tables many times the result's size.
 
     format: Format = Format.NCHW  # Ignored: the data is always NHWC.
     method: ResizeMethod = ResizeMethod.LINEAR

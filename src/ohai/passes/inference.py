@@ -27,7 +27,7 @@ class Folder:
 
     def results(self, node: Node, operands: Sequence[Operand]) -> list[Operand]:
         """Raises NeedsData if the shapes depend on values that are not known."""
-        types = infer(node, operands)
+        types = infer(node, [self._metered(node, operand) for operand in operands])
         inputs = self._known_inputs(node, operands, types)
         if inputs is not None:
             outputs = [np.empty(result.shape, result.dtype) for result in types]
@@ -50,12 +50,35 @@ class Folder:
         if len(inputs) < len(operands) or not node.op.pure or node.op.writes:
             return None
         cost += sum(result.nbytes for result in results)
-        if cost > _FREE_BYTES:
-            cost = int(_FREE_BYTES * (cost / _FREE_BYTES) ** node.op.growth)
+        return inputs if self.spend(node, cost) else None
+
+    def spend(self, node: Node, nbytes: int) -> bool:
+        """Whether the node may go through that many bytes."""
+        if nbytes > _FREE_BYTES:
+            cost = int(_FREE_BYTES * (nbytes / _FREE_BYTES) ** node.op.growth)
             if cost > self._budget:
-                return None
+                return False
             self._budget -= cost
-        return inputs
+        return True
+
+    def _metered(self, node: Node, operand: Operand) -> Operand:
+        is_free = operand.data is None or operand.data.nbytes <= _FREE_BYTES
+        return operand if is_free else _Metered(operand, self, node)
+
+
+class _Metered(Operand):
+    """A shape rule that reads large data, as Unique's does, works as hard as the reference."""
+
+    __slots__ = ("_folder", "_node")
+
+    def __init__(self, operand: Operand, folder: Folder, node: Node) -> None:
+        super().__init__(operand.dtype, operand.shape, operand.data)
+        self._folder, self._node = folder, node
+
+    def values(self) -> Array:
+        if not self._folder.spend(self._node, self.nbytes):
+            raise NeedsData
+        return super().values()
 
 
 def stored_operands(values: Iterable[Value]) -> dict[Value, Operand]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 
 _LONGEST_NAME = 200
+_MOST_DIMS = 64
 
 
 def decode(raw: bytes) -> str:
@@ -32,4 +34,5 @@ def quoted(name: str) -> str:
 
 def dims(shape: Iterable[int]) -> str:
     """A shape as it appears in a message: [1,3,224,224]."""
-    return "[" + ",".join(map(str, shape)) + "]"
+    shown = list(map(str, itertools.islice(shape, _MOST_DIMS + 1)))
+    return "[" + ",".join(shown[:_MOST_DIMS] + ["..."] * (len(shown) > _MOST_DIMS)) + "]"
