@@ -21,9 +21,9 @@ from ohai.cpu.plan import Plan
 from ohai.cpu.weights import Stored, WeightStore
 from ohai.graph import Array
 
-_ffi = cffi.FFI()
+_ffi: Any = cffi.FFI()
 _ffi.cdef("int posix_memalign(void **, size_t, size_t); void free(void *);")
-_libc: Any = _ffi.dlopen(None)
+_libc = _ffi.dlopen(None)
 
 
 def isolate() -> None:

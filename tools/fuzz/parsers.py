@@ -47,7 +47,7 @@ def _weights(data: bytes) -> object:
         case 1:
             return packing.unpack_indexed(stream, count, bits)
         case 2:
-            return packing.unpack_sparse(stream, count, bits, np.int32([-3, 1000]).ravel())
+            return packing.unpack_sparse(stream, count, bits, np.array([-3, 1000], np.int32))
         case 3:
             return entropy.decode_huffman(stream, count, budget)
     return entropy.decode_fse(stream, count, dtypes.INT8 if bits % 2 else dtypes.FLOAT32, budget)

@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from random import Random
+from typing import Any
 
 import numpy as np
 
@@ -80,7 +81,7 @@ class _Sketch(Graph):
         values = np.random.default_rng(len(self.nodes)).normal(size=shape)
         return self.constant(values, "float32", f"weights{len(self.nodes)}_{len(shape)}")
 
-    def ints(self, *values: object) -> Value:
+    def ints(self, *values: Any) -> Value:
         return self.constant(values, "int32")
 
 
