@@ -244,10 +244,12 @@ INLINE void scatter_tiles(const struct winograd_args *args, struct share tiles,
       scatter_vector(args, products + c, out, residual, c, count, tile, height, width);
     }
     if (args->activation.kind <= FUNCTION_CLAMP) continue;
+    const int64_t count = channels.end - channels.begin;
+    const int64_t adjacent = w->out_strides[2] == count ? width : 1;
     for (int64_t i = 0; i < height; i++) {
-      for (int64_t j = 0; j < width; j++) {
+      for (int64_t j = 0; j < width; j += adjacent) {
         float *pixel = out + i * w->out_strides[1] + j * w->out_strides[2] + channels.begin;
-        finish(&args->activation, pixel, channels.end - channels.begin);
+        finish(&args->activation, pixel, adjacent * count);
       }
     }
   }

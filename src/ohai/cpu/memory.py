@@ -64,7 +64,9 @@ def allocate(nbytes: int) -> Array:
         pages = mmap.mmap(-1, nbytes + alignment, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
     except (OSError, OverflowError):
         raise MemoryError(f"cannot allocate {nbytes} bytes") from None
+    block = np.frombuffer(pages, np.uint8)
     if alignment == _HUGE_PAGE:
-        with contextlib.suppress(OSError):  # Only a hint, which some kernels do not know.
-            pages.madvise(mmap.MADV_HUGEPAGE)
-    return aligned_part(np.frombuffer(pages, np.uint8), nbytes, alignment)
+        # Only whole huge pages, or the last would add up to 2 MiB that the block never uses.
+        with contextlib.suppress(OSError):  # A hint, which some kernels do not know.
+            pages.madvise(mmap.MADV_HUGEPAGE, -address(block) % alignment, nbytes & -alignment)
+    return aligned_part(block, nbytes, alignment)
