@@ -16,6 +16,7 @@ from ohai.errors import Error, InputError
 from ohai.format.reader import read_model
 from ohai.graph import Array, Graph
 from ohai.ops.registry import CUSTOM_TYPES
+from ohai.runtime.state import drop_updates, make_variables
 from ohai.support.files import Content, Path, is_same_content, read_content
 from ohai.support.locks import Lock
 from ohai.support.text import quoted
@@ -85,8 +86,10 @@ def _shared(content: Content, weights_dir: Path | None, block: Array | None) -> 
             if known.matches(origin):
                 return program
         model = read_model(content, weights_dir)
+        drop_updates(model.graph)
+        has_state = make_variables(model.graph)
         program = _new_program(model.graph, block)
-        if not model.has_external_data:
+        if not (model.has_external_data or has_state):
             _origins[program] = origin
         return program
 
