@@ -7,6 +7,7 @@ from typing import Any
 
 from ohai._capi import ffi as ffi
 from ohai._capi import lib as lib
+from ohai.errors import InputError
 
 # A cffi object: a pointer, an array or a struct.
 CData = Any
@@ -23,6 +24,17 @@ def can_read(items: CData, count: int) -> bool:
     """Whether reading `count` items at a pointer that a caller gave is free of faults."""
     size = count * ffi.sizeof(ffi.typeof(items).item)
     return size < 1 << 48 and bool(front.is_readable(items, size))
+
+
+def read_items(items: CData, count: int, what: str) -> Any:
+    """A list of `count` items, or bytes if they are `char`s.
+
+    Only the last is probed: that catches a wild count, such as a failed `ftell`, at no cost.
+    """
+    is_wild = count >= 1 << 48
+    if is_wild or (count and not can_read(items + (count - 1), 1)):
+        raise InputError(f"{what} is given a size of {count}, but there is not that much to read")
+    return ffi.unpack(items, count)
 
 
 def malloc_array(item_type: str, items: Sequence[object]) -> CData:

@@ -2,6 +2,8 @@
 
 #include "check.h"
 
+#include <sys/mman.h>
+
 static void check_dense(Model model) {
   fill(input(model, 0), FEATURES);
   OK(predict(model));
@@ -46,6 +48,23 @@ CASE(the_source_is_not_needed_after_a_build) {
   model = build(path);
   write_file(path, "");
   check_dense(model);
+}
+
+CASE(wild_sizes_are_refused) {
+  size_t page = sysconf(_SC_PAGESIZE);
+  char *data = mmap(NULL, 2 * page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  CHECK(mprotect(data + page, page, PROT_NONE) == 0);
+  Context context = cpu_context();
+  Device device = OH_AI_DeviceInfoCreate(OH_AI_DEVICETYPE_NNRT);
+  size_t sizes[] = {page + 1, SIZE_MAX};
+  for (size_t i = 0; i < COUNT(sizes); i++) {
+    GIVES(ERROR, OH_AI_ModelBuild(OH_AI_ModelCreate(), data, sizes[i], MINDIR, context));
+    SAYS("not that much to read");
+    GIVES(ERROR, OH_AI_DeviceInfoAddExtension(device, "QuantBuffer", data, sizes[i]));
+  }
+  OH_AI_ContextSetThreadAffinityCoreList(context, (int32_t *)data, SIZE_MAX);
+  size_t count = 1;
+  CHECK(OH_AI_ContextGetThreadAffinityCoreList(context, &count) && count == 0);
 }
 
 CASE(truncated_models_are_refused) {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ohai.capi import handles
 from ohai.capi.boundary import export, required
-from ohai.capi.native import CData, ffi, malloc_array
+from ohai.capi.native import CData, malloc_array, read_items
 from ohai.capi.settings import Context, DeviceInfo
 
 
@@ -45,7 +45,8 @@ def OH_AI_ContextGetThreadAffinityMode(handle: int) -> int:
 
 @export
 def OH_AI_ContextSetThreadAffinityCoreList(handle: int, cores: CData, count: int) -> None:
-    handles.get(handle, Context).cores = tuple(ffi.unpack(required(cores, "the list"), count))
+    context = handles.get(handle, Context)
+    context.cores = tuple(read_items(required(cores, "the list"), count, "the list"))
 
 
 @export

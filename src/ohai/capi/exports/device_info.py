@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ohai.capi import engine, handles
 from ohai.capi.boundary import export, export_failing_with, read_string, required
-from ohai.capi.native import CData, ffi, lib, malloc_string
+from ohai.capi.native import CData, lib, malloc_string, read_items
 from ohai.capi.settings import DeviceInfo
 from ohai.errors import InputError
 from ohai.support.text import decode, quoted
@@ -116,7 +116,7 @@ def OH_AI_DeviceInfoAddExtension(handle: int, name: CData, value: CData, size: i
     info = _of_type(handle, "NNRT")
     if key not in (known := engine.call(_extension_names)):
         raise InputError(f"{quoted(key)} is not one of {', '.join(sorted(known))}")
-    info.extensions.append((key, ffi.unpack(value, size)))
+    info.extensions.append((key, read_items(value, size, "the value")))
 
 
 def _extension_names() -> frozenset[str]:

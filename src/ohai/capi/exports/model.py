@@ -9,7 +9,7 @@ from ohai.capi import engine, handles, memory
 from ohai.capi.boundary import Refusal, Status, export, forgive, read_string, required
 from ohai.capi.building import build
 from ohai.capi.model import Model
-from ohai.capi.native import CData, address_of, can_read, ffi, front, lib
+from ohai.capi.native import CData, address_of, can_read, ffi, front, lib, read_items
 from ohai.capi.shortcut import Side
 from ohai.capi.tensor import LARGEST_DIMENSION
 from ohai.capi.tensor_lists import read_tensors, supplied_outputs
@@ -26,7 +26,8 @@ def read_path(path: CData, status: int = Status.NULLPTR) -> str:
 
 
 def read_content(data: CData, size: int) -> bytes:
-    return bytes(ffi.buffer(required(data, "the model's data"), size))
+    start = ffi.cast("char *", required(data, "the model's data"))
+    return bytes(read_items(start, size, "the model's data"))
 
 
 @export

@@ -12,7 +12,7 @@ from ohai.capi.boundary import Refusal, Status, export, read_string, required
 from ohai.capi.building import build, check_model_type
 from ohai.capi.exports.model import read_content, read_path
 from ohai.capi.model import Model
-from ohai.capi.native import CData, ffi, lib, malloc_array, malloc_string
+from ohai.capi.native import CData, ffi, lib, malloc_array, malloc_string, read_items
 from ohai.capi.settings import TrainConfig
 from ohai.capi.tensor_lists import read_tensors
 from ohai.support.files import write_atomically
@@ -209,9 +209,11 @@ def _build(handle: int, source: str | bytes, model_type: int, context: int, conf
 
 
 def _read_names(names: CData, count: int) -> tuple[bytes, ...]:
-    if count:
-        required(names, "the list of names", Status.PARAM_INVALID)
-    return tuple(read_string(names[i], f"name {i}", Status.PARAM_INVALID) for i in range(count))
+    if not count:
+        return ()
+    what = "the list of names"
+    listed = enumerate(read_items(required(names, what, Status.PARAM_INVALID), count, what))
+    return tuple(read_string(name, f"name {i}", Status.PARAM_INVALID) for i, name in listed)
 
 
 def _with_suffix(path: str) -> str:
