@@ -109,10 +109,10 @@ def test_a_callers_workspace_serves_while_it_is_large_enough(simulate):
     model.resize([X.shape])
     workspace = np.zeros(model.workspace_size, np.uint8)
     model.set_workspace(workspace)
-    for x in (X, large, X):
+    for x, is_used in (X, True), (large, False), (X, False):  # Its owner may have freed it.
         workspace[...] = 0
         assert_computes_chain(model, x)
-        assert workspace.any() == (x is X)
+        assert workspace.any() == is_used
 
 
 def test_eight_threads_build_run_and_destroy(simulate):

@@ -62,9 +62,10 @@ class Delegate:
         shapes = tuple(types) if known else self._router.stand_in(types)
         chosen = self._kept.get(shapes) or self._pinned.get(shapes) or self._deploy(shapes)
         self._arena_is_lent = False
-        fits = self._workspace is None or self._workspace.nbytes >= chosen.executor.workspace_size
-        chosen.executor.set_workspace(self._workspace if fits else None)
+        chosen.executor.set_workspace(self._workspace if self._fits(chosen) else None)
         results = (chosen.executor if known else self._cpu).prepare(types)
+        if not self._fits(chosen):
+            self._workspace = None  # For good: its owner may free it now.
         if not self._kept:
             self._stays_on_cpu = chosen.routing.program is None and not chosen.routing.postponed
         self._current = chosen
@@ -114,6 +115,10 @@ class Delegate:
     def set_workspace(self, memory: Array | None) -> None:
         self._current.executor.set_workspace(memory)
         self._workspace, self._arena_is_lent = memory, False
+
+    def _fits(self, deployment: _Deployment) -> bool:
+        needed = deployment.executor.workspace_size
+        return self._workspace is None or self._workspace.nbytes >= needed
 
     def _deploy(self, types: Sequence[TensorType] | None) -> _Deployment:
         routing = self._router.route(types)

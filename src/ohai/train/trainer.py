@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NoReturn
 import numpy as np
 
 from ohai.cpu import Memory, Observer
-from ohai.errors import InputError, UnsupportedError
+from ohai.errors import DeviceError, InputError, UnsupportedError
 from ohai.graph import Array, Graph, TensorType, Value, dtypes
 from ohai.ops.normalization import FusedBatchNorm
 from ohai.runtime.context import Context
@@ -59,8 +59,11 @@ class Trainer(Model):
             )
         if graph.subgraphs:
             raise UnsupportedError("a model with control flow cannot be trained")
+        if context and not context.cpu:
+            raise DeviceError("training runs on the CPU, which the context does not list; add it")
         self._whole = with_own_variables(graph)
         self._training = False
+        self._workspace: Array | None = None
         self._rates = Rates(self._whole)
         self._file_rates = [(rate, rate.copy()) for rate in self._rates.stored]
         self._file_momenta = {
@@ -69,7 +72,7 @@ class Trainer(Model):
             if isinstance(node.op, FusedBatchNorm) and roles.learns_statistics(node)
         }
         self._momenta = {y: np.array(m, dtypes.FLOAT32) for y, m in self._file_momenta.items()}
-        on_cpu = (context or Context())._replace(device=None, cpu=True)
+        on_cpu = (context or Context())._replace(device=None)
         super().__init__(self._evaluation(self._whole), threads, context=on_cpu)
         self._stepper = self._new_stepper(self._whole, 1)
 
@@ -172,6 +175,7 @@ class Trainer(Model):
             except BaseException:
                 self._adopt(before, self._executor.prepare(before))
                 raise
+            self._lend_again()
 
     @property
     def output_allocators(self) -> list[Allocator | None]:
@@ -199,6 +203,13 @@ class Trainer(Model):
                 )
             super().set_workspace(memory)
             self._stepper.model.set_workspace(memory)
+            self._workspace = memory
+
+    def _lend_again(self) -> None:
+        """After new plans, both modes use the caller's workspace, or neither does any more."""
+        if self._workspace is not None:
+            fits = self._workspace.nbytes >= self.workspace_size
+            self.set_workspace(self._workspace if fits else None)
 
     # Rates
 
@@ -235,6 +246,7 @@ class Trainer(Model):
                 stepper = self._new_stepper(self._resized(self._whole), multiplier)
             self._stepper.flush()
             self._stepper = stepper
+            self._lend_again()
             if was_on or multiplier == 1:
                 for rate, file_rate in self._file_rates:
                     rate[...] = file_rate
@@ -344,6 +356,7 @@ class Trainer(Model):
         self._load(self._evaluation(whole))
         stepper.continue_from(self._stepper)
         self._whole, self._stepper, self._rates = whole, stepper, Rates(whole)
+        self._lend_again()
 
 
 def _names(names: Iterable[str]) -> tuple[str, ...]:

@@ -84,6 +84,47 @@ CASE(models_that_cannot_train) {
   CHECK(holds(output(rows[2].model, 0), SUM));
 }
 
+CASE(training_needs_the_cpu) {
+  Model model = OH_AI_ModelCreate();
+  Context context = OH_AI_ContextCreate();
+  OH_AI_ContextAddDeviceInfo(context, OH_AI_DeviceInfoCreate(OH_AI_DEVICETYPE_NNRT));
+  GIVES(ERROR, OH_AI_TrainModelBuildFromFile(model, "trainable.ms", MINDIR, context, NULL));
+  SAYS("training runs on the CPU");
+  OH_AI_ContextAddDeviceInfo(context, OH_AI_DeviceInfoCreate(OH_AI_DEVICETYPE_CPU));
+  OK(OH_AI_TrainModelBuildFromFile(model, "trainable.ms", MINDIR, context, NULL));
+}
+
+CASE(an_inference_build_does_not_train) {
+  Model models[] = {build("trainable.ms"), build("trainable.ms")};
+  for (size_t run = 0; run < 4; run++) {
+    Model model = models[run % 2];
+    fill(input(model, 0), FEATURES);
+    fill(input(model, 1), VALUES(0, 0, 0));
+    OK(predict(model));
+    CHECK(holds(output(model, 0), VALUES((21 * 21 + 12 * 12 + 3 * 3) / 3.0f)));
+  }
+}
+
+/* Whether a run in this mode writes to the memory. */
+static bool uses(Model model, bool training, char *memory, size_t size) {
+  memset(memory, 0x55, size);
+  OK(OH_AI_ModelSetTrainMode(model, training));
+  for (size_t i = 0; i < 2; i++) OH_AI_TensorGetMutableData(input(model, i));
+  OK(OH_AI_RunStep(model, NULL, NULL));
+  for (size_t i = 0; i < size; i++) {
+    if (memory[i] != 0x55) return true;
+  }
+  return false;
+}
+
+CASE(a_workspace_outlasts_new_plans) {
+  Model model = build_trainable("trainable.ms");
+  static char memory[1 << 20];
+  OH_AI_ModelSetWorkspace(model, memory, sizeof(memory));
+  OK(OH_AI_ModelSetupVirtualBatch(model, 2, -1, -1));
+  CHECK(uses(model, true, memory, sizeof(memory)));
+}
+
 static int steps_seen;
 
 static bool count_step(Tensors inputs, Tensors outputs, OH_AI_CallBackParam node) {
