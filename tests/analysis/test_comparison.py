@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from helpers.command_line import ohai, refusal, write_classifier, write_node
 
+from ohai import analysis
 from ohai.format.reader import read_model
 from ohai.format.writer import save_model
 from ohai.ops.arithmetic import AddFusion
@@ -30,6 +31,20 @@ def test_a_conversion_agrees_with_its_source(layout):
     ohai("convert", "net.onnx", "--input-format", layout)
     result = ohai("compare", "net.ms", "net.onnx", "--json").json
     assert {"conv1", "conv2", "tanh", "head"} <= {entry["node"] for entry in result["tensors"]}
+
+
+@pytest.mark.parametrize("reference", ["net.onnx", "net.ms"])
+def test_progress_advances_through_each_stage(reference):
+    shares = {}
+
+    def report(stage, done, total):
+        shares.setdefault(stage, []).append(done / total)
+
+    analysis.compare("net.ms", reference, progress=report)
+    assert list(shares) == ["run", "reference", "compare"]
+    for series in shares.values():
+        assert series == sorted(set(series))
+        assert series[0] < 0.5 < series[-1] == 1
 
 
 @pytest.mark.parametrize("reference", ["net.onnx", "net.ms"])

@@ -4,7 +4,7 @@ from helpers.command_line import ohai, write_node
 
 from ohai.graph import Format, TensorType
 from ohai.ops.attributes import ActivationType as Kind
-from ohai.ops.attributes import RoundMode
+from ohai.ops.attributes import ReduceMode, RoundMode
 from ohai.ops.registry import create
 
 IMAGE, WEIGHTS = (1, 4, 4, 4), np.ones((4, 1, 1, 4), np.float32)
@@ -86,8 +86,24 @@ CASES = [
         "Where",
         "warning",
         ({}, typed("bool", 2), (3, 2), (3, 2)),
-        ({}, typed("bool", 2), (2,), (1,)),
+        ({}, typed("bool", 2), (2,), ()),
     ),
+    (
+        "ReduceFusion",
+        "warning",
+        ({"mode": ReduceMode.ReduceMax}, IMAGE, ints(1)),
+        ({"mode": ReduceMode.ReduceMax}, IMAGE, ints(-1)),
+    ),
+    ("Squeeze", "warning", ({}, IMAGE, typed("int32", 1)), ({}, IMAGE, ints(0))),
+    ("ArgMaxFusion", "warning", ({"top_k": 1}, (2, *IMAGE)), ({"top_k": 1}, IMAGE)),
+    (
+        "StridedSlice",
+        "warning",
+        ({}, (4, 4), ints(-1, 0), ints(-9, 2), ints(0, 1), ints(-1, 1)),
+        ({}, (4, 4), ints(-1), ints(-9), ints(0), ints(-1)),
+    ),
+    ("NonMaxSuppression", "warning", ({}, (1, 6, 4), (1, 2, 6)), ({}, (1, 6, 4), (1, 1, 6))),
+    ("PReLUFusion", "warning", ({}, (-1, 4, 4, 4), (4,)), ({}, IMAGE, (4,))),
 ]
 
 

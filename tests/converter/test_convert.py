@@ -101,7 +101,23 @@ def test_every_refused_node_is_listed():
 def test_what_only_ohai_runs_is_converted_with_a_warning():
     heard = []
     ohai.convert(source("(int32[2,2] x) => (int32[] y) { y = MatMul(x, x) }"), warn=heard.append)
-    assert heard == ["a device may not run node 'y': its MatMulFusion takes only floats"]
+    assert heard == [
+        "for MindSpore Lite on a device, node 'y' (MatMulFusion): "
+        "it has no int32 kernel; cast to float32 first"
+    ]
+
+
+def test_names_that_are_not_utf8_are_escaped():
+    model = source("(float[2] xQQ) => (float[2] yQQ) { yQQ = Neg(xQQ) }")
+    graph = ohai.Model(
+        ohai.convert(model.SerializeToString().replace(b"QQ", b"\xe9a")).to_bytes()
+    ).graph
+    assert [value.name for value in graph.inputs + graph.outputs] == [r"x\xe9a", r"y\xe9a"]
+
+
+def test_a_gap_among_any_number_of_inputs_is_refused():
+    with pytest.raises(Unconvertible, match="'inputs' is missing"):
+        ohai.convert(source("(float[2] x) => (float[] y) { y = Concat<axis=0>(x, , x) }"))
 
 
 def test_a_function_that_calls_itself_is_stopped():

@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 from helpers.onnx_sources import assert_agrees, normal, primitives, source
 
+from ohai.passes.normalize import normalize
+from ohai.passes.optimize import fuse
+
 IMAGES = [normal(1, 4, 9, 8)], [normal(2, 4, 6, 11)]
 TOKENS = [normal(2, 5, 4)], [normal(1, 3, 4)]
 WEIGHTS = {
@@ -45,6 +48,10 @@ IMAGE_CASES = {
         count_include_pad=1>(x)""",
         ["PadFusion", "AvgPoolFusion", "Transpose"],
     ),
+    "a pool without padding may still round up": (
+        'y = MaxPool<kernel_shape=[2,2], strides=[2,2], ceil_mode=1, auto_pad="VALID">(x)',
+        ["MaxPoolFusion", "Transpose"],
+    ),
     "doubling stays resizable": (
         """s = Constant<value_floats=[1.0,1.0,2.0,2.0]>() y = Resize<mode="linear">(x, , s)""",
         ["Resize", "Transpose"],
@@ -79,6 +86,20 @@ TOKEN_CASES = {
         d = Conv<pads=[2,0]>(r, w1) y = Transpose<perm=[0,2,1]>(d)""",
         ["Unsqueeze", "Conv2DFusion", "Conv2DFusion", "Squeeze"],
     ),
+    "a reversed axis is sliced on its own": (
+        """s = Constant<value_ints=[-1,1]>() e = Constant<value_ints=[-9223372036854775807,3]>()
+        a = Constant<value_ints=[1,2]>() t = Constant<value_ints=[-1,1]>()
+        y = Slice(x, s, e, a, t)""",
+        ["StridedSlice", "StridedSlice"],
+    ),
+    "a split has no empty piece": (
+        "s = Constant<value_ints=[0,1,3]>() a, c, y = Split<axis=2>(x, s)",
+        ["StridedSlice"],
+    ),
+    "a maximum across an outer axis is a minimum": (
+        "y = ReduceMax<axes=[1]>(x)",
+        ["Neg", "ReduceFusion", "Neg"],
+    ),
     "einsum": ('y = Einsum<equation="bik,bjk->bij">(x, x)', ["MatMulFusion"]),
 }
 
@@ -95,14 +116,50 @@ def test_token_patterns(body, expected):
     assert primitives(assert_agrees(model, *TOKENS)) == expected
 
 
-@pytest.mark.parametrize("mask", [-np.inf, -1e30])
-def test_fully_masked_attention_keeps_its_meaning(mask):
-    body = """s = MatMul(x, m) a = Add(s, mask) p = Softmax(a) n = IsNaN(p) g = Where(n, half, p)
-    y = Neg(g)"""
+@pytest.mark.parametrize("batch", ["N", "1"])
+@pytest.mark.parametrize(("mask", "size"), [(-np.inf, 1), (-3e38, 1e18), (0, 1e20), (0, 1)])
+def test_attention_keeps_its_nan_guard_and_is_still_one_step(batch, mask, size):
+    """Finite scores and a finite mask may overflow to a row of NaNs too."""
+    body = """t = Transpose<perm=[0,2,1]>(k) s = MatMul(q, t) a = Add(s, mask) p = Softmax(a)
+    n = IsNaN(p) g = Where(n, zero, p) y = MatMul(g, v)"""
+    inputs = ", ".join(f"float[{batch},3,4] {name}" for name in "qkv")
     model = source(
-        f"(float[N,T,4] x) => (float[] y) {{ {body} }}", mask=np.float32(mask), **WEIGHTS
+        f"({inputs}) => (float[] y) {{ {body} }}", mask=np.float32([mask] * 3), zero=np.float32(0)
     )
-    assert ("Where" in primitives(assert_agrees(model, *TOKENS))) == np.isinf(mask)
+    q = (np.abs(normal(1, 3, 4)) + 4) * np.float32(size)
+    graph = assert_agrees(model, [q, -q, normal(1, 3, 4)])
+    fused = fuse(normalize(graph), [value.type.with_shape(q.shape) for value in graph.inputs])
+    assert primitives(fused) == ["ScaledAttention"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "p = MatMul(q, m) a = Add(b, p) r = Relu(a) y = Softmax(r)",
+        "p = MatMul(q, m) a = Constant<value=float[1,1,1,4] {1,2,3,4}>() y = Add(p, a)",
+        "a = Mul(q, q) c = Concat<axis=-1>(a, q) y = ReduceMean<axes=[-1]>(c)",
+        "a = Constant<value_ints=[-1,0]>() u = Unsqueeze(q, a) y = LogSoftmax<axis=-2>(u)",
+        "i = Constant<value_int=-1>() y = Gather<axis=-1>(q, i)",
+        "s = Shape(q) n = Neg(x) y = Reshape(n, s)",
+    ],
+)
+def test_a_rank_that_depends_on_a_size(body):
+    model = source(f"(float[N,T,4] x) => (float[] y) {{ q = Squeeze(x) {body} }}", 17, **WEIGHTS)
+    assert_agrees(model, *TOKENS, [normal(1, 1, 4)])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "g = GlobalAveragePool(x) q = Squeeze(g) y = Gemm(q, m, b)",
+        "g = ReduceMax<axes=[2]>(x) q = Squeeze(g) y = Conv(q, w1)",
+        "q = Squeeze(x) y = MaxPool<kernel_shape=[2,2]>(q)",
+        "q = Squeeze(x) y = Transpose<perm=[0,2,3,1]>(q)",
+    ],
+)
+def test_an_operator_that_takes_one_rank_settles_it(body):
+    model = source(f"(float[N,4,H,W] x) => (float[] y) {{ {body} }}", 17, **WEIGHTS)
+    assert_agrees(model, IMAGES[1], [normal(3, 4, 2, 5)])
 
 
 def test_pytorch_gru_in_both_directions():
@@ -127,6 +184,14 @@ def test_branch_in_a_loop_whose_state_grows_then_a_second_branch():
                       else_branch = d () => (float[] s) { s = Concat<axis=0>(grown, x) }>
     }"""
     assert_agrees(source(text), [normal(2), 3, True], [normal(2), 1, False])
+
+
+def test_a_constant_branch_is_still_given_an_argument():
+    text = """(float[2] x, bool flag) => (float[] y) {
+        y = If(flag) <then_branch = a () => (float[] p) { p = Neg(x) },
+                      else_branch = b () => (float[] q) { q = Constant<value_floats=[1.0]>() }> }"""
+    graph = assert_agrees(source(text), [normal(2), True], [normal(2), False])
+    assert all(part.inputs for part in graph.subgraphs)
 
 
 def test_functions_are_inlined_with_their_attributes():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 from collections.abc import Sequence
@@ -11,12 +12,13 @@ import numpy as np
 
 from ohai.analysis.accuracy import cosine_similarity
 from ohai.analysis.references import MsReference, Reference
-from ohai.analysis.survey import Shapes, input_types, read_file
-from ohai.analysis.tracing import Step, Trace, to_real
+from ohai.analysis.tracing import Counter, Step, Trace, to_real
+from ohai.converter.conversion import Progress
 from ohai.diagnostics import Reproducer, save_node
 from ohai.errors import InputError, UnsupportedError
 from ohai.format.schema import IDENTIFIER
 from ohai.graph import Array, Graph, Node, Shape, Value
+from ohai.passes.survey import Shapes, input_types, read_file
 from ohai.support.files import Path, read_bytes, write_atomically
 from ohai.support.text import quoted
 
@@ -73,21 +75,23 @@ def compare(
     shapes: Shapes | None = None,
     tolerance: float = 1e-4,
     seed: int = 0,
+    progress: Progress = lambda stage, done, total: None,
 ) -> Comparison:
     """`inputs` are in the order and layout of `model`. By default they are random, at `shapes`."""
     if not tolerance >= 0:
         raise InputError(f"the tolerance must not be negative, and is {tolerance}")
     graph = read_file(model)[1].graph
     given = _random_inputs(graph, shapes, seed) if inputs is None else list(map(np.asarray, inputs))
-    trace = Trace(graph, given)
-    theirs = _reference(reference, graph, list(map(to_real, given, graph.inputs)))
+    trace = Trace(graph, given, functools.partial(progress, "run"))
+    real = list(map(to_real, given, graph.inputs))
+    theirs = _reference(reference, graph, real, functools.partial(progress, "reference"))
     outputs = [
         _closest(value.name, actual, theirs.output(position, value))
         for position, (value, actual) in enumerate(zip(graph.outputs, trace.outputs, strict=True))
     ]
     gaps: dict[Value, tuple[Step, Gap]] = {}
     guessed = set()
-    for step in trace.steps.values():
+    for done, step in enumerate(trace.steps.values(), 1):
         for value, array in zip(step.node.outputs, step.outputs, strict=True):
             candidates, is_sure = theirs.tensor(step.node, value)
             if value in graph.outputs:
@@ -98,6 +102,7 @@ def compare(
                 gaps[value] = step, _closest(value.name, to_real(array, value), candidates)
                 if not is_sure:
                     guessed.add(value)
+        progress("compare", done, len(trace.steps))
 
     # A guessed pair that differs was a wrong guess, unless the difference reaches an output.
     agreeing = {value for value, (_, gap) in gaps.items() if gap.error <= tolerance}
@@ -121,16 +126,16 @@ def _upstream(graph: Graph, values: Sequence[Value], stops: set[Value]) -> list[
     return found
 
 
-def _reference(path: Path, graph: Graph, inputs: Sequence[Array]) -> Reference:
+def _reference(path: Path, graph: Graph, inputs: Sequence[Array], progress: Counter) -> Reference:
     if read_bytes(path)[4:8] == IDENTIFIER:
-        return MsReference(read_file(path)[1].graph, graph, inputs)
+        return MsReference(read_file(path)[1].graph, graph, inputs, progress)
     try:
         from ohai.analysis.onnx_reference import OnnxReference
     except ModuleNotFoundError as error:
         raise UnsupportedError(
             f"comparing with ONNX needs the package {error.name}: pip install 'ohai-lite[convert]'"
         ) from None
-    return OnnxReference(path, graph, inputs)
+    return OnnxReference(path, graph, inputs, progress)
 
 
 def _random_inputs(graph: Graph, shapes: Shapes | None, seed: int) -> list[Array]:

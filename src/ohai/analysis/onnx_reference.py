@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 import onnx
 
 from ohai.analysis.references import Expected, in_their_order, positions
+from ohai.analysis.tracing import Counter
 from ohai.converter import source
 from ohai.converter.importer import Held, import_onnx
 from ohai.converter.verification import source_runner
@@ -29,7 +30,9 @@ class OnnxReference:
     of one fused into it, in either layout.
     """
 
-    def __init__(self, path: Path, graph: Graph, inputs: Sequence[Array]) -> None:
+    def __init__(
+        self, path: Path, graph: Graph, inputs: Sequence[Array], progress: Counter
+    ) -> None:
         proto, folder = source.load(path)
         weights = {tensor.name for tensor in proto.graph.initializer}
         declared = [info for info in proto.graph.input if info.name not in weights]
@@ -48,7 +51,7 @@ class OnnxReference:
 
         outputs = [info.name for info in proto.graph.output]
         self._outputs = [outputs[at] for at in positions(graph.outputs, outputs, "outputs")]
-        self._held = _conversion_map(path, graph, is_nhwc, shapes)
+        self._held = _conversion_map(path, graph, is_nhwc, shapes, progress)
         self._results: dict[str, list[str]] = {}
         self._users: dict[str, list[onnx.NodeProto]] = {}
         for node in proto.graph.node:
@@ -104,14 +107,14 @@ def _is_transposed(array: Array, value: Value, info: onnx.ValueInfoProto) -> boo
 
 
 def _conversion_map(
-    path: Path, graph: Graph, is_nhwc: bool, shapes: dict[str, list[int]]
+    path: Path, graph: Graph, is_nhwc: bool, shapes: dict[str, list[int]], progress: Counter
 ) -> dict[str, tuple[str, Held]] | None:
     """By value name, the ONNX tensor that it holds; None unless ohai converted `graph`."""
     images = (value for value in graph.outputs if value.type and value.type.rank == 4)
     output_format = "NHWC" if any(value.format == Format.NHWC for value in images) else "NCHW"
     present = {value.name for value in graph.values()}
     with contextlib.suppress(Error):
-        imported = import_onnx(path, "NHWC" if is_nhwc else "NCHW", output_format, shapes)
+        imported = import_onnx(path, "NHWC" if is_nhwc else "NCHW", output_format, shapes, progress)
         if all(value.name in present for node in imported.graph.nodes for value in node.outputs):
             # Where several tensors are views of one value, the one of its name goes last and wins.
             pairs = sorted(imported.tensors.items(), key=lambda pair: pair[0] == pair[1].value.name)

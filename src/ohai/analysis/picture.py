@@ -7,11 +7,11 @@ import shutil
 import subprocess
 from collections.abc import Iterable, Iterator
 
-from ohai.analysis.survey import Shapes, Survey, operator_name, read_file
 from ohai.devices.placement import CPU, Placement
 from ohai.errors import FileError, InputError, UnsupportedError
 from ohai.graph import Graph, Node, Value
 from ohai.ops.control import PartialFusion
+from ohai.passes.survey import Shapes, Survey, operator_name, read_file
 from ohai.support.files import Path, write_atomically
 from ohai.support.text import printable, quoted
 

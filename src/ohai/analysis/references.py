@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from ohai.analysis.tracing import Trace, to_real
+from ohai.analysis.tracing import Counter, Trace, to_real
 from ohai.errors import InputError
 from ohai.graph import Array, Graph, Node, Value
 
@@ -44,9 +44,11 @@ def in_their_order(
 class MsReference:
     """Another `.ms` model. Tensors pair by their names and their nodes' names."""
 
-    def __init__(self, reference: Graph, graph: Graph, inputs: Sequence[Array]) -> None:
+    def __init__(
+        self, reference: Graph, graph: Graph, inputs: Sequence[Array], progress: Counter
+    ) -> None:
         names = [value.name for value in reference.inputs]
-        trace = Trace(reference, in_their_order(graph.inputs, names, inputs))
+        trace = Trace(reference, in_their_order(graph.inputs, names, inputs), progress)
         names = [value.name for value in reference.outputs]
         self._outputs = [trace.outputs[at] for at in positions(graph.outputs, names, "outputs")]
         self._tensors: dict[str, list[tuple[Node, Array]]] = {}

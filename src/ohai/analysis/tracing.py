@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ohai.graph import Array, Graph, Node, Value, dtypes
 from ohai.ops.quantization import quantize
+from ohai.passes.survey import all_nodes
 from ohai.runtime.model import Model
+
+Counter = Callable[[int, int], None]
 
 
 def to_real(array: Array, value: Value) -> Array:
@@ -30,10 +33,15 @@ class Step(NamedTuple):
 
 
 class Trace:
-    """`steps` has each node's first run. `outputs` come from an ordinary run, with its fusions."""
+    """`steps` has each node's first run. `outputs` come from an ordinary run, with its fusions.
 
-    def __init__(self, graph: Graph, inputs: Sequence[Array]) -> None:
+    `progress` hears how many nodes have run, and how many there are.
+    """
+
+    def __init__(self, graph: Graph, inputs: Sequence[Array], progress: Counter) -> None:
         self.graph = graph
+        self._progress, self._total = progress, len(list(all_nodes(graph)))
+        progress(0, self._total)
         self.steps: dict[Node, Step] = {}
         self._copies: dict[Value, Array] = {}
         model = Model(graph)
@@ -49,6 +57,7 @@ class Trace:
         if node not in self.steps:
             given = list(map(self._kept, node.inputs, inputs))
             self.steps[node] = Step(node, given, list(map(self._kept, node.outputs, outputs)))
+            self._progress(len(self.steps), self._total)
 
     def _kept(self, value: Value, array: Array) -> Array:
         if value.constant is not None:

@@ -50,9 +50,9 @@ def compare(
     Both run on the given inputs, or else on random ones. The status is 1 if they differ.
     """
     from ohai import analysis
-    from ohai.analysis.survey import read_file
     from ohai.cli.images import Preparation
     from ohai.cli.inputs import read_inputs
+    from ohai.passes.survey import read_file
 
     if model.lower().endswith(".onnx"):
         model, reference = reference, model
@@ -61,9 +61,8 @@ def compare(
     how = Preparation.of(resize, mean, scale, std, bgr)
     inputs = read_inputs(values, files, shapes, layout, how) if files else None
     with output.progress() as report:
-        report("compare", 0, 1)
         result = analysis.compare(
-            model, reference, inputs, shapes=shapes, tolerance=tolerance, seed=seed
+            model, reference, inputs, shapes=shapes, tolerance=tolerance, seed=seed, progress=report
         )
     saved = result.save_first(save) if save is not None and result.first else None
     if as_json:

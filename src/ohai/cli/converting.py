@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ohai.analysis.survey import read_file
 from ohai.cli import output
 from ohai.cli.calibration import Folders
 from ohai.cli.options import parse_shapes
@@ -14,6 +13,7 @@ from ohai.converter.conversion import Conversion, convert
 from ohai.converter.quantization import Calibrated, Scheme
 from ohai.errors import FileError, UnsupportedError
 from ohai.graph import Array
+from ohai.passes.survey import read_file
 from ohai.support.text import quoted
 
 _OTHER_SOURCES = {

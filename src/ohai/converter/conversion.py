@@ -8,8 +8,9 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ohai import compatibility
 from ohai.converter.quantization import Calibrated, Dynamic, Scheme, Weights
-from ohai.errors import FileError, InputError, UnsupportedError
+from ohai.errors import Error, FileError, InputError, UnsupportedError
 from ohai.format.reader import read_model
 from ohai.format.schema import Framework
 from ohai.format.writer import save_model, write_model
@@ -84,7 +85,8 @@ def convert(
     imported = import_onnx(
         source, input_format, output_format, input_shapes, functools.partial(report, "import")
     )
-    for message in imported.warnings:
+    warnings = [*imported.warnings, *_device_warnings(imported.graph)]
+    for message in warnings:
         warn(message)
     graph, verifier, differences = imported.graph, None, []
     if verify is not False and verify is not None:
@@ -101,7 +103,18 @@ def convert(
     if destination is not None:
         with _stage(report, "write"):
             save_model(graph, destination, framework=Framework.ONNX)
-    return Conversion(graph, imported.warnings, differences)
+    return Conversion(graph, warnings, differences)
+
+
+def _device_warnings(graph: Graph) -> list[str]:
+    """What `ohai check` would say."""
+    try:
+        findings = compatibility.check(graph)
+    except Error as error:
+        return [f"ohai may not run the converted model: {error}"]
+    return [
+        f"for MindSpore Lite on a device, {line}" for _, line in compatibility.describe(findings)
+    ]
 
 
 def _ignore(stage: str, done: int, total: int) -> None:

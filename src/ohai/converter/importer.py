@@ -15,7 +15,6 @@ from ohai.converter.algebra.tensor import TO_NHWC, Tensor, inverse
 from ohai.converter.continuations import copy_of, make_tail_calls
 from ohai.converter.fusion import fuse
 from ohai.converter.labels import settle_labels
-from ohai.converter.portability import device_warnings
 from ohai.converter.translation import Scope, Translation, Unconvertible
 from ohai.errors import Error, InputError, ModelError, UnsupportedError
 from ohai.graph import Array, Format, Graph, Node, Shape, Value
@@ -84,7 +83,7 @@ def import_onnx(
     _make_names_unique(result)
     present = set(result.values())
     tensors = {name: held for name, held in tensors.items() if held.value in present}
-    return Imported(result, inputs, tensors, [*builder.warnings, *device_warnings(result)])
+    return Imported(result, inputs, tensors, list(builder.warnings))
 
 
 def _layout(role: str, name: str) -> Format:
@@ -158,7 +157,7 @@ def _add_output(scope: Scope, name: str, layout: Format) -> Held:
     builder.label = name
     try:
         x = scope.tensor(name)
-        order = () if x.stored_shape is None else _order(x.rank, layout)
+        order = _order(x.rank, layout) if x.has_rank else ()
         x = x.transpose(order).plain() if order else x
         value = folding.fitted(x.value, "Cast")
     except Error as error:

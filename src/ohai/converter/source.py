@@ -7,7 +7,7 @@ import os
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from onnx import TensorProto, numpy_helper
 
 from ohai import limits
@@ -63,7 +63,25 @@ def _parse(content: bytes) -> onnx.ModelProto:
         raise ModelError("not an ONNX model, or one that is cut short") from None
     if not model.graph.output:
         raise ModelError("not an ONNX model, or one without outputs")
+    _escape_raw_text(model)
     return model
+
+
+def _escape_raw_text(message: Message) -> None:
+    """protobuf gives bytes for a name that is not UTF-8, as from a legacy code page."""
+    for field, content in message.ListFields():
+        is_single = isinstance(content, Message | str | bytes)
+        if field.type == field.TYPE_MESSAGE:
+            for part in [content] if is_single else content:
+                _escape_raw_text(part)
+        elif field.type == field.TYPE_STRING and isinstance(content, bytes):
+            setattr(message, field.name, _escaped(content))
+        elif field.type == field.TYPE_STRING and not is_single:
+            content[:] = [_escaped(text) if isinstance(text, bytes) else text for text in content]
+
+
+def _escaped(text: bytes) -> str:
+    return text.decode(errors="backslashreplace")
 
 
 def element_type(code: int) -> DType:

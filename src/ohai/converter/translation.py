@@ -14,7 +14,7 @@ from ohai.converter import functions, source
 from ohai.converter.algebra import symbols
 from ohai.converter.algebra.builder import Builder
 from ohai.converter.algebra.tensor import Tensor
-from ohai.converter.rules import RULES, SourceNode
+from ohai.converter.rules import RULES, SourceNode, unranked
 from ohai.errors import Error, FileError, LimitError, ModelError, UnsupportedError
 from ohai.graph import DType, Value
 from ohai.support.text import printable, quoted
@@ -176,18 +176,15 @@ class Scope:
         if rule is None and not functions.has_body(schema):
             raise UnsupportedError("no .ms primitives express this operator")
         inputs = self._inputs(node)
-        for formal, given in zip(
-            schema.inputs, [*inputs, *[None] * len(schema.inputs)], strict=False
-        ):
-            if given is None and formal.option == formal.option.Single:
-                raise ModelError(f"input {quoted(formal.name)} is missing")
+        _require_inputs(schema, inputs)
         if rule is None:
             if unknown := {a.name for a in node.attribute} - set(schema.attributes):
                 raise UnsupportedError(f"attribute {quoted(min(unknown))} is not supported")
             return self._inline(functions.standard_body(schema, node, inputs), node, wanted)
         source_node = SourceNode(node, schema, wanted, self)
+        rule, operands = unranked.adapted(source_node, inputs)
         try:
-            arguments = inspect.signature(rule).bind(source_node, *inputs).args
+            arguments = inspect.signature(rule).bind(source_node, *operands).args
         except TypeError:
             raise UnsupportedError(f"{len(inputs)} inputs are not supported") from None
         results = rule(*arguments)
@@ -261,3 +258,14 @@ class Scope:
         except Exception:  # onnx raises several unrelated types, and this is only a best effort.
             return None
         return self.builder.placeholder(dtype, tuple(map(symbols.as_dimension, shape)))
+
+
+def _require_inputs(schema: functions.Schema, inputs: Sequence[Tensor | None]) -> None:
+    for position, formal in enumerate(schema.inputs):
+        if formal.option == formal.option.Variadic:
+            given, least = inputs[position:], int(position == 0)
+        else:
+            given, least = inputs[position : position + 1], 1
+        is_missing = len(given) < least or any(x is None for x in given)
+        if is_missing and formal.option != formal.option.Optional:
+            raise ModelError(f"input {quoted(formal.name)} is missing")

@@ -70,11 +70,14 @@ def where(condition: Tensor, chosen: Tensor | float, other: Tensor) -> Tensor:
         picked = chosen if known else other
         if picked.shape == symbols.broadcast(condition.shape, chosen.shape, other.shape):
             return picked
-    # Devices select only among tensors of one shape.
+    # Devices select only among scalars and tensors of one shape.
     (condition, *choices), order = other.builder.align(condition, chosen, other)
     for choice in choices:
         condition = expand(condition.plain(), sizes(choice))
-    choices = [expand(choice, sizes(condition)) for choice in choices]
+    choices = [
+        expand(x, sizes(condition)) if x.number is None else squeeze(x, range(x.rank))
+        for x in choices
+    ]
     return other.builder.emit("Where", condition, *choices, dtype=other.dtype).viewed(order)
 
 
@@ -90,6 +93,9 @@ def reduce(x: Tensor, mode: ReduceMode, axes: Iterable[int], keep: bool = False)
     if not axes:
         return reduce(unsqueeze(x, [0]), mode, [0])
     places = sorted(map(x.place, axes))
+    if mode == ReduceMode.ReduceMax and x.is_float and set(x.stored.shape[places[0] + 1 :]) - {1}:
+        # Across an outer axis, x86 devices give no maximum below 0. Their minimum is right.
+        return -reduce(-x, ReduceMode.ReduceMin, axes, keep)
     kept = [
         1 if i in places else n for i, n in enumerate(x.stored.shape) if keep or i not in places
     ]

@@ -135,6 +135,8 @@ class Builder:
     def elementwise(self, primitive: str, *operands: Tensor, dtype: DType | None = None) -> Tensor:
         """A broadcasting operator, in the layout of its largest operand."""
         dtype = operands[-1].dtype if dtype is None else dtype
+        if not all(x.has_rank for x in operands):
+            return self.emit(primitive, *operands, shape=None, dtype=dtype)
         aligned, order = self.align(*operands)
         shape = symbols.broadcast(*(x.shape for x in aligned))
         return self.emit(primitive, *aligned, shape=shape, dtype=dtype).viewed(order)

@@ -42,7 +42,8 @@ def branch(
         with builder.subgraph() as index:
             results.append([x.plain() for x in build()])
             builder.graph.outputs = [x.value for x in results[-1]]
-            captured = capture(builder.graph)
+            # Devices refuse a closure without arguments.
+            captured = capture(builder.graph) or capture(builder.graph, also=[condition.value])
         closures.append(_closure(builder, index, captured))
     if [x.dtype for x in results[0]] != [x.dtype for x in results[1]]:
         raise ShapeError("the two branches give different numbers or types of results")

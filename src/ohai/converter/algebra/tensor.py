@@ -59,6 +59,10 @@ class Tensor:
         return len(self.shape)
 
     @property
+    def has_rank(self) -> bool:
+        return self.stored_shape is not None
+
+    @property
     def data(self) -> Array | None:
         """The values, if this is a constant."""
         data = self.value.data
@@ -160,7 +164,7 @@ class Tensor:
 
     def _unless_neutral(self, primitive: str, other: Tensor | float, neutral: int) -> Tensor:
         other = self.like(other)
-        if other.number == neutral and other.rank <= self.rank:
+        if other.number == neutral and self.has_rank and other.rank <= self.rank:
             return self
         return self.combine(primitive, other)
 

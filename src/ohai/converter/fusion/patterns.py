@@ -21,13 +21,6 @@ _GATED = {
 }
 # The longest product in any pattern.
 _MOST_FACTORS = 3
-_DEEPEST_MASK = 8
-# A result is finite if these inputs are.
-_FINITE_IF = {
-    **dict.fromkeys(("AddFusion", "MulFusion"), slice(2)),
-    **dict.fromkeys(("BroadcastTo", "Reshape", "StridedSlice", "Transpose", "Unsqueeze"), slice(1)),
-    "Where": slice(1, 3),
-}
 
 
 def _inputs(graph: Graph, value: Value, primitive: str, **attributes: object) -> tuple[Value, ...]:
@@ -186,29 +179,4 @@ def _is_whole(graph: Graph, value: Value) -> bool:
     return bool(_inputs(graph, value, "Round"))
 
 
-def needless_nan_guard(graph: Graph, node: Node) -> Value | None:
-    """Attention zeroes the NaNs of rows that are all -inf, which a finite mask cannot make."""
-    if node.op.primitive != "Where" or len(node.inputs) != 3:
-        return None
-    is_nan, _, weights = node.inputs
-    scores = _inputs(graph, weights, "Softmax")
-    is_guard = scores and _inputs(graph, is_nan, "NotEqual") == (weights, weights)
-    return weights if is_guard and _is_finite(graph, scores[0]) else None
-
-
-def _is_finite(graph: Graph, value: Value, depth: int = 0) -> bool:
-    """Taking it that the products of a model's queries and keys are."""
-    if value.data is not None:
-        return bool(np.isfinite(value.data).all())
-    node = graph.producer(value)
-    if node is None or depth > _DEEPEST_MASK:
-        return False
-    if node.op.primitive == "MatMulFusion":
-        return all(_is_finite(graph, bias, depth + 1) for bias in node.inputs[2:])
-    sources = _FINITE_IF.get(node.op.primitive)
-    return sources is not None and all(
-        _is_finite(graph, v, depth + 1) for v in node.inputs[sources]
-    )
-
-
-REWRITES = (gated_activation, layer_norm, reshape_of_reshape, cast_of_levels, needless_nan_guard)
+REWRITES = (gated_activation, layer_norm, reshape_of_reshape, cast_of_levels)

@@ -62,7 +62,7 @@ def global_lp_pool(node: SourceNode, x: Tensor) -> Tensor:
 def _read(node: SourceNode, x: Tensor) -> tuple[list[Axis], list[Axis]]:
     """The window as given, and with `ceil_mode` turned into more padding at the end."""
     axes = windows.read_window(node, x, node["kernel_shape"])
-    if not node.get("ceil_mode") or windows.auto_pad(node) != "NOTSET":
+    if not node.get("ceil_mode") or windows.auto_pad(node).startswith("SAME"):
         return axes, axes
     extended = []
     for axis, length in zip(axes, x.shape[2:], strict=True):

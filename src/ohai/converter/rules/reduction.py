@@ -14,7 +14,7 @@ from ohai.converter.rules.registry import SourceNode, rule
 from ohai.graph import dtypes
 from ohai.ops.attributes import ReduceMode
 
-_MODES = {
+MODES = {
     "ReduceMean": ReduceMode.ReduceMean,
     "ReduceMax": ReduceMode.ReduceMax,
     "ReduceMin": ReduceMode.ReduceMin,
@@ -43,10 +43,10 @@ def _reduced(
     return reduce(x, mode, listed, keep)
 
 
-@rule(*_MODES)
+@rule(*MODES)
 def reduction(node: SourceNode, x: Tensor, axes: Tensor | None = None) -> Tensor:
     numbers = x.cast(dtypes.FLOAT32) if x.dtype == dtypes.BOOL else x
-    result = _reduced(node, numbers, _MODES[node.op_type], axes, bool(node["keepdims"]))
+    result = _reduced(node, numbers, MODES[node.op_type], axes, bool(node["keepdims"]))
     return result > 0 if x.dtype == dtypes.BOOL else result
 
 

@@ -89,7 +89,7 @@ def split(node: SourceNode, x: Tensor, lengths: Tensor | None = None) -> list[Te
         piece = (size(x, axis) + (count - 1)) / count
         last = size(x, axis) - piece * (count - 1)
         lengths = movement.vector(node.builder, [*[piece] * (count - 1), last])
-    if lengths.data is not None:
+    if lengths.data is not None and all(lengths.entries()):  # An empty piece crashes a device.
         return movement.split(x, lengths.entries(), axis)
     pieces, start = [], node.builder.integers(0)
     for index in range(count):

@@ -33,6 +33,11 @@ def sliced(
     if axes.data is None:
         shape = symbols.fresh_shape(x.rank)
         return node.builder.emit("StridedSlice", x, starts, ends, axes, steps, shape=shape)
+    if count > 1 and steps.data is not None and min(steps.entries()) < 0:
+        # Where just one axis gets shorter, devices copy the others, even one that is reversed.
+        for index, axis in enumerate(axes.entries()):
+            x = cut(x, axis, *(gather(bounds, index, 0) for bounds in (starts, ends, steps)))
+        return x
     return movement.strided_slice(x, starts, ends, axes.entries(), steps)
 
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from ohai.analysis.compatibility import arithmetic, kernels, layers, movement
-from ohai.analysis.compatibility.rules import RULES, Fault, Finding, Severity, Site
-from ohai.analysis.survey import Shapes, Survey, all_nodes, operator_name, read_file
+from ohai.compatibility import arithmetic, kernels, layers, movement
+from ohai.compatibility.rules import RULES, Fault, Finding, Severity, Site
 from ohai.errors import Error
 from ohai.graph import Graph, Node
+from ohai.passes.survey import Shapes, Survey, all_nodes, operator_name, read_file
 from ohai.support.files import Path
+from ohai.support.text import quoted
 
-__all__ = ["Finding", "Severity", "arithmetic", "check", "layers", "movement"]
+__all__ = ["Finding", "Severity", "arithmetic", "check", "describe", "layers", "movement"]
 
 
 def check(model: Path | Graph, shapes: Shapes | None = None) -> list[Finding]:
@@ -25,6 +26,17 @@ def check(model: Path | Graph, shapes: Shapes | None = None) -> list[Finding]:
     for node in all_nodes(graph):
         findings += (Finding(node.name, operator_name(node), *f) for f in _faults(node, survey))
     return findings
+
+
+def describe(findings: Iterable[Finding]) -> Iterator[tuple[Severity, str]]:
+    """A line for each finding. Nodes with the same one share a line."""
+    groups: dict[Finding, list[str]] = {}
+    for finding in findings:
+        groups.setdefault(finding._replace(node=""), []).append(finding.node)
+    for (_, operator, severity, message), (first, *others) in groups.items():
+        more = f" and {len(others)} more" if others else ""
+        place = f"node {quoted(first)}{more} ({operator}): " if operator else ""
+        yield severity, place + message
 
 
 def _faults(node: Node, survey: Survey) -> Iterator[Fault]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ohai.analysis.compatibility.rules import REFUSED, WARNING, WRONG, Faults, Site, name_of, rule
+from ohai.compatibility.rules import REFUSED, WARNING, WRONG, Faults, Site, name_of, rule
 from ohai.graph import QuantType
 from ohai.ops.attributes import ActivationType, NearestMode, ResizeMethod
 from ohai.ops.pooling import pixel_counts
@@ -79,6 +79,13 @@ def dense_bias(site: Site) -> Faults:
         yield REFUSED, f"has_bias disagrees with its {site.count} inputs"
 
 
+@rule("PReLUFusion")
+def slope_per_channel(site: Site) -> Faults:
+    is_dynamic = any(value.type and not value.type.is_known for value in site.survey.graph.inputs)
+    if is_dynamic and math.prod(site.shape(1) or ()) > 1:
+        yield WARNING, "2.0.0 takes a slope for each channel only if the input shapes are fixed"
+
+
 @rule("Affine")
 def affine(site: Site) -> Faults:
     yield WARNING, "after the first run it computes one row, as if the input had slid by a frame"
@@ -106,6 +113,12 @@ def resize(site: Site) -> Faults:
 def crop_and_resize(site: Site) -> Faults:
     if site.op.method != ResizeMethod.LINEAR:
         yield WRONG, f"it is always bilinear, not {name_of(site.op.method)}"
+
+
+@rule("NonMaxSuppression")
+def suppression(site: Site) -> Faults:
+    if math.prod((site.shape(1) or ())[:-1]) > 1:
+        yield WARNING, "2.0.0 gives only the boxes of the first class of the first image"
 
 
 @rule("PriorBox")

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from enum import Enum
 from typing import Any, NamedTuple
 
-from ohai.analysis.survey import Survey
 from ohai.graph import Array, DType, Node, Shape
+from ohai.passes.survey import Survey
 
 
 class Severity(str, Enum):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ohai.analysis.compatibility.rules import REFUSED, WARNING, WRONG, Faults, Site, name_of, rule
+from ohai.compatibility.rules import REFUSED, WARNING, WRONG, Faults, Site, name_of, rule
 from ohai.graph import Format, dtypes
 from ohai.support.text import dims
 
@@ -26,6 +26,8 @@ def unsqueeze(site: Site) -> Faults:
 def split(site: Site) -> Faults:
     sizes = site.numbers(1) if site.count > 1 else list(site.op.size_splits)
     shape, pieces = site.shape(), len(site.node.outputs)
+    if 0 in sizes:
+        yield WARNING, "2.0.0 crashes on an empty piece"
     if -1 in sizes[:-1]:
         yield REFUSED, f"in its sizes {dims(sizes)}, only the last may be -1"
     elif (
@@ -56,6 +58,13 @@ def strided_slice(site: Site) -> Faults:
             if not mask >> axis & 1 and not -size - reach <= bound < size + reach:
                 yield REFUSED, f"its bound {bound} is outside axis {axis} of {dims(shape)}"
                 return
+
+
+@rule("StridedSlice")
+def reversed_axis(site: Site) -> Faults:
+    steps = site.shape(site.count - 1) if site.count > 3 else None
+    if steps and steps[0] > 1 and min(site.numbers(site.count - 1), default=-1) < 0:
+        yield WARNING, "if just one axis gets shorter, 2.0.0 ignores a negative step on another"
 
 
 @rule("Crop")

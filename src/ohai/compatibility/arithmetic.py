@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from ohai.analysis.compatibility.rules import REFUSED, WARNING, WRONG, Faults, Site, name_of, rule
+from ohai.compatibility.rules import REFUSED, WARNING, WRONG, Faults, Site, name_of, rule
 from ohai.graph import dtypes
-from ohai.ops.attributes import ActivationType
+from ohai.ops.attributes import ActivationType, ReduceMode
 from ohai.support.text import dims
 
 _ACTIVATIONS = (
@@ -112,17 +112,28 @@ def softmax_axis(site: Site) -> Faults:
 def reduction(site: Site) -> Faults:
     if site.shape(1) == (0,):
         yield WARNING, "2.0.0 crashes on an empty list of axes; leave the input out"
+    shape, axes = site.shape(), site.numbers(1)
+    if site.op.mode == ReduceMode.ReduceMax and shape and axes and not site.is_integer:
+        outermost = min(axis % len(shape) for axis in axes)
+        if math.prod(shape[outermost + 1 :]) > 1:
+            yield WARNING, "across an outer axis, 2.0.0 on x86 gives no maximum below 0"
+
+
+@rule("OneHot", "ReduceFusion", "Squeeze")
+def parameter_at_run_time(site: Site) -> Faults:
+    if site.count > 1 and site.values(1) is None:
+        yield WARNING, "2.0.0 needs its second input when the model is built"
 
 
 @rule("ArgMaxFusion", "ArgMinFusion")
 def indices_and_values(site: Site) -> Faults:
     if site.op.out_max_value and len(site.node.outputs) == 2:
         yield WRONG, "with out_max_value, its first output holds values instead of indices"
+    if (site.rank() or 0) > 4:
+        yield WARNING, "2.0.0 takes at most 4 axes in it"
 
 
 @rule("Where")
 def where(site: Site) -> Faults:
-    shapes = [site.shape(position) for position in range(site.count)]
-    sizes = {math.prod(shape) for shape in shapes if shape is not None} - {1}
-    if len(sizes) > 1:
+    if len({site.shape(position) for position in range(site.count)} - {None, ()}) > 1:
         yield WARNING, "2.0.0 broadcasts only scalars in it"

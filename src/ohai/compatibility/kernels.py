@@ -5,7 +5,7 @@ Presence follows the source of release 2.7. The types are those that release 2.0
 
 from __future__ import annotations
 
-from ohai.analysis.compatibility.rules import REFUSED, WARNING, Faults, Site
+from ohai.compatibility.rules import REFUSED, WARNING, Faults, Site
 from ohai.format import schema
 from ohai.graph import Graph, QuantType, dtypes
 from ohai.ops.attributes import ActivationType, ReduceMode
@@ -84,6 +84,8 @@ _ANY_FIRST_INPUT = _names(
 def whole_model(graph: Graph) -> Faults:
     if not graph.inputs:
         yield REFUSED, "the model has no inputs"
+    elif not any(map(graph.is_used, graph.inputs)):
+        yield WARNING, "2.0.0 hangs on a model that reads none of its inputs"
     for value in graph.outputs:
         if value in graph.inputs:
             yield REFUSED, f"input {quoted(value.name)} is also an output"
