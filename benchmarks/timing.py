@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+
+# Longer than any engine's idle threads spin.
+_PAUSE_SECONDS = 0.2
 
 
 def take_turn(run: Callable[[], object], seconds: float, least_calls: int = 2) -> list[float]:
@@ -16,6 +19,18 @@ def take_turn(run: Callable[[], object], seconds: float, least_calls: int = 2) -
         start = clock()
         run()
         samples.append(clock() - start)
+    return samples
+
+
+def take_turns(
+    runs: Sequence[Callable[[], object]], rounds: int, seconds: float
+) -> list[list[float]]:
+    """The samples of runs that share this process. A busy spell on the machine meets them all."""
+    samples: list[list[float]] = [[] for _ in runs]
+    for _ in range(rounds):
+        for index, run in enumerate(runs):
+            time.sleep(_PAUSE_SECONDS)
+            samples[index] += take_turn(run, seconds, least_calls=1)
     return samples
 
 

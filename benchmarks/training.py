@@ -1,6 +1,6 @@
-"""Times a training step in ohai and in PyTorch, and prints a Markdown table.
+"""Times a training step in ohai and in PyTorch, and prints a line of JSON for each case.
 
-    python benchmarks/training.py [lenet] [mobilenet_v2] [--threads 1 2] [--seconds 10]
+    python -m benchmarks.training [lenet] [mobilenet_v2] [--threads 1 2] [--rounds 3]
 
 Both sides get the same layers, weights and batch, cross-entropy, and SGD with momentum. Their
 first losses must agree. PyTorch runs in both of its memory formats, and the quicker one counts.
@@ -10,8 +10,7 @@ from __future__ import annotations
 
 import argparse
 import copy
-import math
-import time
+import json
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -19,6 +18,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from benchmarks.timing import take_turns
 from ohai.graph import Graph, Value
 from ohai.ops.activation import Activation
 from ohai.ops.arithmetic import AddFusion
@@ -35,10 +35,7 @@ MOMENTUM = 0.9
 # The later losses check the gradients and the update. Rounding differences grow with each step.
 CHECKED_STEPS = 3
 TOLERANCE = 2e-3
-LEAST_ROUNDS = 3
-TURN_SECONDS = 0.2
-# Longer than the idle threads of either side spin.
-PAUSE_SECONDS = 0.05
+TURN_SECONDS = 0.1
 
 Step = Callable[[], float]
 
@@ -173,41 +170,23 @@ def check_losses(name: str, steps: Sequence[Step]) -> float:
     return difference
 
 
-def least_times(steps: Sequence[Step], seconds: float) -> list[float]:
-    """The sides take turns, so that a busy spell on the machine meets them all."""
-    best, rounds, end = [math.inf] * len(steps), 0, time.perf_counter() + seconds
-    while rounds < LEAST_ROUNDS or time.perf_counter() < end:
-        for index, step in enumerate(steps):
-            time.sleep(PAUSE_SECONDS)
-            turn_end = time.perf_counter() + TURN_SECONDS
-            while (start := time.perf_counter()) < turn_end:
-                step()
-                best[index] = min(best[index], time.perf_counter() - start)
-        rounds += 1
-    return best
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", nargs="*", help=f"any of {', '.join(CASES)}; by default all")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--seconds", type=float, default=10, help="to spend on each row")
+    parser.add_argument("--rounds", type=int, default=3, help="turns for each side")
     arguments = parser.parse_args()
     if unknown := set(arguments.models) - set(CASES):
         parser.error(f"there is no model {', '.join(sorted(unknown))}")
 
-    print("| Model | Batch | Threads | ohai, ms | PyTorch, ms | ohai / PyTorch | Loss differs by |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
     for name in arguments.models or CASES:
         for threads in arguments.threads:
             steps = make_steps(CASES[name], threads)
             difference = check_losses(name, steps)
-            ours, *others = least_times(steps, arguments.seconds)
-            print(
-                f"| {name} | {CASES[name].shape[0]} | {threads} | {ours * 1e3:.2f} "
-                f"| {min(others) * 1e3:.2f} | {ours / min(others):.2f} | {difference:.0e} |",
-                flush=True,
-            )
+            ours, *others = map(min, take_turns(steps, arguments.rounds, TURN_SECONDS))
+            case = {"model": name, "batch": CASES[name].shape[0], "threads": threads}
+            times = {"ohai": ours, "torch": min(others), "error": difference}
+            print(json.dumps(case | times), flush=True)
 
 
 if __name__ == "__main__":

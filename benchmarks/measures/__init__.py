@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from benchmarks.measures import decoding, host, networks, operators
+from benchmarks.measures import decoding, host, networks, operators, workloads
 from benchmarks.measures.bench import Bench
 from benchmarks.results import Row
 
@@ -15,11 +15,14 @@ MEASURES: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "call": networks.call_overhead,
     "lstm": networks.lstm,
     "odd": networks.odd_sizes,
+    "pretrained": workloads.pretrained,
     "int8": networks.full_int8,
     "decoder-int8": decoding.int8_weights,
     "decoder-resize": decoding.resizing,
     "operators": operators.custom_operators,
     "gemm": operators.gemm,
+    "training": workloads.training,
+    "throughput": workloads.two_models,
     "footprint": host.footprint,
     "start": host.start_up,
     "idle": host.idle_use,

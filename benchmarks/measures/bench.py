@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -59,6 +61,16 @@ class Bench:
         for entrant, reason in left_out.items():
             print(f"  {name}: {entrant} is left out: {reason}", file=sys.stderr)
         return results
+
+
+def output_of(command: Sequence[str | Path], **variables: str) -> str:
+    # An installed package has its bytecode, and a checkout must be let to write it.
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", **variables}
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
+    if done.returncode:
+        reason = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
+        raise contest.Failure(f"{Path(command[0]).name} failed: {reason}")
+    return done.stdout
 
 
 def speed_up(results: Mapping[str, Result], contender: str = "ohai") -> float:

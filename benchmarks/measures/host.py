@@ -5,14 +5,13 @@ from __future__ import annotations
 import functools
 import os
 import shlex
-import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.contest import ROOT, Failure
-from benchmarks.measures.bench import Bench
+from benchmarks.measures.bench import Bench, output_of
 from benchmarks.results import Row, duration
 from benchmarks.timing import take_turn
 from ohai.capi.flags import CFLAGS, LIBS
@@ -44,9 +43,9 @@ def start_up(bench: Bench) -> Iterator[Row]:
         program, digit = Path(scratch, "classify"), Path(scratch, "digit.bin")
         digit.write_bytes((digits / "test.bin").read_bytes()[:_DIGIT_BYTES])
         compiler = shlex.split(os.environ.get("CC") or "cc")
-        _run([*compiler, "-O2", ROOT / "examples/c/classify.c", "-o", program, *CFLAGS, *LIBS])
-        demo = functools.partial(_run, [program, digits / "digits.ms", digit])
-        numpy = functools.partial(_run, [sys.executable, "-c", "import numpy"])
+        output_of([*compiler, "-O2", ROOT / "examples/c/classify.c", "-o", program, *CFLAGS, *LIBS])
+        demo = functools.partial(output_of, [program, digits / "digits.ms", digit])
+        numpy = functools.partial(output_of, [sys.executable, "-c", "import numpy"])
         if "accuracy: 1 of 1" not in demo():
             raise Failure("the C demo does not recognise its first digit")
         turns = [[min(take_turn(run, 0)) for run in (demo, numpy)] for _ in range(bench.rounds)]
@@ -63,12 +62,3 @@ def idle_use(bench: Bench) -> Iterator[Row]:
     measure = f"Share of one core for {name}, {_FRAMES_PER_SECOND} times a second on 2 threads"
     detail = f"a run takes {duration(result.least_seconds)}"
     yield Row(measure, 100 * result.share_of_a_core, 15, detail, is_cost=True, unit="%")
-
-
-def _run(command: Sequence[str | Path]) -> str:
-    # An installed package has its bytecode, and a checkout must be let to write it.
-    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
-    done = subprocess.run(command, capture_output=True, text=True, env=environment)
-    if done.returncode:
-        raise Failure(f"{command[0]} failed: {done.stderr.strip()}")
-    return done.stdout

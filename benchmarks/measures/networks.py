@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Iterator
 
 from benchmarks.measures.bench import Bench, Unavailable, speed_up
-from benchmarks.results import Row, duration
+from benchmarks.results import Row, duration, threads_text
 
 SUITE = (
     *("mobilenet_v2", "mobilenet_v3_small", "resnet18", "resnet50", "squeezenet1_1"),
@@ -19,17 +19,15 @@ INT8_TOLERANCE = 0.1
 
 
 def suite_on_one_thread(bench: Bench) -> Iterator[Row]:
-    return _suite(bench, "1 thread", 1, mean_target=1.25, least_target=1.05)
+    return _suite(bench, 1, mean_target=1.25, least_target=1.05)
 
 
 def suite_on_two_threads(bench: Bench) -> Iterator[Row]:
-    return _suite(bench, "2 threads", 2, mean_target=1.15, least_target=1.0)
+    return _suite(bench, 2, mean_target=1.15, least_target=1.0)
 
 
-def _suite(
-    bench: Bench, label: str, threads: int, mean_target: float, least_target: float
-) -> Iterator[Row]:
-    ratios = {}
+def _suite(bench: Bench, threads: int, mean_target: float, least_target: float) -> Iterator[Row]:
+    ratios, label = {}, threads_text(threads)
     for name in SUITE:
         source = bench.store.source(name)
         peers = {
@@ -37,7 +35,7 @@ def _suite(
         }
         with contextlib.suppress(Unavailable):
             peers["mslite"] = bench.mslite(name)
-        entrants = {name: peer._replace(is_optional=True) for name, peer in peers.items()}
+        entrants = {key: peer._replace(is_optional=True) for key, peer in peers.items()}
         entrants["ohai"] = bench.ohai(bench.store.converted_upstream(name))
         ratios[name] = speed_up(bench.hold(name, entrants, threads))
     mean, worst = statistics.geometric_mean(ratios.values()), min(ratios, key=ratios.__getitem__)
@@ -61,13 +59,15 @@ def call_overhead(bench: Bench) -> Iterator[Row]:
 
 
 def lstm(bench: Bench) -> Iterator[Row]:
-    for threads, label in ((1, "1 thread"), (2, "2 threads")):
+    for threads in (1, 2):
+        label = threads_text(threads)
         ratio, seconds = _against_onnxruntime(bench, "lstm", threads)
         yield Row(f"2-layer LSTM against ONNX Runtime, {label}", ratio, 1, duration(seconds))
 
 
 def odd_sizes(bench: Bench) -> Iterator[Row]:
-    for threads, label in ((1, "1 thread"), (2, "2 threads")):
+    for threads in (1, 2):
+        label = threads_text(threads)
         ratios = [_against_onnxruntime(bench, name, threads)[0] for name in ODD]
         measure = f"{len(ODD)} networks of odd sizes against ONNX Runtime, {label}: the lowest"
         yield Row(measure, min(ratios), 1, f"geomean {statistics.geometric_mean(ratios):.2f}x")

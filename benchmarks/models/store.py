@@ -41,7 +41,7 @@ converter.convert(lite.FmkType.ONNX, sys.argv[1], sys.argv[2])
 
 class Store:
     def __init__(self, folder: Path, mslite_python: str | None) -> None:
-        self._folder = folder
+        self.folder = folder
         self._mslite_python = mslite_python
 
     def source(self, name: str) -> Path:
@@ -105,12 +105,12 @@ class Store:
         return arrays
 
     def _file(self, name: str, write: Callable[[Path], None]) -> Path:
-        path = self._folder / name
+        path = self.folder / name
         if not path.exists():
             print(f"making {path}", file=sys.stderr)
-            self._folder.mkdir(parents=True, exist_ok=True)
+            self.folder.mkdir(parents=True, exist_ok=True)
             # An interruption must not leave half a file in the cache.
-            with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+            with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
                 write(Path(scratch, name))
                 Path(scratch, name).replace(path)
         return path

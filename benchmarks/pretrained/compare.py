@@ -1,6 +1,6 @@
 """Convert the exported models, check them against ONNX Runtime, and time the two side by side.
 
-    python benchmarks/pretrained/compare.py CACHE [NAME ...] [--threads N] [--seconds S]
+    python -m benchmarks.pretrained.compare CACHE [NAME ...] [--threads N] [--seconds S]
 
 CACHE is the folder that export.py filled. Every sample is checked, and the first is timed.
 """
@@ -11,8 +11,6 @@ import argparse
 import os
 import statistics
 import sys
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -21,6 +19,7 @@ import numpy as np
 import onnxruntime
 
 import ohai
+from benchmarks.timing import take_turns
 from ohai.converter.verification import relative_error
 
 TOLERANCE = 1e-3
@@ -33,22 +32,6 @@ INPUT_FORMATS = {
     "whisper": "NHWC",
 }
 ROUNDS = 5
-# ONNX Runtime's workers spin for a while after a run, and would slow whatever is timed next.
-PAUSE_SECONDS = 0.2
-
-
-def median_times(runs: list[Callable[[], object]], seconds: float) -> list[float]:
-    """The runs take turns, so that a change in the machine's load falls on all of them."""
-    times: list[list[float]] = [[] for _ in runs]
-    for _ in range(ROUNDS):
-        for run, taken in zip(runs, times, strict=True):
-            time.sleep(PAUSE_SECONDS)
-            run()
-            end = time.perf_counter() + seconds / ROUNDS
-            while (start := time.perf_counter()) < end:
-                run()
-                taken.append(time.perf_counter() - start)
-    return list(map(statistics.median, times))
 
 
 def compare(source: Path, threads: int, seconds: float) -> tuple[float, list[float]]:
@@ -71,7 +54,8 @@ def compare(source: Path, threads: int, seconds: float) -> tuple[float, list[flo
         pairs = zip(model.predict(*inputs), session.run(None, feeds), strict=True)
         errors += [relative_error(got, expected) for got, expected in pairs]
     runs = [lambda: model.predict(*inputs), lambda: session.run(None, feeds)]
-    return max(errors), median_times(runs, seconds) if seconds else []
+    samples = take_turns(runs, ROUNDS, seconds / ROUNDS) if seconds else []
+    return max(errors), list(map(statistics.median, samples))
 
 
 def main() -> int:

@@ -1,0 +1,1 @@
+"""Published models with their real weights, which export.py downloads."""
