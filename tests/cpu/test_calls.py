@@ -76,6 +76,15 @@ def test_a_loop_may_grow_its_tensors():
     assert row.tolist() == [list(range(40))]
 
 
+@pytest.mark.parametrize(
+    ("step", "shape"), [(increment, (9, 2)), (lambda g, i, x: g("Concat", x, x, axis=1), (-1,))]
+)
+def test_a_loop_that_keeps_its_shapes_shows_them_before_a_run(step, shape):
+    model = ohai.Model(loop(step, finish=lambda g, x: g("Transpose", x, [1, 0])))
+    model.resize([(), (2, 9)])
+    assert model.outputs[0].shape == shape
+
+
 def test_a_loop_collects_a_list():
     graph = loop(
         start=lambda g, x: g("TensorListFromTensor", x),

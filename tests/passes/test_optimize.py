@@ -57,6 +57,12 @@ def test_folding_stops_when_its_budget_is_spent():
         "some dimensions": (lambda g, x: g("MatMulFusion", x, normal(3, 5)), (-1, -1, 5)),
         "none": (lambda g, x: g("Shape", x), (3,)),
         "data": (lambda g, x: g("NonZero", x), (-1,)),
+        "a short table": (
+            lambda g, x: g(
+                "AddFusion", x, g("SliceFusion", normal(9, 16, 3), [0, 0, 0], g("Shape", x))
+            ),
+            (-1, -1, 3),
+        ),
         "a shape that no trial fits": (lambda g, x: g("Reshape", x, [7, 3]), (-1,)),
     },
 )

@@ -18,7 +18,7 @@ def samples(
     """
     tried = []
     for first, other in sizes:
-        types = [_filled(declared_type, first, other) for declared_type in declared]
+        types = [filled(declared_type, first, other) for declared_type in declared]
         if types not in tried:
             tried.append(types)
             try:
@@ -27,6 +27,6 @@ def samples(
                 continue
 
 
-def _filled(declared: TensorType, first: int, other: int) -> TensorType:
+def filled(declared: TensorType, first: int, other: int) -> TensorType:
     sizes = enumerate(declared.shape)
     return declared.with_shape([n if n >= 0 else other if axis else first for axis, n in sizes])
