@@ -25,7 +25,8 @@ def infer(node: Node, operands: Sequence[Operand]) -> list[TensorType]:
     """The types of the node's outputs. Raises NeedsData if only a run can tell."""
     try:
         _check_operands(node.op, operands)
-        inferred = node.op.infer(*operands)
+        with np.errstate(all="ignore"):  # Some rules compute, on any values.
+            inferred = node.op.infer(*operands)
         types = _take(node, [inferred] if isinstance(inferred, TensorType) else inferred)
         return [checked_type(result) for result in types]
     except Error as error:
