@@ -68,20 +68,23 @@ INLINE void finish_tile(const struct panel_product *p, tile sums, int64_t row, i
   }
 }
 
-INLINE void add_outer_product(tile sums, const float *const *a, int64_t k, const char *b, int rows,
-                              int vectors) {
+// Adds to the sums of each row from the vector `first` on.
+INLINE void add_outer_product(tile sums, int first, const float *const *a, int64_t k, const char *b,
+                              int rows, int vectors) {
   floats weights[MOST_VECTORS];
   UNROLLED for (int v = 0; v < vectors; v++) weights[v] = load((const float *)b + v * LANES);
   UNROLLED for (int r = 0; r < rows; r++) {
-    floats x = splat(a[r][k]);
-    UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = accumulate(sums[r][v], x, weights[v]);
+    floats x = splat(a[r][k]), *own = sums[r] + first;
+    UNROLLED for (int v = 0; v < vectors; v++) own[v] = accumulate(own[v], x, weights[v]);
   }
 }
 
 // Unless `indexed`, a row's inputs are adjacent and so are the panel's rows.
 INLINE void multiply_tile(const struct panel_product *p, struct sweep *sweep, int64_t row, int rows,
                           int vectors, bool indexed) {
-  tile sums;
+  // One vector gives too few sums to fill the pipeline, so a second set takes every other term.
+  const bool alternates = vectors == 1;
+  tile sums = {0};
   const float *a[MOST_ROWS];
   UNROLLED for (int r = 0; r < rows; r++) {
     a[r] = p->a + p->a_rows[row + r];
@@ -103,16 +106,20 @@ INLINE void multiply_tile(const struct panel_product *p, struct sweep *sweep, in
     OPAQUE(fetch);
     UNROLLED for (int i = 0; i < 4; i++, b += b_step) {
       if (i % 2 == 0) __builtin_prefetch(fetch + i / 2 * spacing, 0, 2);
-      add_outer_product(sums, a, indexed ? offsets[k + i] : k + i, b, rows, vectors);
+      add_outer_product(sums, alternates ? i % 2 : 0, a, indexed ? offsets[k + i] : k + i, b, rows,
+                        vectors);
       if (indexed) OPAQUE(b);
     }
     OPAQUE(k);
   }
   for (; k < depth; k++, b += b_step) {
-    add_outer_product(sums, a, indexed ? offsets[k] : k, b, rows, vectors);
+    add_outer_product(sums, 0, a, indexed ? offsets[k] : k, b, rows, vectors);
     OPAQUE(k);
   }
   sweep->fetch = fetch;
+  UNROLLED for (int r = 0; r < rows; r++) {
+    if (alternates) sums[r][0] += sums[r][1];
+  }
   finish_tile(p, sums, row, rows, vectors);
 }
 

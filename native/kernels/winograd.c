@@ -54,15 +54,18 @@ INLINE struct share block_columns(int64_t block, int64_t block_panels, int64_t o
                         panel_columns(panels.end - 1, outputs).end};
 }
 
-// The nine taps of LANES inputs, each as a vector over the output channels from `first` on.
-INLINE void load_taps(const struct winograd_pack_args *args, int64_t first, int64_t input,
+// The nine taps of LANES rows of the depth, each as a vector over the outputs from `first` on.
+INLINE void load_taps(const struct winograd_pack_args *args, int64_t first, int64_t row,
                       floats taps[3][3][LANES]) {
-  const int64_t *strides = args->filter_strides;
-  const int64_t outputs = min(LANES, args->outputs - first);
+  const int64_t *strides = args->filter_strides, padded = round_up(args->inputs, LANES);
+  const int64_t piece = row / padded, input = row % padded, across = divide_up(args->kernel[1], 3);
   const int64_t inputs = min(LANES, args->inputs - input);
   for (int tap = 0; tap < 9; tap++) {
-    const float *filter = args->filter + first * strides[0] + tap / 3 * strides[1] +
-                          tap % 3 * strides[2] + input * strides[3];
+    const int64_t y = piece / across * 3 + tap / 3, x = piece % across * 3 + tap % 3;
+    const bool exists = y < args->kernel[0] && x < args->kernel[1];
+    const int64_t outputs = exists ? min(LANES, args->outputs - first) : 0;
+    const float *filter =
+        args->filter + first * strides[0] + y * strides[1] + x * strides[2] + input * strides[3];
     floats square[LANES] = {0};
     if (strides[3] == 1) {
       UNROLLED for (int o = 0; o < LANES; o++) {
@@ -71,7 +74,7 @@ INLINE void load_taps(const struct winograd_pack_args *args, int64_t first, int6
       transpose(square);
     } else {
       UNROLLED for (int i = 0; i < LANES; i++) {
-        if (i < inputs) square[i] = load_first(filter + i * strides[3], outputs);
+        if (exists && i < inputs) square[i] = load_first(filter + i * strides[3], outputs);
       }
     }
     memcpy(taps[tap / 3][tap % 3], square, sizeof square);
@@ -80,17 +83,17 @@ INLINE void load_taps(const struct winograd_pack_args *args, int64_t first, int6
 
 INLINE void pack_panel(const struct winograd_pack_args *args, int64_t index, int tile) {
   const int side = tile + 2;
-  const int64_t inputs = args->inputs;
+  const int64_t depth = args->depth;
   struct share span = panel_columns(index, args->outputs);
   struct share block = block_columns(index / args->block_panels, args->block_panels, args->outputs);
   const int64_t width = round_up(span.end - span.begin, LANES);
-  const int64_t point_stride = round_up(block.end - block.begin, LANES) * inputs;
-  float *panel = args->out + (block.begin * side * side + span.begin - block.begin) * inputs;
-  for (int64_t input = 0; input < inputs; input += LANES) {
-    const int64_t count = min(LANES, inputs - input);
+  const int64_t point_stride = round_up(block.end - block.begin, LANES) * depth;
+  float *panel = args->out + (block.begin * side * side + span.begin - block.begin) * depth;
+  for (int64_t first = 0; first < depth; first += LANES) {
+    const int64_t count = min(LANES, depth - first);
     floats columns[3][LANES][3][MOST_SIDE], taps[3][3][LANES], points[MOST_SIDE];
     for (int v = 0; v < width / LANES; v++) {
-      load_taps(args, span.begin + v * LANES, input, taps);
+      load_taps(args, span.begin + v * LANES, first, taps);
       for (int i = 0; i < count; i++) {
         UNROLLED for (int x = 0; x < 3; x++) {
           floats column[3] = {taps[0][x][i], taps[1][x][i], taps[2][x][i]};
@@ -100,7 +103,7 @@ INLINE void pack_panel(const struct winograd_pack_args *args, int64_t index, int
     }
     // A row of points at a time: the points lie whole pages apart, and would evict each other.
     for (int y = 0; y < side; y++) {
-      float *out = panel + y * side * point_stride + input * width;
+      float *out = panel + y * side * point_stride + first * width;
       for (int i = 0; i < count; i++) {
         for (int v = 0; v < width / LANES; v++, out += LANES) {
           floats row[3] = {columns[v][i][0][y], columns[v][i][1][y], columns[v][i][2][y]};
@@ -166,24 +169,35 @@ INLINE void gather_vector(const struct winograd_args *args, struct place corner,
   }
 }
 
-INLINE void gather_tiles(const struct winograd_args *args, struct share tiles, int tile) {
+// Transforms every channel of one square of inputs.
+INLINE void gather_square(const struct winograd_args *args, struct place corner, float *out,
+                          int tile) {
   const struct window *w = &args->window;
   const int64_t inputs = args->inputs;
+  const bool inside = corner.top >= 0 && corner.top + tile + 2 <= w->input[0] && corner.left >= 0 &&
+                      corner.left + tile + 2 <= w->input[1];
+  const float *x = args->x + offset_of(corner, w->x_strides);
+  int64_t c = 0;
+  for (; inside && c + LANES <= inputs; c += LANES) {
+    gather_vector(args, corner, x + c, LANES, out + c, tile, false);
+  }
+  for (; c + LANES <= inputs; c += LANES) {
+    gather_vector(args, corner, x + c, LANES, out + c, tile, true);
+  }
+  if (c < inputs) gather_vector(args, corner, x + c, inputs - c, out + c, tile, true);
+}
+
+INLINE void gather_tiles(const struct winograd_args *args, struct share tiles, int tile) {
+  const struct window *w = &args->window;
   struct place place = place_of(w, tiles.begin, tile);
   float *out = args->transformed;
   for (int64_t t = tiles.begin; t < tiles.end; t++, advance(&place, w, tile)) {
-    struct place corner = {place.image, place.top - w->before[0], place.left - w->before[1]};
-    bool inside = corner.top >= 0 && corner.top + tile + 2 <= w->input[0] && corner.left >= 0 &&
-                  corner.left + tile + 2 <= w->input[1];
-    const float *x = args->x + offset_of(corner, w->x_strides);
-    int64_t c = 0;
-    for (; inside && c + LANES <= inputs; c += LANES, out += LANES) {
-      gather_vector(args, corner, x + c, LANES, out, tile, false);
+    const int64_t top = place.top - w->before[0], left = place.left - w->before[1];
+    for (int64_t y = 0; y < w->kernel[0]; y += 3) {
+      for (int64_t x = 0; x < w->kernel[1]; x += 3, out += round_up(args->inputs, LANES)) {
+        gather_square(args, (struct place){place.image, top + y, left + x}, out, tile);
+      }
     }
-    for (; c + LANES <= inputs; c += LANES, out += LANES) {
-      gather_vector(args, corner, x + c, LANES, out, tile, true);
-    }
-    if (c < inputs) gather_vector(args, corner, x + c, inputs - c, out, tile, true), out += LANES;
   }
 }
 
@@ -260,7 +274,7 @@ static void multiply_block(const struct winograd_args *args, struct panel_produc
   const int64_t points = (args->tile + 2) * (args->tile + 2);
   struct share panels = share_of(block, args->block_panels, panel_count(args->outputs));
   const int64_t first = panel_columns(panels.begin, args->outputs).begin;
-  p->upcoming = (const char *)(args->filter + first * points * args->inputs);
+  p->upcoming = (const char *)(args->filter + first * points * args->depth);
   for (int64_t point = 0; point < points; point++) {
     p->a = args->transformed + point * args->transformed_plane;
     for (int64_t panel = panels.begin; panel < panels.end; panel++) {
@@ -269,7 +283,7 @@ static void multiply_block(const struct winograd_args *args, struct panel_produc
       p->c = args->products + point * args->products_plane + span.begin - first;
       p->b = p->upcoming;
       p->b_row_bytes = p->columns * sizeof(float);
-      p->upcoming = p->b + args->inputs * p->b_row_bytes;
+      p->upcoming = p->b + args->depth * p->b_row_bytes;
       ISA(multiply_panel)(p, tiles);
     }
   }
@@ -292,9 +306,9 @@ KERNEL(winograd) {
                                  divide_up(panel_count(args->outputs), args->block_panels));
   int64_t a_rows[WINOGRAD_MOST_TILES], c_rows[WINOGRAD_MOST_TILES];
   for (int64_t t = 0; t < tiles.end - tiles.begin; t++) {
-    a_rows[t] = t * round_up(args->inputs, LANES), c_rows[t] = t * args->products_row;
+    a_rows[t] = t * round_up(args->depth, LANES), c_rows[t] = t * args->products_row;
   }
-  struct panel_product product = {.a_rows = a_rows, .c_rows = c_rows, .depth = args->inputs};
+  struct panel_product product = {.a_rows = a_rows, .c_rows = c_rows, .depth = args->depth};
   gather(args, tiles);
   for (int64_t block = blocks.begin; block < blocks.end; block++) {
     multiply_block(args, &product, block, tiles.end - tiles.begin);

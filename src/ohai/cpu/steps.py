@@ -56,7 +56,7 @@ class Steps:
     def code(self) -> bytes:
         return b"".join(self._chunks)
 
-    def emit(self, kernel: str, tasks: int, **arguments: Any) -> None:
+    def emit(self, kernel: str, tasks: int, /, **arguments: Any) -> None:
         """A pointer is a View, and a struct or array a flat tuple. What is left out is zero."""
         if self.is_in_task and self.effort > _MOST_UNROLLED_BYTES:
             raise NotNative

@@ -14,7 +14,7 @@ SAME = {"pad_mode": PadMode.SAME}
 
 @pytest.fixture(params=[0, 2, 4], ids=["direct", "winograd 2", "winograd 4"])
 def algorithm(request, monkeypatch):
-    """Takes one route through a 3x3 convolution, whichever would be the quickest."""
+    """Takes one route through a convolution of stride 1, whichever would be the quickest."""
     monkeypatch.setattr("ohai.cpu.lowering.winograd.choose_tile", lambda *_: request.param)
 
 
@@ -36,6 +36,16 @@ def test_3x3_between_views_with_an_epilogue(engine):
         shape = (1, 21 + sum(pad_list[:2]), 28 + sum(pad_list[2:]), 21)
         y = activation(case, case("AddFusion", y, Placed(normal(*shape), layout)), function)
         case.check(engine, case("Concat", normal(*shape), y, axis=3))
+
+
+@pytest.mark.usefixtures("algorithm")
+@pytest.mark.parametrize("kernel", [(4, 3), (5, 5), (3, 7), (6, 4), (9, 9)])
+def test_larger_filters_in_pieces(engine, kernel):
+    for inputs, outputs, source in zip([1, 8, 11], [17, 3, 24], itertools.cycle(SOURCES)):
+        w = Placed(normal(outputs, *kernel, inputs) / 9, source)
+        check(engine, "Conv2DFusion", normal(2, 7, 13, inputs), w, normal(outputs), **SAME)
+        w = Placed(normal(inputs, *kernel, outputs) / 9, source)
+        check(engine, "Conv2dTransposeFusion", normal(1, 5, 6, inputs), w)
 
 
 @pytest.mark.parametrize("stride", [1, 2, 3])

@@ -1,4 +1,4 @@
-"""Decides when a 3x3 convolution takes Winograd's route, and how its work is blocked."""
+"""Decides when a convolution takes Winograd's route, and how its work is blocked."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ _FLOATS_PER_CYCLE = 1.5
 # Cycles to transform one point of one vector of channels, on the way in or out.
 _TRANSFORM_CYCLES = 3
 _BLOCK_PANELS = 4
+_SIDES = range(3, 13)
 # Planes that lie a multiple of a page apart would fight over the same cache sets.
 _PLANE_SKEW = 16
 
@@ -26,14 +27,17 @@ _PLANE_SKEW = 16
 def choose_tile(b: Builder, filters: View, window: Window, images: int) -> int:
     """2 or 4 outputs a side, or 0 for direct convolution. A constant's first choice is final."""
     groups, outputs, _, _, inputs = filters.shape
-    if groups > 1 or (window.kernel, window.stride, window.dilation) != ((3, 3), (1, 1), (1, 1)):
+    if groups > 1 or (window.stride, window.dilation) != ((1, 1), (1, 1)):
+        return 0
+    if not all(side in _SIDES for side in window.kernel):
         return 0
 
     def cycles(tile: int) -> float:
-        points = (tile + 2) ** 2 if tile else 9
+        depth = _depth(filters.at(0), b.lanes) if tile else math.prod(window.kernel) * inputs
+        points = (tile + 2) ** 2 if tile else 1
         rows = images * math.prod(divide_up(size, tile or 1) for size in window.output)
-        weights = points * inputs * padded_columns(outputs, b.lanes)
-        vectors = divide_up(inputs, b.lanes) + divide_up(outputs, b.lanes)
+        weights = points * depth * padded_columns(outputs, b.lanes)
+        vectors = divide_up(depth, b.lanes) + divide_up(outputs, b.lanes)
         transforms = rows * points * vectors * _TRANSFORM_CYCLES if tile else 0
         streaming = weights / _FLOATS_PER_CYCLE
         products = rows * weights / (2 * b.lanes)
@@ -46,15 +50,16 @@ def choose_tile(b: Builder, filters: View, window: Window, images: int) -> int:
 def convolve(
     b: Builder, out: View, x: View, filters: View, window: Window, tile: int, epilogue: Epilogue
 ) -> None:
-    """`filters` is [output, 3, 3, input]."""
+    """`filters` is [output, row, column, input]."""
     if not (filters.has_dense_rows or filters.permuted((1, 2, 3, 0)).has_dense_rows):
         filters = b.dense(filters)
     outputs, inputs, points = filters.shape[0], filters.shape[3], (tile + 2) ** 2
-    shape = (points * inputs * padded_columns(outputs, b.lanes),)
+    depth = _depth(filters, b.lanes)
+    shape = (points * depth * padded_columns(outputs, b.lanes),)
     packed = b.derived(filters, shape, ("winograd", tile), functools.partial(_emit_pack, tile))
     tiles = out.shape[0] * math.prod(divide_up(size, tile) for size in window.output)
     blocks = divide_up(panel_count(outputs, b.lanes), _BLOCK_PANELS)
-    input_row = padded_columns(inputs, b.lanes)
+    input_row = padded_columns(depth, b.lanes)
     products_row = min(padded_columns(outputs, b.lanes), (2 * _BLOCK_PANELS + 1) * b.lanes)
     tiles_per_task = _tiles_per_task(b, tiles, 4 * points * (input_row + products_row), packed)
     tile_tasks = divide_up(tiles, tiles_per_task)
@@ -83,6 +88,7 @@ def convolve(
             tile=tile,
             inputs=inputs,
             outputs=outputs,
+            depth=depth,
             tiles=tiles,
             transformed_plane=planes[0],
             products_plane=planes[1],
@@ -93,6 +99,13 @@ def convolve(
             block_tasks=block_tasks,
             activation=function,
         )
+
+
+def _depth(filters: View, lanes: int) -> int:
+    """The input channels, once for each piece of 3x3 that the filter is cut into."""
+    _, height, width, inputs = filters.shape
+    pieces = divide_up(height, 3) * divide_up(width, 3)
+    return (pieces - 1) * padded_columns(inputs, lanes) + inputs
 
 
 def _tiles_per_task(b: Builder, tiles: int, tile_bytes: int, packed: View) -> int:
@@ -118,6 +131,8 @@ def _emit_pack(tile: int, steps: Steps, out: View, filters: View) -> None:
         tile=tile,
         inputs=inputs,
         outputs=outputs,
+        depth=_depth(filters, steps.lanes),
+        kernel=filters.shape[1:3],
         filter_strides=(*filters.strides[:3], 1 if inputs == 1 else filters.strides[3]),
         block_panels=_BLOCK_PANELS,
     )
