@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from helpers.command_line import ohai, write_node
 
-from ohai.graph import Format, TensorType
+from ohai.compatibility import check
+from ohai.graph import Format, Graph, TensorType
 from ohai.ops.attributes import ActivationType as Kind
 from ohai.ops.attributes import ReduceMode, RoundMode
 from ohai.ops.registry import create
@@ -120,6 +121,24 @@ def test_rules(tmp_path, primitive, severity, faulty, sound):
     if sound:
         write_node(path, create(primitive, sound[0]), *sound[1:])
         ohai("check", path, "--strict")
+
+
+def test_a_reduction_that_spoils_a_shared_input():
+    graph = Graph()
+    x = graph.input("x", (2,))
+    graph.outputs = [graph.add(create("ReduceFusion", {"mode": ReduceMode.ReduceASum}), x)]
+    assert not check(graph)
+    graph.outputs.append(graph.add(create("Neg", {}), x))
+    assert ["overwrites" in finding.message for finding in check(graph)] == [True]
+
+
+def test_a_square_transpose_before_a_reshape():
+    graph = Graph()
+    turned = graph.add(
+        create("Transpose", {}), graph.input("x", (3, 3)), Graph.constant(ints(1, 0))
+    )
+    graph.outputs = [graph.add(create("Reshape", {}), turned, Graph.constant(ints(9)))]
+    assert [finding.operator for finding in check(graph)] == ["Transpose"]
 
 
 def test_a_rule_sees_the_shapes_that_are_asked_for(tmp_path):

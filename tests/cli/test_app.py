@@ -7,6 +7,7 @@ import pytest
 from helpers.command_line import HOSTILE, ohai, refusal, write_node
 
 from ohai import __version__
+from ohai.ops.arithmetic import AddFusion
 from ohai.ops.unary import Abs
 
 COMMANDS = [
@@ -46,11 +47,22 @@ def test_version():
         (["inspect", "net.onnx"], 1, "an ONNX model"),
         (["check", "."], 2, "cannot read '.'"),
         (["inspect", "net.ms", "--shape", "image:1,a"], 1, "'1,a' is not a shape"),
+        (["run", "net.ms", "x.bin", "--shape", f"0,{10**20},8,3"], 1, "must be at most"),
+        (["convert", "--fmk=ONNX", "net.onnx", "--outputFile=./"], 255, "names a folder"),
         (["inspect", "net.ms", "--shape", "other:1"], 1, "no input 'other'"),
     ],
 )
 def test_a_failure_is_one_line(net, arguments, status, words):
     assert words in refusal(*arguments, status=status)
+
+
+def test_an_empty_file_is_not_an_empty_batch(folder):
+    (folder / "x.bin").touch()
+    assert "is empty" in refusal("run", write_node("m.ms", Abs(), (-1, 2)), "x.bin")
+
+
+def test_a_scalar_has_a_place_among_the_shapes():
+    ohai("benchmark", write_node("m.ms", AddFusion(), (), (-1,)), "--inputShapes=:3")
 
 
 def test_a_missing_extra_is_named(net):

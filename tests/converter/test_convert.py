@@ -107,6 +107,13 @@ def test_what_only_ohai_runs_is_converted_with_a_warning():
     ]
 
 
+def test_an_input_that_is_channels_last_already_is_pointed_out():
+    model = source("(float[1,8,8,3] x) => (float[] y) { y = Transpose<perm=[0,3,1,2]>(x) }")
+    (warning,) = ohai.convert(model, warn=[].append).warnings
+    assert "input format NCHW" in warning
+    assert not ohai.convert(model, None, "NCHW").warnings
+
+
 def test_names_that_are_not_utf8_are_escaped():
     model = source("(float[2] xQQ) => (float[2] yQQ) { yQQ = Neg(xQQ) }")
     graph = ohai.Model(
@@ -135,6 +142,7 @@ def test_a_function_that_calls_itself_is_stopped():
         ({"input_shapes": {"x": [1, 8, 8, 3]}}, r"does not fit the source's \[-1,3,8,8\]"),
         ({"quantize": "int3"}, "'weights', 'dynamic'"),
         ({"quantize": "weights", "fp16": True}, "only one"),
+        ({"verify": [{"x": ["text"]}]}, "sample for 'x' does not suit"),
         ({"verify": [{"z": IMAGE}]}, "an array for each of 'x'"),
     ],
 )

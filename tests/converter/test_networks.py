@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from helpers.onnx_sources import assert_agrees, normal, primitives, source
 
+from ohai.compatibility import check
 from ohai.passes.normalize import normalize
 from ohai.passes.optimize import fuse
 
@@ -100,6 +101,10 @@ TOKEN_CASES = {
         "y = ReduceMax<axes=[1]>(x)",
         ["Neg", "ReduceFusion", "Neg"],
     ),
+    "a norm leaves its input alone": (
+        "n = ReduceL1<axes=[-1]>(x) y = Div(x, n)",
+        ["Abs", "ReduceFusion", "DivFusion"],
+    ),
     "einsum": ('y = Einsum<equation="bik,bjk->bij">(x, x)', ["MatMulFusion"]),
 }
 
@@ -160,6 +165,24 @@ def test_a_rank_that_depends_on_a_size(body):
 def test_an_operator_that_takes_one_rank_settles_it(body):
     model = source(f"(float[N,4,H,W] x) => (float[] y) {{ {body} }}", 17, **WEIGHTS)
     assert_agrees(model, IMAGES[1], [normal(3, 4, 2, 5)])
+
+
+@pytest.mark.parametrize(("tokens", "is_shielded"), [(4, True), (5, False)])
+def test_a_square_transpose_is_kept_apart_from_its_reshape(tokens, is_shielded):
+    body = "t = Transpose<perm=[0,2,1]>(x) s = Constant<value_ints=[0,-1]>() y = Reshape(t, s)"
+    model = source(f"(float[2,{tokens},4] x) => (float[] y) {{ {body} }}")
+    graph = assert_agrees(model, [normal(2, tokens, 4)])
+    assert primitives(graph) == ["Transpose", *["Unsqueeze"] * is_shielded, "Reshape"]
+    assert not check(graph)
+
+
+def test_a_backward_slice_starts_inside_its_axis():
+    model = source(
+        "(float[4] x) => (float[] y) { y = Slice(x, start, end, axes, step) }",
+        **{name: [n] for name, n in {"start": 4, "end": 0, "axes": 0, "step": -1}.items()},
+    )
+    (node,) = assert_agrees(model, [normal(4)]).nodes
+    assert node.inputs[1].data == 3
 
 
 def test_pytorch_gru_in_both_directions():

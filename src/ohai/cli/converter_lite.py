@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -81,6 +82,8 @@ def converter_lite(
     from ohai.cli.converter_config import read_config
 
     source = upstream.one_model(model, model_flag)
+    if not os.path.basename(destination):
+        raise InputError(f"--outputFile={destination} names a folder; add a file's name")
     destination = destination.removesuffix(".ms") + ".ms"
     io_dtype, framework = _io_dtype(input_type, output_type), fmk.strip().upper()
     if framework == "THIRDPARTY":

@@ -16,6 +16,7 @@ from ohai.cli.images import Preparation
 from ohai.cli.options import Layout, Shapes
 from ohai.errors import Error, FileError, InputError
 from ohai.graph import Array, Format, Shape, TensorType, Value, dtypes
+from ohai.graph.evaluation import checked_type
 from ohai.ops.layout import TO_NCHW, TO_NHWC
 from ohai.support.files import read_bytes
 from ohai.support.text import dims, quoted
@@ -87,7 +88,9 @@ def read_raw(path: str, wanted: TensorType) -> Array:
         return np.frombuffer(content, wanted.dtype)
     if wanted.shape.count(-1) > 1 or min(wanted.shape, default=0) < -1:
         raise InputError(f"raw bytes do not tell the sizes of {wanted}; give its shape")
-    unit = abs(wanted.nbytes)
+    if not content and not wanted.is_known:
+        raise InputError(f"{quoted(path)} is empty")
+    unit = abs(checked_type(wanted).nbytes if wanted.is_known else wanted.nbytes)
     if (len(content) != unit) if wanted.is_known else (not unit or len(content) % unit):
         amount = unit if wanted.is_known else f"a multiple of {unit}"
         raise InputError(f"{quoted(path)} has {len(content)} bytes, and {wanted} takes {amount}")

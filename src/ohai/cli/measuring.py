@@ -50,7 +50,10 @@ def wanted_shapes(model: Model, named: list[str] | None, in_order: str | None) -
     names = [info.name for info in model.inputs]
     if named or not in_order:
         return options.parse_shapes(named, names)
-    shapes = list(map(options.parse_sizes, options.items(in_order, ":")))
+    texts = in_order.split(":")  # A scalar's is empty, but so is that after a stray colon.
+    if len(texts) != len(names):
+        texts = options.items(in_order, ":")
+    shapes = list(map(options.parse_sizes, texts))
     if len(shapes) != len(names):
         raise InputError(f"--inputShapes has {len(shapes)} shapes, for {len(names)} inputs")
     return dict(zip(names, shapes, strict=True))

@@ -15,6 +15,8 @@ from ohai.support.text import quoted
 
 Shapes = dict[str, tuple[int, ...]]
 
+_LARGEST_SIZE = 2**31 - 1
+
 
 class Layout(str, Enum):
     NHWC = "NHWC"
@@ -106,6 +108,8 @@ def parse_sizes(text: str) -> tuple[int, ...]:
         sizes = tuple(map(int, items(text.strip().strip("[]()").lower().replace("x", ","))))
     except ValueError:
         raise InputError(f"{quoted(text)} is not a shape, such as 1,3,224,224") from None
+    if any(abs(size) > _LARGEST_SIZE for size in sizes):
+        raise InputError(f"the sizes in {quoted(text)} must be at most {_LARGEST_SIZE}")
     return sizes
 
 

@@ -119,7 +119,15 @@ def reduction(site: Site) -> Faults:
             yield WARNING, "across an outer axis, 2.0.0 on x86 gives no maximum below 0"
 
 
-@rule("OneHot", "ReduceFusion", "Squeeze")
+@rule("ReduceFusion")
+def spoiled_input(site: Site) -> Faults:
+    is_in_place = site.op.mode in (ReduceMode.ReduceASum, ReduceMode.ReduceSumSquare)
+    graph, x = site.survey.graph, site.node.inputs[0]
+    if is_in_place and site.node in graph and graph.sole_user(x) is None:
+        yield WARNING, f"in 2.0.0, {name_of(site.op.mode)} overwrites an input that others read"
+
+
+@rule("CumSum", "ExpandDims", "OneHot", "ReduceFusion", "Squeeze", "TopKFusion")
 def parameter_at_run_time(site: Site) -> Faults:
     if site.count > 1 and site.values(1) is None:
         yield WARNING, "2.0.0 needs its second input when the model is built"

@@ -50,6 +50,8 @@ def transposed_groups(site: Site) -> Faults:
     weights, groups = site.shape(1), site.op.group
     if weights and groups > 1 and (weights[0], weights[-1]) != (groups, 1):
         yield REFUSED, f"it has {groups} groups, and only one or one for each channel is taken"
+    elif weights and (weights[0], weights[-1]) == (groups, 1) and set(site.op.dilation) - {1}:
+        yield WARNING, "with one channel in each group, 2.0.0 takes no dilation"
 
 
 @rule(*_POOLS)

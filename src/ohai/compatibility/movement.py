@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ohai.compatibility.rules import REFUSED, WARNING, WRONG, Faults, Site, name_of, rule
-from ohai.graph import Format, dtypes
+from ohai.graph import Format, Shape, dtypes
 from ohai.support.text import dims
 
 
@@ -20,6 +22,21 @@ def unsqueeze(site: Site) -> Faults:
         axes = [axis % (rank + len(site.op.axis)) for axis in site.op.axis]
         if axes != sorted(axes):
             yield WRONG, f"its axes {dims(site.op.axis)} must be in ascending order"
+
+
+@rule("Transpose")
+def transpose(site: Site) -> Faults:
+    shape, order = site.shape(), site.numbers(1)
+    users = site.survey.graph.users(site.node.outputs[0])
+    is_reshaped = any(user.op.primitive == "Reshape" for user in users)
+    if is_reshaped and shape and len(order) == len(shape) and seems_to_move_nothing(shape, order):
+        yield WARNING, f"2.0.0 drops it, as it keeps the shape {dims(shape)} and a Reshape follows"
+
+
+def seems_to_move_nothing(shape: Shape, order: Sequence[int]) -> bool:
+    """Whether a transpose swaps only axes of equal lengths, leaving aside those of 1."""
+    moved = [axis % len(shape) for axis in order if shape[axis] != 1]
+    return moved != sorted(moved) and [shape[a] for a in moved] == [n for n in shape if n != 1]
 
 
 @rule("Split")

@@ -16,8 +16,10 @@ from ohai.converter.continuations import copy_of, make_tail_calls
 from ohai.converter.fusion import fuse
 from ohai.converter.labels import settle_labels
 from ohai.converter.translation import Scope, Translation, Unconvertible
+from ohai.converter.transposes import shield_transposes
 from ohai.errors import Error, InputError, ModelError, UnsupportedError
 from ohai.graph import Array, Format, Graph, Node, Shape, Value
+from ohai.ops.layout import TO_NCHW
 from ohai.support.text import dims, quoted
 
 InputShapes = Mapping[str, Iterable[int]]
@@ -78,6 +80,7 @@ def import_onnx(
     make_tail_calls(result)
     for part in (result, *result.subgraphs):
         settle_labels(part, is_entry=part is result)
+        shield_transposes(part)
     for value in result.outputs:
         tensors[value.name] = tensors[value.name]._replace(value=value)
     _make_names_unique(result)
@@ -120,9 +123,23 @@ def _declare_inputs(
         except Error as error:
             raise error.at(f"input {quoted(info.name)}") from None
         order = _order(len(shape), layout)
+        if order == TO_NHWC and _is_channels_last(graph, info.name):
+            scope.builder.warn(
+                f"input {quoted(info.name)} seems to be NHWC in the source already; "
+                "to leave its axes as they are, give the input format NCHW"
+            )
         x = scope.builder.input(dtype, tuple(shape[axis] for axis in order), info.name)
         x.value.format = layout if len(shape) == 4 else Format.NHWC
         scope.tensors[info.name] = x.viewed(order)
+
+
+def _is_channels_last(graph: onnx.GraphProto, name: str) -> bool:
+    """As models from TensorFlow are, which begin by transposing their images."""
+    return any(
+        node.op_type == "Transpose" and any(tuple(a.ints) == TO_NCHW for a in node.attribute)
+        for node in graph.node
+        if name in node.input
+    )
 
 
 def _order(rank: int, layout: Format) -> Shape:

@@ -82,9 +82,13 @@ class Verifier:
         if set(sample) != set(self._imported.inputs):
             listed = ", ".join(map(quoted, self._imported.inputs))
             raise InputError(f"a sample must have an array for each of {listed}, and no other")
-        return {
-            name: np.asarray(sample[name], self._dtypes[name]) for name in self._imported.inputs
-        }
+        feeds = {}
+        for name in self._imported.inputs:
+            try:
+                feeds[name] = np.asarray(sample[name], self._dtypes[name])
+            except (ValueError, TypeError, OverflowError) as error:
+                raise InputError(f"the sample for {quoted(name)} does not suit: {error}") from None
+        return feeds
 
     def _made_up_case(self, run: Runner) -> tuple[dict[str, Array], list[Array]]:
         for first, other in _TRIAL_SIZES:

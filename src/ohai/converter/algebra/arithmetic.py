@@ -92,6 +92,9 @@ def reduce(x: Tensor, mode: ReduceMode, axes: Iterable[int], keep: bool = False)
     axes = resolve_axes(axes, x.rank)
     if not axes:
         return reduce(unsqueeze(x, [0]), mode, [0])
+    if mode in (ReduceMode.ReduceASum, ReduceMode.ReduceSumSquare):
+        # Devices work these out in the input's own memory, which spoils it for other readers.
+        return total(abs(x) if mode == ReduceMode.ReduceASum else x * x, axes, keep)
     places = sorted(map(x.place, axes))
     if mode == ReduceMode.ReduceMax and x.is_float and set(x.stored.shape[places[0] + 1 :]) - {1}:
         # Across an outer axis, x86 devices give no maximum below 0. Their minimum is right.

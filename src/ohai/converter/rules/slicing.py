@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ohai.converter.algebra import movement, symbols
-from ohai.converter.algebra.arithmetic import clip, maximum, total
+from ohai.converter.algebra.arithmetic import clip, maximum, minimum, total
 from ohai.converter.algebra.movement import END, arange, cut, gather, size, unsqueeze
 from ohai.converter.algebra.reshaping import scalar
 from ohai.converter.algebra.tensor import Tensor
@@ -33,12 +33,19 @@ def sliced(
     if axes.data is None:
         shape = symbols.fresh_shape(x.rank)
         return node.builder.emit("StridedSlice", x, starts, ends, axes, steps, shape=shape)
-    if count > 1 and steps.data is not None and min(steps.entries()) < 0:
+    if steps.data is not None and min(steps.entries(), default=1) < 0:
         # Where just one axis gets shorter, devices copy the others, even one that is reversed.
         for index, axis in enumerate(axes.entries()):
-            x = cut(x, axis, *(gather(bounds, index, 0) for bounds in (starts, ends, steps)))
+            x = _cut_either_way(x, axis, *(gather(v, index, 0) for v in (starts, ends, steps)))
         return x
     return movement.strided_slice(x, starts, ends, axes.entries(), steps)
+
+
+def _cut_either_way(x: Tensor, axis: int, start: Tensor, end: Tensor, step: Tensor) -> Tensor:
+    """Devices would start a backward slice one past the last element, if it asks for that."""
+    if (step.number or 0) < 0 and (start.number is None or start.number > 0):
+        start = minimum(start, size(x, axis) - 1)
+    return cut(x, axis, start, end, step)
 
 
 @rule("Pad")
