@@ -189,7 +189,8 @@ CASE(a_tensor_is_destroyed_while_a_run_reads_it) {
   mallopt(M_MMAP_THRESHOLD, 64 * 1024); /* So that reading a freed buffer faults. */
   Model model = filled_wide(1);
   OK(resize(model, DIMS(64, 512)));
-  OH_AI_TensorGetMutableData(lent = blank(DIMS(64, 512)));
+  lent = blank(DIMS(64, 512));
+  OH_AI_TensorGetMutableData(lent);
   pthread_t thread;
   CHECK(pthread_create(&thread, NULL, run_on_lent_tensor, model) == 0);
   for (int round = 0; round < 60; round++) {
