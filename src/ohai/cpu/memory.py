@@ -11,6 +11,7 @@ import numpy as np
 from ohai._kernels import ffi
 from ohai.errors import InputError
 from ohai.graph import Array
+from ohai.support.integers import divide_up
 
 ALIGNMENT = 64
 # From this size a block is mapped, so that freeing it returns it to the system at once.
@@ -19,7 +20,7 @@ _HUGE_PAGE = 2 << 20
 
 
 def aligned_size(nbytes: int, alignment: int = ALIGNMENT) -> int:
-    return -(-nbytes // alignment) * alignment
+    return divide_up(nbytes, alignment) * alignment
 
 
 def address(array: Array) -> int:

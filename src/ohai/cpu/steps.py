@@ -16,6 +16,7 @@ from ohai.cpu.machine import Machine, Runner, Target
 from ohai.cpu.memory import aligned_size, allocate
 from ohai.cpu.views import View
 from ohai.graph import Array, DType, Shape, dtypes
+from ohai.support.integers import divide_up as divide_up
 
 _OFFSET_BITS: int = lib.OFFSET_BITS
 # Handing out less than this many cycles of work costs more than it saves.
@@ -31,10 +32,6 @@ MOST_TABLE_ENTRIES = 1 << 20
 
 class NotNative(Exception):
     """No kernel takes this form of the node, so its reference runs instead."""
-
-
-def divide_up(a: int, b: int) -> int:
-    return -(-a // b)
 
 
 class Steps:

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ohai._kernels import lib
-from ohai.cpu.steps import NotNative, Steps, divide_up
+from ohai.cpu.steps import NotNative, Steps
 from ohai.cpu.views import View, collapse, memory_order
+from ohai.support.integers import divide_up
 
 RANK: int = lib.WALK_RANK
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ohai.errors import ModelError
 from ohai.graph import Array
+from ohai.support.integers import divide_up
 
 _WIDEST = 32
 
@@ -40,11 +41,11 @@ class BitStream:
 
 def pack_low_bit_first(fields: Array, width: int) -> Array:
     """The bytes of unsigned `fields` of up to 16 bits, padded with zeros."""
-    groups = -(-fields.size // 8)
+    groups = divide_up(fields.size, 8)
     packed = np.zeros(groups * width + 2, np.uint8)
     for lane in range(8):
         byte, bit = divmod(lane * width, 8)
         shifted = fields[lane::8].astype(np.uint32) << bit
-        for part in range(-(-(bit + width) // 8)):
+        for part in range(divide_up(bit + width, 8)):
             packed[byte + part :: width][: shifted.size] |= (shifted >> 8 * part).astype(np.uint8)
-    return packed[: -(-fields.size * width // 8)]
+    return packed[: divide_up(fields.size * width, 8)]

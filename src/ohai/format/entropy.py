@@ -10,6 +10,7 @@ import numpy as np
 from ohai.errors import ModelError
 from ohai.format.budget import Budget
 from ohai.graph import Array, DType
+from ohai.support.integers import divide_up
 
 _HUFFMAN_END = 128
 _LONGEST_CODE = 256
@@ -49,7 +50,7 @@ def decode_fse(data: memoryview, count: int, dtype: DType, budget: Budget) -> Ar
     """Tabled asymmetric numeral systems. The symbols stand for floats or for integers."""
     try:
         symbols, table_log, word_count = struct.unpack_from("<HHI", data)
-        column_size = -(-symbols // 2) * 8
+        column_size = divide_up(symbols, 2) * 8
         frequencies = np.frombuffer(data, "<u4", symbols, 8)
         values = np.frombuffer(
             data, "<f4" if dtype.kind == "f" else "<i4", symbols, 8 + column_size

@@ -11,6 +11,7 @@ from ohai.errors import BadAttribute, ShapeError
 from ohai.graph import Array, Operand, Operator, Shape, TensorType
 from ohai.ops.registry import operator
 from ohai.ops.shapes import resolve_axes, resolve_axis, without_axes
+from ohai.support.integers import divide_up
 from ohai.support.text import dims
 
 Region = tuple[range, ...]
@@ -249,7 +250,7 @@ class Split(Splitting):
         if not sizes:
             if count < 1:
                 raise BadAttribute(f"output_num must be at least 1, not {count}")
-            longest = -(-length // count)
+            longest = divide_up(length, count)
             return [min(piece * longest, length) for piece in range(count + 1)]
         rest = length - sum(size for size in sizes if size != -1)
         filled = [rest if size == -1 else size for size in sizes]
@@ -278,7 +279,7 @@ class SplitWithOverlap(Splitting):
         if total <= 0 or min(self.ratio) < 0:
             raise BadAttribute(f"ratio {dims(self.ratio)} must be positive")
         shares = itertools.accumulate(self.ratio, initial=0)
-        borders = [-(-x.shape[axis] * share // total) for share in shares]
+        borders = [divide_up(x.shape[axis] * share, total) for share in shares]
         starts = [a - top for a, top in zip(borders[:-1], self.extend_top, strict=True)]
         stops = [b + bottom for b, bottom in zip(borders[1:], self.extend_bottom, strict=True)]
         return self._between(x.shape, axis, zip(starts, stops, strict=True))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ohai.errors import BadAttribute, ShapeError
 from ohai.graph import Shape
 from ohai.ops.attributes import PadMode
+from ohai.support.integers import divide_up
 from ohai.support.text import dims
 
 Pair = tuple[int, int]
@@ -45,10 +46,10 @@ class Window(NamedTuple):
     def axis_taps(self, axis: int, size: int) -> Iterator[tuple[int, slice, slice]]:
         """Each tap that meets an input of `size`: its index, its outputs and their inputs."""
         stride, dilation, before = self.stride[axis], self.dilation[axis], self.before[axis]
-        for tap in range(min(self.kernel[axis], ceil_div(size + before, dilation))):
+        for tap in range(min(self.kernel[axis], divide_up(size + before, dilation))):
             origin = tap * dilation - before
-            first = max(0, ceil_div(-origin, stride))
-            end = min(self.output[axis], ceil_div(size - origin, stride))
+            first = max(0, divide_up(-origin, stride))
+            end = min(self.output[axis], divide_up(size - origin, stride))
             if first < end:
                 inputs = slice(origin + first * stride, origin + (end - 1) * stride + 1, stride)
                 yield tap, slice(first, end), inputs
@@ -60,10 +61,6 @@ class Window(NamedTuple):
         for row, rows_out, rows_in in self.axis_taps(0, plane[0]):
             for column, columns_out, columns_in in columns:
                 yield row, column, (batch, rows_out, columns_out), (batch, rows_in, columns_in)
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
 
 
 def span(kernel: int, dilation: int) -> int:
@@ -99,7 +96,7 @@ def checked_pad_mode(mode: int) -> int:
 
 def same_window(plane: Shape, kernel: Pair, stride: Pair, dilation: Pair) -> Window:
     """One output per `stride` inputs, with the smaller half of the padding first."""
-    output = ceil_div(plane[0], stride[0]), ceil_div(plane[1], stride[1])
+    output = divide_up(plane[0], stride[0]), divide_up(plane[1], stride[1])
     unpadded = Window(kernel, stride, dilation, (0, 0), output)
     bottom, right = unpadded.after(plane)
     return Window(kernel, stride, dilation, (bottom // 2, right // 2), output)

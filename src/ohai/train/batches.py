@@ -11,6 +11,7 @@ import numpy as np
 from ohai.errors import InputError
 from ohai.graph import Array, Shape
 from ohai.runtime.tensor import TensorInfo, as_input
+from ohai.support.integers import divide_up
 from ohai.support.text import dims, quoted
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ class Samples:
 
     @property
     def batch_count(self) -> int:
-        return -(-self.count // self.batch_size)
+        return divide_up(self.count, self.batch_size)
 
     def batches(self, order: Array) -> Iterator[list[Array]]:
         """The last batch is filled up with the samples that came first."""

@@ -8,9 +8,10 @@ from ohai.cpu.lowering.gemm import multiply, multiply_views, pack
 from ohai.cpu.lowering.matmul import as_matrices, each_matrix
 from ohai.cpu.lowering.normalization import softmax_rows
 from ohai.cpu.lowering.registry import lowers
-from ohai.cpu.steps import NotNative, divide_up
+from ohai.cpu.steps import NotNative
 from ohai.cpu.views import View
 from ohai.ops.fused import ScaledAttention
+from ohai.support.integers import divide_up
 
 
 @lowers(ScaledAttention)

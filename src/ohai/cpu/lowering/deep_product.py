@@ -10,9 +10,9 @@ from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.epilogue import Epilogue
 from ohai.cpu.lowering.gemm import Weights, emit_pack, multiply, padded_columns
 from ohai.cpu.lowering.reduction import reduce
-from ohai.cpu.steps import divide_up
 from ohai.cpu.strided import copy
 from ohai.cpu.views import View, collapse
+from ohai.support.integers import divide_up
 
 # The samples that are multiplied at a time. A panel of that many stays in the first cache.
 _BLOCK = 192

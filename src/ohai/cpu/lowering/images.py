@@ -9,13 +9,14 @@ from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.epilogue import activation
 from ohai.cpu.lowering.reduction import reduce
 from ohai.cpu.lowering.registry import lowers
-from ohai.cpu.steps import MOST_TABLE_ENTRIES, NotNative, divide_up
+from ohai.cpu.steps import MOST_TABLE_ENTRIES, NotNative
 from ohai.cpu.strided import IDENTITY, Function, apply
 from ohai.cpu.views import View
 from ohai.graph import dtypes
 from ohai.ops.image import Resize
 from ohai.ops.pooling import AvgPoolFusion, MaxPoolFusion, Pooling
 from ohai.ops.windows import Window
+from ohai.support.integers import divide_up
 
 
 def window_words(window: Window, x: View, out: View) -> tuple[int, ...]:

@@ -7,12 +7,13 @@ import math
 from ohai._kernels import lib
 from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.registry import lowers
-from ohai.cpu.steps import NotNative, divide_up
+from ohai.cpu.steps import NotNative
 from ohai.cpu.strided import RANK
 from ohai.cpu.views import View
 from ohai.graph import Operator, dtypes
 from ohai.ops.indexing import Gather
 from ohai.ops.scatter import ScatterNd, ScatterNdUpdate, TensorScatterAdd, TensorScatterMax
+from ohai.support.integers import divide_up
 
 _MODES = {TensorScatterAdd: lib.SCATTER_ADD, TensorScatterMax: lib.SCATTER_MAXIMUM}
 

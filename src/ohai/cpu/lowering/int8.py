@@ -15,7 +15,7 @@ from ohai.cpu.lowering.images import window_words
 from ohai.cpu.lowering.int8_layers import Bounds, lower_convolution, lower_dense_layer
 from ohai.cpu.lowering.reduction import reduce
 from ohai.cpu.lowering.registry import lowers
-from ohai.cpu.steps import NotNative, divide_up
+from ohai.cpu.steps import NotNative
 from ohai.cpu.strided import Walk, cast, copy, elementwise
 from ohai.cpu.views import View
 from ohai.graph import Array, dtypes
@@ -32,6 +32,7 @@ from ohai.ops.quantization import (
     QuantDTypeCast,
     Quantize,
 )
+from ohai.support.integers import divide_up
 
 _BYTE_TYPES = (dtypes.INT8, dtypes.UINT8)
 _EVERY_BYTE = np.arange(256, dtype=np.uint8)

@@ -15,7 +15,7 @@ from ohai.cpu.lowering.images import window_words
 from ohai.cpu.lowering.matmul import as_matrices
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.machine import Machine
-from ohai.cpu.steps import NotNative, divide_up
+from ohai.cpu.steps import NotNative
 from ohai.cpu.strided import IDENTITY, apply, cast, elementwise
 from ohai.cpu.views import View
 from ohai.graph import Array, DType, Quantization, Shape, TensorType, dtypes
@@ -25,6 +25,7 @@ from ohai.ops.convolution import Conv2DFusion
 from ohai.ops.integer import DynamicProduct, Quantized, is_common_depthwise
 from ohai.ops.matmul import FullConnection, MatMulFusion
 from ohai.ops.windows import Window
+from ohai.support.integers import divide_up
 
 _TILE_ROWS = 4
 _STEP_DEPTH = 4

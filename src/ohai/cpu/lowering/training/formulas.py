@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ohai.cpu.builder import Builder
-from ohai.cpu.steps import divide_up
 from ohai.cpu.strided import IDENTITY, Function, elementwise
 from ohai.cpu.views import View
 from ohai.graph import DType, dtypes
+from ohai.support.integers import divide_up
 
 
 def flat(b: Builder, index: int) -> View:

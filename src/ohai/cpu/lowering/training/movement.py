@@ -13,12 +13,13 @@ from ohai.cpu.lowering.indexing import index_input
 from ohai.cpu.lowering.matmul import each_matrix
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.lowering.training.formulas import flat
-from ohai.cpu.steps import NotNative, divide_up
+from ohai.cpu.steps import NotNative
 from ohai.cpu.strided import copy
 from ohai.cpu.views import View
 from ohai.graph import Operand, Operator, dtypes
 from ohai.ops.movement_gradients import ResizeGrad, StridedSliceGrad, spread
 from ohai.ops.scatter import UnsortedSegmentSum
+from ohai.support.integers import divide_up
 
 # A resize is undone by matrices that are mostly zeros, which is wasteful for longer axes.
 _LONGEST_RESIZED_AXIS = 1024

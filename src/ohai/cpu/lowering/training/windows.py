@@ -12,7 +12,6 @@ from ohai.cpu.lowering.epilogue import Epilogue
 from ohai.cpu.lowering.images import window_words
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.lowering.training.formulas import compute, split_sum
-from ohai.cpu.steps import divide_up
 from ohai.cpu.strided import copy
 from ohai.cpu.views import View
 from ohai.ops.window_gradients import (
@@ -22,6 +21,7 @@ from ohai.ops.window_gradients import (
     MaxPoolGrad,
 )
 from ohai.ops.windows import Window
+from ohai.support.integers import divide_up
 
 _MOST_SUMMED_ROWS = 256
 
