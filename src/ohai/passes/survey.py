@@ -40,17 +40,22 @@ def operator_name(node: Node) -> str:
     return node.op.label if isinstance(node.op, Unsupported) else node.op.primitive
 
 
-def input_types(graph: Graph, shapes: Shapes | None = None) -> list[TensorType]:
-    """The inputs at `shapes`. Sizes that are still open get ones that the model accepts, if any."""
-    shapes, names = shapes or {}, [value.name for value in graph.inputs]
+def declared_types(graph: Graph, shapes: Shapes, least_size: int = 0) -> list[TensorType]:
+    """The inputs' types, with `shapes` in the place of the file's."""
+    names = [value.name for value in graph.inputs]
     for name, shape in shapes.items():
         if name not in names:
             listed = ", ".join(map(quoted, names))
             raise InputError(f"there is no input {quoted(name)}; the model takes {listed}")
-        if min(shape, default=0) < 0:
+        if min(shape, default=0) < least_size:
             raise InputError(f"input {quoted(name)} cannot take the shape {dims(shape)}")
     declared = {value: value.type for value in graph.inputs if value.type}
-    types = [t.with_shape(tuple(shapes.get(v.name, t.shape))) for v, t in declared.items()]
+    return [t.with_shape(tuple(shapes.get(v.name, t.shape))) for v, t in declared.items()]
+
+
+def input_types(graph: Graph, shapes: Shapes | None = None) -> list[TensorType]:
+    """The inputs at `shapes`. Sizes that are still open get ones that the model accepts, if any."""
+    types = declared_types(graph, shapes or {})
     if all(given.is_known for given in types):
         return list(map(checked_type, types))
     trial = next(samples(normalize(graph), types, _TRIAL_SIZES), None)

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
 
 import numpy as np
 import onnx
 from google.protobuf.message import EncodeError
 
-from ohai.errors import InputError, LimitError, UnsupportedError
+from ohai.errors import LimitError, UnsupportedError
 from ohai.format.onnx.translation import Known, translate
-from ohai.graph import Graph, Operand, TensorType, Value
+from ohai.graph import Graph, Operand, Value
 from ohai.ops.third_party import blob_of
 from ohai.passes.inference import infer_types
 from ohai.passes.normalize import normalize, require_supported
 from ohai.passes.samples import samples
+from ohai.passes.survey import Shapes, declared_types
 from ohai.support.files import Path, write_atomically
-from ohai.support.text import dims, quoted
 
 # A size is taken to be fixed if it is the same in all of these that the model accepts, so they lie
 # far apart. Without 1, which broadcasting and squeezing treat as special.
@@ -25,8 +24,6 @@ _TRIAL_SIZES = [(2, 64), (3, 448), (5, 7), (7, 12), (4, 96), (6, 3), (8, 8), (32
 # For models that take only one at a time, whatever they declare.
 _SINGLE_SIZES = [(1, size) for _, size in _TRIAL_SIZES]
 _ADVICE = "give the inputs fixed shapes"
-
-Shapes = Mapping[str, Sequence[int]]
 
 
 def export_onnx(model: Graph, input_shapes: Shapes | None = None) -> onnx.ModelProto:
@@ -41,7 +38,7 @@ def export_onnx(model: Graph, input_shapes: Shapes | None = None) -> onnx.ModelP
         raise UnsupportedError("a third-party model has no operators to write as ONNX")
     graph = normalize(model)
     graph.prune()
-    types = _input_types(graph, input_shapes or {})
+    types = declared_types(graph, input_shapes or {}, least_size=-1)
     if all(given.is_known for given in types):
         return translate(graph, infer_types(graph, types))
     trials = list(samples(graph, types, _TRIAL_SIZES)) or list(samples(graph, types, _SINGLE_SIZES))
@@ -60,18 +57,6 @@ def save_onnx(model: Graph, path: Path, input_shapes: Shapes | None = None) -> N
     except EncodeError:
         raise LimitError("the model is larger than the 2 GiB that an ONNX file can hold") from None
     write_atomically(path, content)
-
-
-def _input_types(graph: Graph, shapes: Shapes) -> list[TensorType]:
-    names = [value.name for value in graph.inputs]
-    for name, shape in shapes.items():
-        if name not in names:
-            known = ", ".join(map(quoted, names))
-            raise InputError(f"there is no input {quoted(name)}; the model takes {known}")
-        if min(shape, default=0) < -1:
-            raise InputError(f"input {quoted(name)} cannot take the shape {dims(shape)}")
-    declared = {value: value.type for value in graph.inputs if value.type}
-    return [t.with_shape(tuple(shapes.get(v.name, t.shape))) for v, t in declared.items()]
 
 
 def _common(first: Known, second: Known) -> dict[Value, Operand]:
