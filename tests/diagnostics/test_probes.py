@@ -1,4 +1,5 @@
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -94,6 +95,33 @@ def test_a_dump_holds_the_chosen_tensors_of_the_latest_run(options, expected, tm
     assert names(dump) == [f"{stem}_Float32_NHWC.bin" for stem in expected]
     for path in tmp_path.glob("0/scores_output*"):
         assert_array_equal(np.fromfile(path, np.float32), [21, 12, 3])
+
+
+@pytest.mark.parametrize("kind", [ohai.Profile, ohai.Dump])
+def test_clearing_the_output_does_not_fail_later_runs(kind, tmp_path):
+    model = chain(("a", Neg()))
+    probe = model.attach(kind(tmp_path / "out"))
+    model.predict([1])
+    written = names(probe)
+    for clear in shutil.rmtree, lambda out: [path.unlink() for path in out.glob("0/*")]:
+        clear(tmp_path / "out")
+        assert_array_equal(model.predict([1])[0], [-1])
+        assert names(probe) == written
+
+
+def test_a_probe_that_cannot_write_does_not_hide_why_a_run_failed(tmp_path, capfd):
+    class Failing(Probe):
+        def before(self, node, inputs):
+            raise RunError("the real reason")
+
+    model = chain(("a", Neg()))
+    model.attach(Failing())
+    model.attach(ohai.Profile(tmp_path / "out"))
+    (tmp_path / "out").rmdir()
+    (tmp_path / "out").touch()
+    with pytest.raises(RunError, match="the real reason"):
+        model.predict([1])
+    assert "cannot create the folder" in capfd.readouterr().err
 
 
 def test_any_node_names_give_distinct_files_inside_the_folder(tmp_path):

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ohai.diagnostics.folders import file_stem, make_folder, make_numbered_folder
+from ohai.diagnostics.folders import file_stem, is_usable, make_folder, make_numbered_folder
 from ohai.diagnostics.probe import Probe
 from ohai.diagnostics.reproducer import Reproducer, save_node
 from ohai.errors import Error, InputError
@@ -47,9 +47,10 @@ class Dump(Probe):
         self._running: tuple[Node, Sequence[Array]] | None = None
 
     def begin(self) -> None:
-        if self._process != os.getpid():  # The first run, or the first in a forked child.
+        if not is_usable(self.directory, self._process):
             self.directory, self._process = make_numbered_folder(self._folder), os.getpid()
             self._written.clear()
+            self._saved.clear()
             log.info(f"dumping to {quoted(self.directory)}")
         while self._written:
             with contextlib.suppress(OSError):

@@ -5,9 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 
-from ohai.errors import FileError
-from ohai.support.files import Path
-from ohai.support.text import quoted
+from ohai.support.files import Path, file_error
 
 # Leaves room for a shape and a type within the 255 bytes that a file's name may have.
 _LONGEST_STEM_BYTES = 120
@@ -25,7 +23,7 @@ def make_folder(path: Path) -> str:
     try:
         os.makedirs(path, exist_ok=True)
     except (OSError, ValueError) as error:
-        raise _failure(path, error) from None
+        raise file_error("create the folder", path, error) from None
     return os.path.abspath(path)
 
 
@@ -40,10 +38,10 @@ def make_numbered_folder(parent: str) -> str:
         except FileExistsError:
             continue
         except OSError as error:
-            raise _failure(path, error) from None
+            raise file_error("create the folder", path, error) from None
         return path
 
 
-def _failure(path: Path, error: Exception) -> FileError:
-    reason = getattr(error, "strerror", None) or error
-    return FileError(f"cannot create the folder {quoted(os.fspath(path))}: {reason}")
+def is_usable(folder: str | None, maker: int) -> bool:
+    """Whether a numbered folder is still there, and was made by this process, not its parent."""
+    return folder is not None and maker == os.getpid() and os.path.isdir(folder)

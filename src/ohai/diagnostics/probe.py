@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from ohai.cpu import Observer
+from ohai.errors import FileError
 from ohai.graph import Array, Node
+from ohai.support import log
 
 
 class Probe:
@@ -39,7 +41,10 @@ def run_probed(
         results = run(_Nest(probes if observer is None else [observer, *probes]))
     except Exception as error:
         for probe in reversed(probes):
-            probe.end(error)
+            try:
+                probe.end(error)
+            except FileError as failure:  # It must not hide why the run failed.
+                log.warning(str(failure))
         raise
     for probe in reversed(probes):
         probe.end(None)

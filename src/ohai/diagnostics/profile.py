@@ -9,12 +9,11 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ohai.diagnostics.folders import make_folder, make_numbered_folder
+from ohai.diagnostics.folders import is_usable, make_folder, make_numbered_folder
 from ohai.diagnostics.probe import Probe
-from ohai.errors import FileError
 from ohai.graph import Array, Node
-from ohai.support.files import Path, write_atomically
-from ohai.support.text import printable, quoted
+from ohai.support.files import Path, file_error, write_atomically
+from ohai.support.text import printable
 
 # The totals go on after the trace is full, so a profile may stay on for days.
 _MOST_EVENTS = 200_000
@@ -114,11 +113,14 @@ class Profile(Probe):
 
     def _update_files(self, folder: str) -> None:
         """After each run, because a C program may end without a word to the library."""
-        if self.directory is None or self._process != os.getpid():
+        if self.directory is None or not is_usable(self.directory, self._process):
             self.directory, self._process = make_numbered_folder(folder), os.getpid()
-            self.save_trace(os.path.join(self.directory, "trace.json"))
-        elif fresh := self._events[self._events_saved :]:
-            _extend_trace(os.path.join(self.directory, "trace.json"), fresh)
+        trace = os.path.join(self.directory, "trace.json")
+        saved, self._events_saved = self._events_saved, 0  # After a failure, it is written whole.
+        if not saved or not os.path.exists(trace):
+            self.save_trace(trace)
+        elif fresh := self._events[saved:]:
+            _extend_trace(trace, fresh)
         self._events_saved = len(self._events)
         write_atomically(os.path.join(self.directory, "profile.txt"), self.table().encode())
 
@@ -142,4 +144,4 @@ def _extend_trace(path: str, events: Iterable[_Event]) -> None:
             file.seek(-len(_TRACE_END), os.SEEK_END)
             file.write(b",\n" + _encoded(events) + _TRACE_END)
     except OSError as error:
-        raise FileError(f"cannot write {quoted(path)}: {error.strerror}") from None
+        raise file_error("write", path, error) from None

@@ -10,7 +10,7 @@ import numpy as np
 from ohai.errors import FileError, ModelError
 from ohai.format.budget import Budget
 from ohai.format.schema import Record
-from ohai.support.files import Path
+from ohai.support.files import Path, file_error
 from ohai.support.text import quoted
 
 MAGIC = b"\x78\x56\x34\x12"
@@ -43,8 +43,7 @@ def read_external(entry: Record, folder: Path | None, budget: Budget) -> memoryv
                 raise ValueError("it shrank while it was being read")
             return data.toreadonly()
     except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise FileError(f"cannot read its weights from {quoted(location)}: {reason}") from None
+        raise file_error("read its weights from", location, error) from None
 
 
 def _confined(location: str, folder: Path) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ohai.errors import Error, FileError, LimitError, UnsupportedError
+from ohai.errors import Error, LimitError, UnsupportedError
 from ohai.format import control_flow, external, objects, packing
 from ohai.format.encoder import Piece, encode_root
 from ohai.format.parameters import Release, release_of, stored_axis, to_columns
@@ -16,7 +16,7 @@ from ohai.format.primitives import operator_record
 from ohai.format.schema import RESULT_NODE, VALUE_NODE, Compression, Framework, Record
 from ohai.graph import Array, Graph, Node, QuantType, TensorType, Value, dtypes
 from ohai.ops.lists import TensorList
-from ohai.support.files import Path, write_atomically
+from ohai.support.files import Path, file_error, write_atomically
 from ohai.support.text import dims, quoted
 
 # From 1.8 on, every release finds the channels of quantised weights on the same axes.
@@ -67,7 +67,7 @@ def save_model(
         with _replacing(weights_path, waiting):
             write_atomically(path, content)
     except OSError as error:
-        raise FileError(f"cannot write {quoted(weights_path)}: {error.strerror}") from None
+        raise file_error("write", weights_path, error) from None
     finally:
         with contextlib.suppress(OSError):
             os.unlink(waiting)

@@ -53,7 +53,7 @@ def _reading(path: Path) -> Iterator[io.BufferedReader]:
                 raise ValueError("not a regular file")
             yield file
     except (OSError, ValueError) as error:
-        raise _failure("read", path, error) from None
+        raise file_error("read", path, error) from None
 
 
 def read_text(path: Path) -> str:
@@ -81,13 +81,13 @@ def write_atomically(path: Path, data: bytes | bytearray | memoryview, mode: int
         os.replace(temporary, target)
         temporary = None
     except (OSError, ValueError) as error:
-        raise _failure("write", path, error) from None
+        raise file_error("write", path, error) from None
     finally:
         if temporary is not None:
             with contextlib.suppress(OSError):
                 os.unlink(temporary)
 
 
-def _failure(verb: str, path: Path, error: Exception) -> FileError:
+def file_error(action: str, path: Path, error: Exception) -> FileError:
     reason = getattr(error, "strerror", None) or error
-    return FileError(f"cannot {verb} {quoted(os.fspath(path))}: {reason}")
+    return FileError(f"cannot {action} {quoted(os.fspath(path))}: {reason}")
