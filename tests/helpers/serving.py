@@ -1,6 +1,5 @@
 """Small models, and ways to hold a run, for the tests of the runtime and the manager."""
 
-import os
 import threading
 
 from ohai.diagnostics import Probe
@@ -13,22 +12,6 @@ def scaling(factor, shape=(-1, 3)):
     x = graph.input("x", shape)
     graph.outputs = [graph.add(MulFusion(), x, graph.constant(factor, "float32"), name="scaled")]
     return graph
-
-
-def resident_bytes():
-    with open("/proc/self/statm") as file:
-        return int(file.read().split()[1]) * os.sysconf("SC_PAGESIZE")
-
-
-def in_child(check):
-    """Whether `check()` holds in a forked child."""
-    child = os.fork()
-    if child == 0:
-        try:
-            os._exit(0 if check() else 1)
-        finally:
-            os._exit(2)
-    return os.waitpid(child, 0)[1] == 0
 
 
 class Gate(Probe):

@@ -18,7 +18,7 @@ X = np.random.default_rng(0).normal(size=(1, 512)).astype(np.float32)
 
 MEASURE = """
 import sys, numpy as np, ohai
-from helpers.serving import resident_bytes
+from helpers.processes import resident_bytes
 
 def built(path, shape):
     model = ohai.Model(path, 1)

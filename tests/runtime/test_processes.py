@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from helpers import c_models
-from helpers.serving import Gate, in_child
+from helpers.processes import check_in_child
+from helpers.serving import Gate
 from numpy.testing import assert_array_equal
 
 import ohai
@@ -45,7 +46,6 @@ def test_a_trainer_is_refused_rather_than_pickled_as_its_network():
         pickle.dumps(trainer)
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_child_runs_a_model_that_a_thread_of_its_parent_is_in():
     model = ohai.Model(c_models.wide(), threads=2)
     expected = model.predict(X)
@@ -53,12 +53,13 @@ def test_a_child_runs_a_model_that_a_thread_of_its_parent_is_in():
 
     def run_alone():
         model.detach(gate)
-        return np.array_equal(model.predict(X), expected)
+        assert_array_equal(model.predict(X), expected)
 
     with ThreadPoolExecutor() as thread:
         running = thread.submit(model.predict, X)
         assert gate.reached.wait(60)
-        is_right = in_child(run_alone)
-        gate.opened.set()
-    assert is_right
+        try:
+            check_in_child(run_alone)
+        finally:
+            gate.opened.set()
     np.testing.assert_allclose(running.result(), expected, rtol=1e-5, atol=1e-5)

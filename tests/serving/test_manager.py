@@ -1,4 +1,5 @@
 import gc
+import sys
 import threading
 import weakref
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
@@ -6,7 +7,8 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 import numpy as np
 import pytest
 from helpers import c_models
-from helpers.serving import Gate, in_child, scaling
+from helpers.processes import check_in_child
+from helpers.serving import Gate, scaling
 from numpy.testing import assert_array_equal
 
 import ohai
@@ -159,6 +161,27 @@ def test_a_callback_cannot_wait_for_itself(manager):
     assert len(errors) == 1
 
 
+def test_a_callback_that_exits_leaves_the_worker_serving(manager, capfd):
+    model_id = started(manager)
+    gate, first = held(manager, model_id)
+    first.add_done_callback(sys.exit)
+    second = manager.submit(model_id, X)
+    gate.opened.set()
+    assert_array_equal(second.result(60)[0], 2 * X)
+    assert "raised SystemExit" in capfd.readouterr().err
+
+
+def test_a_callback_that_exits_does_not_keep_others_from_being_cancelled(manager):
+    gate, _ = held(manager, started(manager))
+    model_id = started(manager)
+    futures = [manager.submit(model_id, X) for _ in range(3)]
+    futures[0].add_done_callback(sys.exit)
+    with pytest.raises(SystemExit):
+        manager.stop(model_id, cancel=True)
+    gate.opened.set()
+    assert not wait(futures, timeout=0).not_done
+
+
 def test_a_chain_holds_back_its_source_and_drops_nothing():
     with ohai.ModelManager(workers=2) as manager:
         source, target = started(manager, 2, capacity=4), started(manager, 5, capacity=1)
@@ -206,7 +229,6 @@ def test_workers_end_with_a_forgotten_manager():
     assert not worker.is_alive() and future.done()
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_child_keeps_the_models_and_none_of_the_requests(manager):
     model_id = started(manager)
     gate, future = held(manager, model_id)
@@ -214,8 +236,8 @@ def test_a_forked_child_keeps_the_models_and_none_of_the_requests(manager):
     def serve_alone():
         manager.model(model_id).detach(gate)
         manager.start(model_id)
-        return np.array_equal(manager.submit(model_id, X).result(60)[0], 2 * X)
+        assert_array_equal(manager.submit(model_id, X).result(60)[0], 2 * X)
 
-    assert in_child(serve_alone)
+    check_in_child(serve_alone)
     gate.opened.set()
     assert_array_equal(future.result()[0], 2 * X)

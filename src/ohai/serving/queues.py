@@ -60,8 +60,10 @@ class Request:
     def cancel(self) -> None:
         if self._has_begun:  # A future that is running can only fail.
             self._future.set_exception(CancelledError())
-        else:
+            return
+        try:
             self._future.cancel()
+        finally:
             self._future.set_running_or_notify_cancel()
 
 

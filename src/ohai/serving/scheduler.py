@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 import threading
@@ -12,6 +13,7 @@ from collections.abc import Sequence
 from ohai.errors import InputError
 from ohai.graph import Array
 from ohai.serving.queues import Answer, Queue, Request, State
+from ohai.support import log
 
 _schedulers: weakref.WeakSet[Scheduler] = weakref.WeakSet()
 
@@ -73,8 +75,9 @@ class Scheduler:
             self._close(queues)
         self._thread.is_answering = True
         try:
-            for request in withdrawn:
-                request.cancel()
+            with contextlib.ExitStack() as stack:  # Reaches them all, whatever a callback raises.
+                for request in reversed(withdrawn):
+                    stack.callback(request.cancel)
         finally:
             self._thread.is_answering = False
             with self._work:
@@ -140,7 +143,7 @@ class Scheduler:
         has_results = request.run(queue.served)
         is_passed_on = target is not None and self._pass_on(request, has_results, queue, target)
         if not is_passed_on:
-            request.answer(is_complete=target is None)
+            _answer(request, is_complete=target is None)
         with self._work:
             queue.is_busy = False
             if not is_passed_on:
@@ -159,6 +162,14 @@ class Scheduler:
 
     def _most_urgent(self) -> Queue | None:
         return min((queue for queue in self._active if queue.is_ready), key=_rank, default=None)
+
+
+def _answer(request: Request, is_complete: bool) -> None:
+    """A worker that ended here would leave its model busy, and `stop` waiting, for ever."""
+    try:
+        request.answer(is_complete)
+    except BaseException as error:  # A future lets through, for one, a callback's SystemExit.
+        log.warning(f"answering a request to model {request.origin.model_id} raised {error!r}")
 
 
 def _rank(queue: Queue) -> tuple[int, int]:
