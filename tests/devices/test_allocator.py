@@ -10,6 +10,7 @@ from helpers.simulation import X, assert_computes_chain, build, chain_result
 
 from ohai.devices import partition
 from ohai.devices.allocator import Allocator, Description
+from ohai.errors import InputError
 
 
 def tensor(name, *shape, dtype="float32"):
@@ -131,3 +132,23 @@ def test_eight_threads_build_run_and_destroy(simulate):
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(work, range(8)))
+
+
+@pytest.mark.parametrize("shape", [(-1, 4), (-1, 64), (-1, -1)])
+def test_a_tensor_of_unknown_size_is_refused(shape):
+    with pytest.raises(InputError, match=r"'x' still has the shape \[-1,"):
+        Allocator().allocate(tensor("x", *shape))
+
+
+def test_no_memory_for_a_copy_is_not_the_fault_of_the_device(simulate, monkeypatch):
+    simulate()
+    model = build()
+    assert_computes_chain(model)
+
+    def fail(*_):
+        raise MemoryError
+
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(Allocator, "allocate", fail)
+        model.predict(X)
+    assert_computes_chain(model)

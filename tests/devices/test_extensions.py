@@ -4,6 +4,7 @@ import pytest
 from helpers.simulation import assert_computes_chain, build, chain, int32s, on_cpu
 from helpers.single_node import normal, table
 
+import ohai
 from ohai.devices import CompileOptions, PerformanceMode, Priority
 from ohai.errors import ConfigError, DeviceError, ShapeError
 
@@ -130,3 +131,20 @@ def test_a_resize_that_fails_to_compile_changes_nothing(simulate):
         model.resize([(9, 4)])
     assert not on_cpu(model)
     assert_computes_chain(model)
+
+
+def test_a_shape_that_fell_back_to_the_cpu_does_not_lift_the_list(simulate):
+    simulate(fail="compile", fail_after=1)
+    model = build(InputDims=int32s(-1, 4), DynamicDims=int32s(2, 5))
+    model.resize([(5, 4)])
+    assert model.device is None
+    with pytest.raises(DeviceError, match="DynamicDims allows"):
+        model.resize([(3, 4)])
+
+
+def test_a_manager_may_declare_the_one_shape_of_a_fixed_device(simulate):
+    simulate()
+    with ohai.ModelManager() as manager:
+        model_id = manager.load(chain(), batch_sizes=[2], context=build().context)
+        assert manager.model(model_id).device is not None
+        assert_computes_chain(manager.model(model_id))

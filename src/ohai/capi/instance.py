@@ -70,7 +70,8 @@ class Instance:
         raise InputError("the model is for inference; build a training file with TrainModelBuild")
 
     def resize(self, shapes: Sequence[Shape]) -> None:
-        if list(shapes) != [info.shape for info in self.inputs.infos]:
+        # A device may refuse even the shapes that the model has, as it does on a phone.
+        if self.engine.device or list(shapes) != [info.shape for info in self.inputs.infos]:
             self.engine.resize(shapes)
         self.follow_engine()
 

@@ -7,8 +7,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ohai.errors import InputError
 from ohai.graph import Array, DType, Format, Shape
 from ohai.support.locks import Lock
+from ohai.support.text import dims, quoted
 
 _ALIGNMENT = 64
 # A program that keeps changing its sizes must not pile up buffers that fit nothing.
@@ -53,6 +55,11 @@ class Allocator:
 
     def allocate(self, tensor: Described) -> Array:
         """A zeroed array with one holder. It stays allocated until `release`."""
+        if min(tensor.shape, default=0) < 0:
+            raise InputError(
+                f"{quoted(tensor.name)} still has the shape {dims(tensor.shape)}; "
+                "resize the model before allocating it"
+            )
         size = math.prod(tensor.shape) * tensor.dtype.itemsize
         with self._lock:
             buffer = next((free for free in self._free if free.bytes.size == size), None)

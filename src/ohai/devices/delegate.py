@@ -34,7 +34,7 @@ class Delegate:
         self._current = _Deployment(Routing((), postponed=True), self._cpu)
         self._kept: dict[tuple[TensorType, ...] | None, _Deployment] = {}
         self._pinned: dict[tuple[TensorType, ...] | None, _Deployment] = {}
-        self._stays_on_cpu = False
+        self._stays_on_cpu = self._has_used_device = False
         self._workspace: Array | None = None
         self._arena = DeviceArena(router.device.allocator) if router.device else None
         self._arena_is_lent = False
@@ -56,7 +56,7 @@ class Delegate:
         """Build, and later resize. Gives the outputs' types; a failure changes nothing."""
         if self._stays_on_cpu:
             return self._cpu.prepare(types)
-        if self.device is not None:
+        if self._has_used_device:
             self._router.check_resize(types)
         known = all(given.is_known for given in types)
         shapes = tuple(types) if known else self._router.stand_in(types)
@@ -69,6 +69,7 @@ class Delegate:
         if not self._kept:
             self._stays_on_cpu = chosen.routing.program is None and not chosen.routing.postponed
         self._current = chosen
+        self._has_used_device |= self.device is not None
         self._kept.pop(shapes, None)
         self._kept = dict([*self._kept.items(), (shapes, chosen)][-_KEPT_SHAPES:])
         return results

@@ -120,11 +120,14 @@ class DeviceCall(Operator):
         return outputs
 
     def run_into(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+        if Feature.HOST_MEMORY in self.device.features:
+            self._run(inputs, outputs)
+        else:
+            self._run_in_device_memory(inputs, outputs)
+
+    def _run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         with blaming(self.device.name, "run"):
-            if Feature.HOST_MEMORY in self.device.features:
-                self.executable.run(inputs, outputs)
-            else:
-                self._run_in_device_memory(inputs, outputs)
+            self.executable.run(inputs, outputs)
 
     def _run_in_device_memory(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         allocator = self.device.allocator
@@ -139,7 +142,7 @@ class DeviceCall(Operator):
         try:
             sources, targets = list(map(within_reach, inputs)), list(map(within_reach, outputs))
             _copy_each(inputs, sources)
-            self.executable.run(sources, targets)
+            self._run(sources, targets)
             _copy_each(targets, outputs)
         finally:
             for array in borrowed:

@@ -76,7 +76,7 @@ class Router:
         return None if shapes is None else tuple(map(TensorType.with_shape, declared, shapes))
 
     def check_resize(self, types: Sequence[TensorType]) -> None:
-        """For a model that has nodes on the device."""
+        """For a model that has had nodes on the device, at any shapes."""
         assert self.device is not None and self._compiler is not None
         allowed, shapes = self._compiler.allowed_shapes, [given.shape for given in types]
         if self._extensions.text("AIPP"):

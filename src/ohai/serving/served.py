@@ -41,7 +41,8 @@ class Served:
         self.allowed = list(dict.fromkeys(listed))
         for each in reversed(self.allowed):  # The first is left as the current one.
             try:
-                model.resize(each)
+                if list(each) != [info.shape for info in model.inputs]:
+                    model.resize(each)
                 model.require_known_shapes()
             except Error as error:
                 raise error.at(f"the shapes {_spell(each)}") from None

@@ -109,6 +109,13 @@ CASE(extensions_reach_the_device) {
   GIVES(ERROR, resize(build_on("dense.ms", npu(), false), DIMS(5, 4)));
 }
 
+CASE(a_device_with_fixed_shapes_refuses_even_the_current_ones) {
+  simulate("");
+  GIVES(ERROR, resize(build_on("dense.ms", npu(), false), DIMS(1, 4)));
+  simulate("features = dynamic_shapes");
+  OK(resize(build_on("dense.ms", npu(), false), DIMS(1, 4)));
+}
+
 static OH_AI_Status run_on_image(Model model, const char *config) {
   uint8_t pixels[] = {10, 20, 30};
   Tensor image =
