@@ -114,6 +114,11 @@ def test_an_input_that_is_channels_last_already_is_pointed_out():
     assert not ohai.convert(model, None, "NCHW").warnings
 
 
+def test_a_form_that_was_made_for_devices_draws_no_warning():
+    model = source("(int32[3] a, int32[3] b) => (int32[] y) { y = Div(a, b) }")
+    assert not ohai.convert(model).warnings
+
+
 def test_names_that_are_not_utf8_are_escaped():
     model = source("(float[2] xQQ) => (float[2] yQQ) { yQQ = Neg(xQQ) }")
     graph = ohai.Model(

@@ -40,8 +40,21 @@ def integer_division(site: Site) -> Faults:
 
 @rule("FloorDiv")
 def floor_division(site: Site) -> Faults:
-    if site.is_integer:
+    if site.is_integer and not _divides_exactly(site):
         yield WARNING, "on integers it truncates, so a negative quotient is too large by 1"
+
+
+def _divides_exactly(site: Site) -> bool:
+    """Whether the remainder was taken off first, as the converter does."""
+    graph, (dividend, *divisor) = site.survey.graph, site.node.inputs
+    difference = graph.producer(dividend)
+    if difference is None or difference.op.primitive != "SubFusion":
+        return False
+    remainder = graph.producer(difference.inputs[-1])
+    operands = (difference.inputs[0], *divisor)
+    return (
+        remainder is not None and remainder.op.primitive == "Mod" and remainder.inputs == operands
+    )
 
 
 @rule("ExpFusion")
