@@ -20,6 +20,7 @@ from ohai.ops.convolution import Conv2DFusion, Conv2dTransposeFusion
 from ohai.ops.expanding import BroadcastTo
 from ohai.ops.image import Resize
 from ohai.ops.layout import Transpose
+from ohai.ops.lists import TensorList, TensorListFromTensor
 from ohai.ops.matmul import MatMulFusion
 from ohai.ops.pooling import MaxPoolFusion
 from ohai.ops.selection import Unique
@@ -214,3 +215,14 @@ def test_a_loop_that_never_ends_is_stopped(monkeypatch):
     monkeypatch.setattr(limits.call_count, "value", 1000)
     with pytest.raises(LimitError, match="OHAI_MAX_CALLS"):
         ohai.Model(graph).predict([0.0])
+
+
+def test_a_tensor_list_is_limited_as_one_tensor_is(monkeypatch):
+    with pytest.raises(LimitError, match="tensor list"):
+        TensorListFromTensor().reference(np.broadcast_to(np.float32(0), (1 << 28,)))
+    monkeypatch.setattr(limits.tensor_bytes, "value", 3 * MIB)
+    item, items = np.zeros(MIB, np.uint8), TensorList()
+    for index in (0, 1, 1, 1, 0):  # Replacing an item adds nothing.
+        items = items.with_item(index, item)
+    with pytest.raises(LimitError, match="OHAI_MAX_TENSOR_BYTES"):
+        items.with_item(2, item)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ohai import limits
 from ohai.errors import RunError
 from ohai.graph import Array, DType, NeedsData, Operand, Shape, TensorType, dtypes
 from ohai.graph.evaluation import checked_type
@@ -19,6 +20,8 @@ from ohai.support.text import dims
 _SHIFTS = (30, 25, 20, 15, 10, 5, 0)
 _FIELD = 31
 _LONGEST = (1 << 31) - 1
+# What an item takes beside its elements: an array object, and its place in the trie.
+_ITEM_BYTES = 256
 
 _Trie = dict[int, Any]
 
@@ -29,7 +32,7 @@ class TensorList:
     `dtype` and `element_shape` are None while they are not known; the shape may hold -1.
     """
 
-    __slots__ = ("_root", "dtype", "element_shape", "length")
+    __slots__ = ("_nbytes", "_root", "dtype", "element_shape", "length")
 
     def __init__(
         self, dtype: DType | None = None, element_shape: Shape | None = None, length: int = 0
@@ -40,6 +43,7 @@ class TensorList:
         self.element_shape = element_shape
         self.length = length
         self._root: _Trie = {}
+        self._nbytes = 0
 
     def get(self, index: int) -> Array | None:
         """The item at `index`, or None if it was never set."""
@@ -64,6 +68,9 @@ class TensorList:
             key = index >> shift & _FIELD
             child = node[key] = dict(node.get(key, ()))
             node = child
+        old = node.get(index & _FIELD)
+        changed._nbytes = self._nbytes + kept.nbytes + (_ITEM_BYTES if old is None else -old.nbytes)
+        _check_bytes(changed._nbytes)
         node[index & _FIELD] = kept
         return changed
 
@@ -78,6 +85,10 @@ class TensorList:
     def _check_index(self, index: int, end: int) -> None:
         if not 0 <= index < end:
             raise RunError(f"index {index} is outside {self}")
+
+
+def _check_bytes(nbytes: int) -> None:
+    limits.tensor_bytes.check(nbytes, "the byte size of a tensor list")
 
 
 def _leaves(node: _Trie, prefix: int, shifts: Shape) -> Iterator[tuple[int, Array]]:
@@ -155,6 +166,7 @@ class TensorListFromTensor(ListOperator):
     def reference(self, x: Any, element_shape: Any = None) -> TensorList:
         if _as_tensor(x).ndim == 0:
             raise RunError(f"cannot make a list of the scalar {describe(x)}")
+        _check_bytes(x.nbytes and x.nbytes + _ITEM_BYTES * len(x))
         result = TensorList(x.dtype, x.shape[1:], len(x))
         for index in range(len(x) if x.size else 0):
             result = result.with_item(index, x[index, ...])
