@@ -130,13 +130,15 @@ static void gather_block(const struct int8_gemm_args *args, int64_t first, int64
 static void sum_rows(const struct int8_gemm_args *args, int64_t count, int64_t depth,
                      uint32_t *terms) {
   const int64_t stride = args->block_stride;
-  const int16_t zero_point = args->weight_zero_point;
+  const uint16_t zero_point = args->weight_zero_point;
   for (int64_t first = 0; first < count; first += LANES) {
     floats sums[LANES] = {0};
     for (int64_t at = 0; at < depth; at += WORD_LANES) {
       UNROLLED for (int i = 0; i < LANES; i++) {
         words a = load_words(args->block + (first + i) * stride + at);
-        sums[i] = (floats)((wrapping)sums[i] + dot_pairs(a, (words)((quads)a >> 32) + zero_point));
+        // The rows past `count` hold anything, so this may wrap.
+        words b = (words)((wrapping_words)((quads)a >> 32) + zero_point);
+        sums[i] = (floats)((wrapping)sums[i] + dot_pairs(a, b));
       }
     }
     transpose(sums);

@@ -8,6 +8,7 @@
 
 typedef int8_t bytes __attribute__((vector_size(sizeof(ints))));
 typedef int16_t words __attribute__((vector_size(sizeof(ints))));
+typedef uint16_t wrapping_words __attribute__((vector_size(sizeof(ints))));
 typedef uint32_t wrapping __attribute__((vector_size(sizeof(ints))));
 typedef uint64_t quads __attribute__((vector_size(sizeof(ints))));
 
