@@ -11,7 +11,7 @@ import onnx
 
 from ohai.converter import functions, source
 from ohai.converter.algebra import flow, folding, symbols
-from ohai.converter.algebra.tensor import TO_NHWC, Tensor, inverse
+from ohai.converter.algebra.tensor import TO_NHWC, Tensor
 from ohai.converter.continuations import copy_of, make_tail_calls
 from ohai.converter.fusion import fuse
 from ohai.converter.labels import settle_labels
@@ -20,6 +20,7 @@ from ohai.converter.transposes import shield_transposes
 from ohai.errors import Error, InputError, ModelError, UnsupportedError
 from ohai.graph import Array, Format, Graph, Node, Shape, Value
 from ohai.ops.layout import TO_NCHW
+from ohai.ops.shapes import inverse
 from ohai.support.text import dims, quoted
 
 InputShapes = Mapping[str, Iterable[int]]

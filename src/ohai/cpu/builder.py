@@ -12,9 +12,10 @@ from ohai.cpu.machine import Machine, Target
 from ohai.cpu.slots import Slots
 from ohai.cpu.steps import NotNative, Steps, run_now
 from ohai.cpu.strided import RANK, copy
-from ohai.cpu.views import View, inverse, memory_order
+from ohai.cpu.views import View, memory_order
 from ohai.cpu.weights import Stored, WeightStore
 from ohai.graph import Array, DType, Node, Operand, Shape, TensorType, dtypes
+from ohai.ops.shapes import inverse
 
 _T = TypeVar("_T")
 

@@ -11,11 +11,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ohai.cpu.inferences import Inference
 from ohai.cpu.slots import Slots
-from ohai.cpu.views import View, inverse
+from ohai.cpu.views import View
 from ohai.graph import Node, Operand, Value
 from ohai.ops.joining import Concat, Stack
 from ohai.ops.layout import Transpose
 from ohai.ops.reshaping import Reshaping
+from ohai.ops.shapes import inverse
 
 MOVES = (Concat, Stack, Transpose, Reshaping)
 

@@ -141,7 +141,3 @@ def memory_order(view: View) -> list[int]:
     moving = [a for a in range(view.rank) if view.shape[a] != 1 and view.strides[a]]
     ranked = iter(sorted(moving, key=lambda axis: -abs(view.strides[axis])))
     return [next(ranked) if axis in moving else axis for axis in range(view.rank)]
-
-
-def inverse(permutation: Sequence[int]) -> list[int]:
-    return sorted(range(len(permutation)), key=permutation.__getitem__)

@@ -11,7 +11,7 @@ import numpy as np
 from ohai.errors import BadAttribute, ShapeError, UnsupportedError
 from ohai.graph import Array, Format, Operand, Operator, Shape, TensorType
 from ohai.ops.registry import operator
-from ohai.ops.shapes import require_rank, resolve_axes
+from ohai.ops.shapes import inverse, require_rank, resolve_axes
 from ohai.support.text import dims, quoted
 
 TO_NHWC = (0, 2, 3, 1)
@@ -197,7 +197,7 @@ class FromBatch(BatchMove):
     def reference(self, x: Array, *others: Array) -> Array:
         sizes, widths = self.geometry(*map(Operand.of, (x, *others)))
         batch, end = len(x) // math.prod(sizes), len(sizes) + 1
-        order = np.argsort(blocks_first(len(sizes), x.ndim))
+        order = inverse(blocks_first(len(sizes), x.ndim))
         blocks = x.reshape(*sizes, batch, *x.shape[1:]).transpose(order)
         lengths = [count * size for count, size in zip(x.shape[1:end], sizes, strict=True)]
         kept = [slice(a, length - b) for length, (a, b) in zip(lengths, widths, strict=True)]

@@ -1,8 +1,8 @@
-"""Checks that many shape rules share."""
+"""Checks of shapes, and arithmetic on them, that many rules share."""
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 
 from ohai import limits
 from ohai.errors import ShapeError
@@ -96,3 +96,8 @@ def requested_shape(sizes: Operand) -> Shape:
     if min(shape, default=0) < 0:
         raise ShapeError(f"the shape {dims(shape)} has a negative size")
     return shape
+
+
+def inverse(permutation: Sequence[int]) -> Shape:
+    """The order of axes that undoes `permutation`."""
+    return tuple(sorted(range(len(permutation)), key=permutation.__getitem__))

@@ -8,11 +8,11 @@ import numpy as np
 
 from ohai.converter.algebra import symbols
 from ohai.converter.algebra.builder import Builder, leading_order
-from ohai.converter.algebra.tensor import Tensor, inverse
+from ohai.converter.algebra.tensor import Tensor
 from ohai.errors import ShapeError
 from ohai.graph import DType, Shape, dtypes
 from ohai.ops.attributes import PaddingMode
-from ohai.ops.shapes import resolve_axes
+from ohai.ops.shapes import inverse, resolve_axes
 
 # A size or an index: a number, or a scalar that a run computes.
 Size = Tensor | int

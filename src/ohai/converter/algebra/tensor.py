@@ -10,17 +10,13 @@ import numpy as np
 from ohai.converter.algebra import symbols
 from ohai.errors import ShapeError, UnsupportedError
 from ohai.graph import Array, DType, Shape, Value, dtypes
-from ohai.ops.shapes import resolve_axis
+from ohai.ops.shapes import inverse, resolve_axis
 from ohai.support.text import dims
 
 if TYPE_CHECKING:
     from ohai.converter.algebra.builder import Builder
 
 TO_NHWC = (0, 2, 3, 1)
-
-
-def inverse(order: Shape) -> Shape:
-    return tuple(order.index(axis) for axis in range(len(order)))
 
 
 class Tensor:

@@ -8,7 +8,7 @@ from ohai.cpu.lowering.epilogue import activation, function_of
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.steps import NotNative
 from ohai.cpu.strided import IDENTITY, Function, apply, cast, copy, elementwise
-from ohai.cpu.views import View, inverse, memory_order
+from ohai.cpu.views import View, memory_order
 from ohai.graph import Array, Operator, dtypes
 from ohai.ops import arithmetic, comparison, unary
 from ohai.ops.activation import GLU, Activation, Clip, Elu, LeakyRelu, PReLUFusion
@@ -16,6 +16,7 @@ from ohai.ops.attributes import EltwiseMode
 from ohai.ops.fused import Widen
 from ohai.ops.quantization import Dequantize
 from ohai.ops.selection import MaskedFill, Select, Where
+from ohai.ops.shapes import inverse
 
 _FUNCTIONS: dict[type[Operator], int] = {
     unary.Abs: lib.FUNCTION_ABS,

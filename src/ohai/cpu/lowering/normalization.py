@@ -10,7 +10,7 @@ from ohai.cpu.lowering.reduction import reduce
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.steps import NotNative
 from ohai.cpu.strided import Function, copy, elementwise
-from ohai.cpu.views import View, inverse
+from ohai.cpu.views import View
 from ohai.ops.fused import RowNorm
 from ohai.ops.normalization import (
     BatchNorm,
@@ -18,6 +18,7 @@ from ohai.ops.normalization import (
     FusedBatchNorm,
     LayerNormFusion,
 )
+from ohai.ops.shapes import inverse
 from ohai.ops.softmax import LogSoftmax, Softmax
 
 _INVERSE_ROOT = Function(lib.FUNCTION_RSQRT)

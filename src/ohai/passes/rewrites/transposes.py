@@ -6,8 +6,6 @@ two nodes keeps them from fusing.
 
 from __future__ import annotations
 
-import numpy as np
-
 from ohai.graph import Graph, Node, Operator, Shape, Value
 from ohai.ops.activation import Clip
 from ohai.ops.arithmetic import Binary
@@ -15,6 +13,7 @@ from ohai.ops.dropout import Dropout
 from ohai.ops.joining import Concat
 from ohai.ops.layout import Transpose
 from ohai.ops.reshaping import Identity
+from ohai.ops.shapes import inverse
 from ohai.ops.unary import Unary
 from ohai.passes.rewriting import Site
 
@@ -79,4 +78,4 @@ def _untransposed(site: Site, value: Value, permutation: Shape) -> Value:
     if data.size <= 1 and data.ndim != len(permutation):  # A bound of Clip may have any rank.
         return value
     padded = data.reshape((1,) * (len(permutation) - data.ndim) + data.shape)
-    return Graph.constant(padded.transpose(np.argsort(permutation)), name=value.name)
+    return Graph.constant(padded.transpose(inverse(permutation)), name=value.name)

@@ -20,6 +20,7 @@ from ohai.graph import Operator, dtypes
 from ohai.ops import expanding, joining, layout, reshaping
 from ohai.ops.attributes import PaddingMode
 from ohai.ops.dropout import Dropout
+from ohai.ops.shapes import inverse
 
 
 def integers(b: Builder, parameter: Tensor) -> Source:
@@ -85,7 +86,7 @@ def from_batch(
 ) -> Source:
     block, crops = op.geometry(x.operand, *(tensor.operand for tensor in given))
     shape, end = results[0].shape, len(block) + 1
-    order = tuple(np.argsort(layout.blocks_first(len(block), x.rank)).tolist())
+    order = inverse(layout.blocks_first(len(block), x.rank))
     blocks = b.transpose(b.reshape(x, (*block, shape[0], *x.shape[1:])), order)
     lengths = [count * size for count, size in zip(x.shape[1:end], block, strict=True)]
     whole = b.reshape(blocks, (shape[0], *lengths, *shape[end:]))

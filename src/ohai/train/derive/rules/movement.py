@@ -16,7 +16,7 @@ from ohai.ops.joining import Concat, Stack
 from ohai.ops.movement_gradients import StridedSliceGrad
 from ohai.ops.reshaping import Reshaping
 from ohai.ops.scatter import UnsortedSegmentSum
-from ohai.ops.shapes import resolve_axis
+from ohai.ops.shapes import inverse, resolve_axis
 from ohai.train.derive.registry import Gradients, Results, gradient_of
 from ohai.train.derive.terms import Term
 
@@ -30,7 +30,7 @@ def _reshape(op: Operator, out: Results, x: Term, *shape: Term) -> Gradients:
 def _rearrange(op: layout.Rearranging, out: Results, *inputs: Term) -> Gradients:
     shape, permutation = op.arrangement(*(term.type for term in inputs))
     moved = out.dy.reshape([shape[axis] for axis in permutation])
-    return moved.transpose(np.argsort(permutation).tolist())
+    return moved.transpose(inverse(permutation))
 
 
 @gradient_of(layout.BatchMove)
