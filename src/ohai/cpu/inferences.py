@@ -98,10 +98,13 @@ def is_compared(operand: Operand) -> bool:
 
 
 def _operator_key(op: Operator) -> Hashable:
+    if not op.pure:
+        return op
     attributes = vars(op).items()
     parts = tuple((k, _operator_key(v) if isinstance(v, Operator) else v) for k, v in attributes)
     try:
         hash(parts)
     except TypeError:
         return op
-    return (type(op), parts) if op.pure else op
+    kind: type = type(op)  # To mypy, a `type[Operator]` is not hashable.
+    return kind, parts

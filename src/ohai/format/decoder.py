@@ -15,7 +15,7 @@ from ohai.graph import Array
 from ohai.support.files import Content
 from ohai.support.text import decode
 
-_Unpack = Callable[[bytes, int], tuple[Any, ...]]
+_Unpack = Callable[[Content, int], tuple[Any, ...]]
 # The fields that one vtable holds: (name, unpack, offset) for scalars, (field, offset) for others.
 _Layout = tuple[list[tuple[str, _Unpack, int]], list[tuple[Field, int]]]
 
