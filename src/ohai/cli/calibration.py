@@ -10,8 +10,9 @@ from ohai.cli import images, inputs
 from ohai.cli.images import Preparation
 from ohai.cli.options import Layout
 from ohai.cli.output import Progress
-from ohai.errors import FileError, InputError
+from ohai.errors import InputError
 from ohai.graph import Array, Value
+from ohai.support.files import file_error
 from ohai.support.text import quoted
 
 
@@ -43,10 +44,7 @@ class Folders(NamedTuple):
         try:
             names = sorted(e.name for e in os.scandir(folder) if e.is_file())
         except (OSError, ValueError) as error:
-            reason = getattr(error, "strerror", error)
-            raise FileError(
-                f"cannot read the calibration folder {quoted(folder)}: {reason}"
-            ) from None
+            raise file_error("read the calibration folder", folder, error) from None
         names = [
             n for n in names if not n.startswith(".") and n.lower().endswith(self.suffixes or "")
         ]

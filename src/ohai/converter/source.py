@@ -13,7 +13,7 @@ from onnx import TensorProto, numpy_helper
 from ohai import limits
 from ohai.errors import FileError, ModelError, UnsupportedError
 from ohai.graph import Array, DType, dtypes
-from ohai.support.files import Path, read_bytes
+from ohai.support.files import Path, file_error, read_bytes
 from ohai.support.text import dims, quoted
 
 Source = Path | bytes | onnx.ModelProto
@@ -156,4 +156,4 @@ def _read_external(tensor: TensorProto, folder: str | None) -> Array:
             raise ModelError(f"its data file {quoted(path)} is cut short")
         return np.fromfile(path, dtype, count, offset=offset).reshape(tuple(tensor.dims))
     except OSError as error:
-        raise FileError(f"cannot read {quoted(path)}: {error.strerror}") from None
+        raise file_error("read", path, error) from None
