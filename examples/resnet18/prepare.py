@@ -2,7 +2,7 @@
 
     python prepare.py FOLDER
 
-Needs ohai-lite[convert], huggingface_hub and safetensors. The ONNX graph is built straight from the
+Needs onnx, huggingface_hub and safetensors. The ONNX graph is built straight from the
 checkpoint, so PyTorch is not needed.
 """
 

@@ -75,7 +75,7 @@ def test_a_missing_extra_is_named(net):
         capture_output=True,
     )
     assert done.returncode == 1
-    assert done.stderr == b"ohai: this needs the package onnx: pip install 'ohai-lite[convert]'\n"
+    assert done.stderr == b"ohai: this needs the package onnx: pip install onnx\n"
 
 
 def test_a_terminal_shows_names_as_they_are():

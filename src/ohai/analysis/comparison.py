@@ -133,7 +133,7 @@ def _reference(path: Path, graph: Graph, inputs: Sequence[Array], progress: Coun
         from ohai.analysis.onnx_reference import OnnxReference
     except ModuleNotFoundError as error:
         raise UnsupportedError(
-            f"comparing with ONNX needs the package {error.name}: pip install 'ohai-lite[convert]'"
+            f"comparing with ONNX needs the package {error.name}: pip install onnx"
         ) from None
     return OnnxReference(path, graph, inputs, progress)
 

@@ -32,7 +32,8 @@ _DIALECTS = {
     "benchmark-train": benchmark_train.DIALECT,
     "converter-lite": converter_lite.DIALECT,
 }
-_EXTRAS = {"onnx": "convert", "google": "convert", "PIL": "convert"}
+# The optional packages, by the name under which each is imported.
+_DISTRIBUTIONS = {"onnx": "onnx", "google": "protobuf", "PIL": "pillow"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -68,9 +69,9 @@ def _dispatch(words: list[str]) -> int:
         message = "there is not enough memory"
     except ModuleNotFoundError as error:
         package = (error.name or "").partition(".")[0]
-        if package not in _EXTRAS:
+        if package not in _DISTRIBUTIONS:
             raise
-        message = f"this needs the package {package}: pip install 'ohai-lite[{_EXTRAS[package]}]'"
+        message = f"this needs the package {package}: pip install {_DISTRIBUTIONS[package]}"
     output.error(message)
     if dialect:
         dialect.report_failure(words[1:], is_usage)

@@ -146,9 +146,7 @@ def _builder(
 
         is_any = device.upper() == "NNRT"
         if is_any and find_device(0) is None:
-            raise DeviceError(
-                "there is no NNRT device; for one: pip install 'ohai-lite[onnxruntime]'"
-            )
+            raise DeviceError("there is no NNRT device; for one: pip install onnx onnxruntime")
         context = context._replace(device=DeviceOptions(0 if is_any else device, fp16=fp16))
     elif fp16:
         output.warn("the CPU computes in float32, whatever --enableFp16 says")

@@ -16,4 +16,4 @@ def devices(as_json: options.Json = False) -> None:
     elif rows:
         output.table(fields, rows, right=[1])
     else:
-        output.say("There are no devices. For one: pip install 'ohai-lite[onnxruntime]'")
+        output.say("There are no devices. For one: pip install onnx onnxruntime")

@@ -70,7 +70,7 @@ def convert(
         from ohai.converter.verification import Verifier
     except ModuleNotFoundError as error:
         raise UnsupportedError(
-            f"converting needs the package {error.name}: pip install 'ohai-lite[convert]'"
+            f"converting needs the package {error.name}: pip install onnx"
         ) from None
     scheme = _scheme(quantize)
     training = trainable if isinstance(trainable, Mapping) else {} if trainable else None

@@ -53,7 +53,7 @@ def choose_device(wanted: int | str) -> Device | None:
     device = find_device(wanted)
     if device is None and isinstance(wanted, str):
         names = ", ".join(quoted(device.name) for device in list_devices())
-        advice = f"the devices are {names}" if names else "install ohai-lite[onnxruntime] for one"
+        advice = f"the devices are {names}" if names else "for one: pip install onnx onnxruntime"
         raise DeviceError(f"there is no device {quoted(wanted)}; {advice}")
     return device
 

@@ -5,7 +5,7 @@ from ohai.errors import UnsupportedError
 try:
     import onnx as _onnx  # noqa: F401
 except ImportError:
-    raise UnsupportedError("writing ONNX needs onnx: pip install 'ohai-lite[convert]'") from None
+    raise UnsupportedError("writing ONNX needs the package onnx: pip install onnx") from None
 
 from ohai.format.onnx.export import export_onnx, save_onnx
 from ohai.format.onnx.translation import refusals, translate
