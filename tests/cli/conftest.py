@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from helpers.command_line import ohai, write_classifier
-from helpers.onnx_sources import normal
+from helpers.single_node import normal
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers.command_line import ohai, refusal, write_node
-from helpers.onnx_sources import normal
+from helpers.single_node import normal
 
 from ohai import Model
 from ohai.ops.unary import Abs

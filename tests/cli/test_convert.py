@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from helpers.command_line import ohai, refusal, write_classifier
-from helpers.onnx_sources import normal
+from helpers.single_node import normal
 from PIL import Image
 
 from ohai import Model

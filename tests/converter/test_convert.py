@@ -5,7 +5,8 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from helpers.onnx_sources import normal, primitives, source, to_nhwc
+from helpers.onnx_sources import primitives, source, to_nhwc
+from helpers.single_node import normal
 
 import ohai
 from ohai import errors

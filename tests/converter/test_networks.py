@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from helpers.onnx_sources import assert_agrees, normal, primitives, source
+from helpers.onnx_sources import assert_agrees, primitives, source
+from helpers.single_node import normal
 
 from ohai.compatibility import check
 from ohai.passes.normalize import normalize

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
-from helpers.onnx_sources import normal, source
+from helpers.onnx_sources import source
+from helpers.single_node import normal
 
 from ohai.cli.app import main
 from ohai.format.writer import save_model

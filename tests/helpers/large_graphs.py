@@ -1,6 +1,7 @@
 """Graphs of about `count` nodes, in the shapes that make careless algorithms quadratic."""
 
 import numpy as np
+from helpers.networks import ending
 
 from ohai.graph import Graph
 from ohai.ops.activation import Activation
@@ -20,11 +21,6 @@ def _start():
     return graph, graph.input("x", (2, 4))
 
 
-def _ending(graph, *outputs):
-    graph.outputs = list(outputs)
-    return graph
-
-
 def _scaled(graph, x, factor):
     return graph.add(MulFusion(), x, graph.constant(factor, "float32"))
 
@@ -34,36 +30,36 @@ def layers(count):
     for index in range(count // 2):
         weights = graph.constant(np.eye(4) + index / count, "float32")
         x = graph.add(TANH, graph.add(MatMulFusion(), x, weights))
-    return _ending(graph, x)
+    return ending(graph, x)
 
 
 def transposes(count):
     graph, x = _start()
     for _ in range(count // 2):
         x = graph.add(Neg(), graph.add(Transpose(), x, graph.constant((1, 0), "int32")))
-    return _ending(graph, x)
+    return ending(graph, x)
 
 
 def fan(count):
     graph, x = _start()
-    return _ending(graph, graph.add(Concat(), *(_scaled(graph, x, i) for i in range(count))))
+    return ending(graph, graph.add(Concat(), *(_scaled(graph, x, i) for i in range(count))))
 
 
 def fan_of_identities(count):
     graph, x = _start()
-    return _ending(graph, graph.add(Concat(), *(graph.add(Identity(), x) for _ in range(count))))
+    return ending(graph, graph.add(Concat(), *(graph.add(Identity(), x) for _ in range(count))))
 
 
 def outputs(count):
     graph, x = _start()
-    return _ending(graph, *(graph.add(TANH, _scaled(graph, x, i)) for i in range(count // 2)))
+    return ending(graph, *(graph.add(TANH, _scaled(graph, x, i)) for i in range(count // 2)))
 
 
 def inputs(count):
     graph, x = _start()
     for index in range(count):
         x = graph.add(AddFusion(), x, graph.input(f"x{index}", (2, 4)))
-    return _ending(graph, x)
+    return ending(graph, x)
 
 
 def skips(count):
@@ -76,7 +72,7 @@ def skips(count):
     wides = [graph.add(AddFusion(), wide, x) for _ in range(count // 6)]
     for part in parts[1::2] + wides:
         x = graph.add(AddFusion(), x, part)
-    return _ending(graph, x)
+    return ending(graph, x)
 
 
 SHAPES = (layers, transposes, fan, fan_of_identities, outputs, inputs, skips)

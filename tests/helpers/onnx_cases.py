@@ -4,10 +4,10 @@ As in `single_node`, an array is an input of the model and anything else is a co
 """
 
 import numpy as np
+from helpers.patterns import create as op
 from helpers.single_node import floats, ints, normal
 
 from ohai.graph import Format, Graph, Quantization, dtypes
-from ohai.ops import registry
 from ohai.ops.attributes import ActivationType as Act
 from ohai.ops.attributes import (
     CoordinateTransformMode,
@@ -26,12 +26,6 @@ class Weight:
 
     def __init__(self, *shape, data=None):
         self.data = normal(*shape, seed=1) if data is None else data
-
-
-def op(primitive, **attributes):
-    if primitive in registry.CUSTOM_TYPES:
-        return registry.CUSTOM_TYPES[primitive]()
-    return registry.PRIMITIVES[primitive](**attributes)
 
 
 def one_node(operator, inputs, outputs=1):

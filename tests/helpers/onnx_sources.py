@@ -11,10 +11,6 @@ import onnxruntime
 import ohai
 
 
-def normal(*shape, seed=0):
-    return np.random.default_rng([seed, *shape]).normal(size=shape).astype(np.float32)
-
-
 def source(text, opset=20, **weights):
     """`text` is a graph, then any functions of the domain `local`."""
     header = f'<ir_version: 9, opset_import: ["": {opset}, "local": 1]>'

@@ -4,13 +4,12 @@ import math
 
 import numpy as np
 
-import ohai.ops
 from ohai.graph import Graph, Value
+from ohai.ops import registry
 from ohai.ops.attributes import ActivationType, ReduceMode
 
 
 def create(primitive, **attributes):
-    registry = ohai.ops.registry
     return (registry.PRIMITIVES | registry.CUSTOM_TYPES)[primitive](**attributes)
 
 
