@@ -16,7 +16,7 @@ from ohai.cpu.machine import Machine, Runner, Target
 from ohai.cpu.memory import aligned_size, allocate
 from ohai.cpu.views import View
 from ohai.graph import Array, DType, Shape, dtypes
-from ohai.support.integers import divide_up as divide_up
+from ohai.support.integers import divide_up
 
 _OFFSET_BITS: int = lib.OFFSET_BITS
 # Handing out less than this many cycles of work costs more than it saves.

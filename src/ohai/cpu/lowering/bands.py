@@ -16,7 +16,7 @@ from ohai.cpu.lowering.convolution import convolve, convolve_transposed
 from ohai.cpu.lowering.epilogue import Epilogue, activation
 from ohai.cpu.lowering.images import pool
 from ohai.cpu.lowering.registry import lowers
-from ohai.cpu.steps import NotNative, divide_up
+from ohai.cpu.steps import NotNative
 from ohai.cpu.strided import copy
 from ohai.cpu.views import View
 from ohai.graph import Operator, Shape
@@ -24,6 +24,7 @@ from ohai.ops.convolution import Conv2dTransposeFusion, Convolution
 from ohai.ops.fused import Chain, as_fused
 from ohai.ops.pooling import AvgPoolFusion, Pooling
 from ohai.ops.windows import Window, span
+from ohai.support.integers import divide_up
 
 # Each stretch is planned by itself, so a large batch is left to go layer by layer.
 _MOST_STRETCHES = 64

@@ -15,11 +15,12 @@ from ohai.cpu.lowering.gemm import Weights, emit_pack, multiply, packed_size
 from ohai.cpu.lowering.images import window_words
 from ohai.cpu.lowering.movement import pad
 from ohai.cpu.lowering.registry import lowers
-from ohai.cpu.steps import NotNative, Steps, divide_up
+from ohai.cpu.steps import NotNative, Steps
 from ohai.cpu.strided import IDENTITY, copy, elementwise
 from ohai.cpu.views import View
 from ohai.ops.convolution import Conv2DFusion, Conv2dTransposeFusion
 from ohai.ops.windows import Window
+from ohai.support.integers import divide_up
 
 # A padded copy this many times the size of the tensors is mostly padding: numpy skips that.
 _MOST_PADDING = 64

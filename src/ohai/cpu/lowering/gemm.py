@@ -11,10 +11,11 @@ import numpy as np
 from ohai._kernels import lib
 from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.epilogue import Epilogue
-from ohai.cpu.steps import MOST_TABLE_ENTRIES, NotNative, Steps, divide_up
+from ohai.cpu.steps import MOST_TABLE_ENTRIES, NotNative, Steps
 from ohai.cpu.strided import copy, elementwise
 from ohai.cpu.views import View, collapse
 from ohai.graph import Array, dtypes
+from ohai.support.integers import divide_up
 
 # Whole tiles of both heights, six and four.
 _TILE_ROWS = 12

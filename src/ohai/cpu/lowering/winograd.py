@@ -10,9 +10,10 @@ from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.epilogue import Epilogue
 from ohai.cpu.lowering.gemm import padded_columns, panel_count
 from ohai.cpu.lowering.images import window_words
-from ohai.cpu.steps import Steps, divide_up
+from ohai.cpu.steps import Steps
 from ohai.cpu.views import View
 from ohai.ops.windows import Window
+from ohai.support.integers import divide_up
 
 # What a core streams from memory in a cycle, in floats: about 20 GB/s at 3 GHz.
 _FLOATS_PER_CYCLE = 1.5
