@@ -18,11 +18,11 @@ struct sweep {
   int64_t fetch_step, fetch_spacing;
 };
 
-INLINE floats load_weights(const struct panel_product *p, const char *b, int vector, int format) {
+// int8 weights come without their scale and shift.
+INLINE floats load_weights(const char *b, int vector, int format) {
   int at = vector * LANES;
   if (format == WEIGHTS_HALF) return load_half((const uint16_t *)b + at);
-  if (format == WEIGHTS_FLOAT) return load((const float *)b + at);
-  return multiply_add(to_floats(load_int8(b + at)), load(p->scale + at), load(p->shift + at));
+  return format == WEIGHTS_INT8 ? to_floats(load_int8(b + at)) : load((const float *)b + at);
 }
 
 // `last` is the number of columns in the last vector.
@@ -126,29 +126,38 @@ INLINE void multiply_tile(const struct panel_product *p, struct sweep *sweep, in
 INLINE void multiply_lone_row(const struct panel_product *p, const struct sweep *sweep, int64_t row,
                               int vectors, int format) {
   tile sums = {0};
-  UNROLLED for (int v = 0; v < vectors; v++) sums[0][v] = sweep->bias[v];
+  floats inputs[2] = {0};  // Their sum, which int8's shift multiplies.
   const int64_t *offsets = p->depth_offsets, depth = p->depth, b_step = p->b_row_bytes;
   const float *a = p->a + p->a_rows[row];
-  const char *b = p->b;
+  const char *b = p->b, *upcoming = b + depth * b_step;
   const int64_t stretch = offsets ? 0 : depth / STREAMS;
-  for (int64_t k = 0; k < stretch; k++, b += b_step) {
+  for (int64_t k = 0; k < stretch; k++, b += b_step, upcoming += STREAMS * b_step) {
+    // The stretches of a compact panel are too short for the processor to prefetch by itself.
+    if (format != WEIGHTS_FLOAT) __builtin_prefetch(upcoming, 0, 2);
+    if (format == WEIGHTS_HALF) __builtin_prefetch(upcoming + 2 * b_step, 0, 2);
     UNROLLED for (int s = 0; s < STREAMS; s++) {
       floats x = splat(a[s * stretch + k]);
+      inputs[s % 2] += x;
       UNROLLED for (int v = 0; v < vectors; v++) {
-        sums[s][v] =
-            accumulate(sums[s][v], x, load_weights(p, b + s * stretch * b_step, v, format));
+        sums[s][v] = accumulate(sums[s][v], x, load_weights(b + s * stretch * b_step, v, format));
       }
     }
   }
   b = p->b + STREAMS * stretch * b_step;
   for (int64_t k = STREAMS * stretch; k < depth; k++, b += b_step) {
     floats x = splat(a[offsets ? offsets[k] : k]);
+    inputs[0] += x;
     UNROLLED for (int v = 0; v < vectors; v++) {
-      sums[0][v] = accumulate(sums[0][v], x, load_weights(p, b, v, format));
+      sums[0][v] = accumulate(sums[0][v], x, load_weights(b, v, format));
     }
   }
   UNROLLED for (int v = 0; v < vectors; v++) {
-    sums[0][v] = (sums[0][v] + sums[1][v]) + (sums[2][v] + sums[3][v]);
+    floats sum = (sums[0][v] + sums[1][v]) + (sums[2][v] + sums[3][v]);
+    if (format == WEIGHTS_INT8) {
+      floats shifted = (inputs[0] + inputs[1]) * load(p->shift + v * LANES);
+      sum = multiply_add(sum, load(p->scale + v * LANES), shifted);
+    }
+    sums[0][v] = sum + sweep->bias[v];
   }
   finish_tile(p, sums, row, 1, vectors);
 }
@@ -223,6 +232,12 @@ void ISA(widen_panel)(const struct panel_product *p, float *out) {
   int vectors = divide_up(p->columns, LANES);
   const char *b = p->b;
   for (int64_t k = 0; k < p->depth; k++, b += p->b_row_bytes) {
-    for (int v = 0; v < vectors; v++, out += LANES) store(out, load_weights(p, b, v, p->format));
+    for (int v = 0; v < vectors; v++, out += LANES) {
+      floats weights = load_weights(b, v, p->format);
+      if (p->format == WEIGHTS_INT8) {
+        weights = multiply_add(weights, load(p->scale + v * LANES), load(p->shift + v * LANES));
+      }
+      store(out, weights);
+    }
   }
 }
