@@ -55,7 +55,20 @@ INLINE floats sign(floats x) { return choose(x > 0, splat(1), choose(x < 0, spla
 #define TO_WORDS(operation, value) \
   LOOP(operation, store_first((float *)out + at, (floats)(value), count))
 #define TO_FLOATS(operation, value) TO_WORDS(operation, clamp(value, low, high))
-#define TO_BOOLS(operation, mask) LOOP(operation, write_mask(out + at, mask, count))
+#define TO_BOOLS(operation, mask)                                          \
+  case OPERATION_##operation: {                                            \
+    int64_t at = 0, count = LANES;                                         \
+    while (at + 4 * LANES <= length) {                                     \
+      ints masks[4];                                                       \
+      UNROLLED for (int i = 0; i < 4; i++, at += LANES) masks[i] = (mask); \
+      store_masks(out + at - 4 * LANES, masks);                            \
+    }                                                                      \
+    for (; at < length; at += LANES) {                                     \
+      count = min(LANES, length - at);                                     \
+      write_mask(out + at, mask, count);                                   \
+    }                                                                      \
+    break;                                                                 \
+  }
 
 static void combine(const struct elementwise_args *args, char *out, struct run a, struct run b,
                     struct run c, int64_t length) {

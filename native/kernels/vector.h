@@ -152,6 +152,19 @@ INLINE floats choose(ints mask, floats if_set, floats if_clear) {
 #endif
 }
 
+// Four times LANES bools.
+INLINE void store_masks(char *p, const ints masks[4]) {
+#if defined(ISA_AVX2)
+  __m256i low = _mm256_packs_epi32((__m256i)masks[0], (__m256i)masks[1]);
+  __m256i high = _mm256_packs_epi32((__m256i)masks[2], (__m256i)masks[3]);
+  __m256i bytes = _mm256_abs_epi8(_mm256_packs_epi16(low, high));
+  __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);  // Packing works within each half.
+  _mm256_storeu_si256((void *)p, _mm256_permutevar8x32_epi32(bytes, order));
+#else
+  UNROLLED for (int i = 0; i < 4; i++) store_mask(p + i * LANES, masks[i]);
+#endif
+}
+
 // The mask of the lanes below `count`, which is between 0 and LANES.
 INLINE ints first_lanes(int64_t count) {
   static const int32_t edge[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
