@@ -89,6 +89,7 @@ static const int64_t *run_series(const struct run *run, const int64_t *at, const
 
 int64_t run_steps(const struct run *run, int64_t begin, int64_t end) {
   const int64_t *failed = run_series(run, run->plan + begin, run->plan + end, WHOLE_POOL);
+  if (end == run->words) pool_rest(run->pool);
   return failed ? failed - run->plan : -1;
 }
 

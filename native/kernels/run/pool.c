@@ -16,8 +16,9 @@
 #include <unistd.h>
 
 #define CACHE_LINE 64
-// Long enough to bridge a serial step or back-to-back runs, and a small part of a video frame.
+// How long a worker spins: enough to bridge a serial step, or after a run, a call that follows.
 #define SPIN_NANOSECONDS 300000
+#define RESTING_SPIN_NANOSECONDS 40000
 // A caller that has waited this long may be waiting for a worker that has lost its CPU. It naps,
 // so that the worker can take this one.
 #define PATIENCE_NANOSECONDS 2000000
@@ -43,7 +44,7 @@ struct pool {
   alignas(CACHE_LINE) pool_task *run;
   void *job;
   _Atomic uint32_t epoch;  // Counts jobs. Sleepers wait on it.
-  atomic_bool stopping;
+  atomic_bool resting, stopping;
   alignas(CACHE_LINE) _Atomic int64_t finished;
   atomic_int sleepers;
   struct member members[];
@@ -113,7 +114,8 @@ static int64_t work(struct pool *pool, int thread) {
 
 static uint32_t await_job(struct pool *pool, struct member *self, uint32_t seen) {
   for (struct wait wait = {0}; pool->epoch == seen;) {
-    if (spin(pool, self, &wait) < SPIN_NANOSECONDS) continue;
+    int64_t waited = spin(pool, self, &wait);
+    if (waited < (pool->resting ? RESTING_SPIN_NANOSECONDS : SPIN_NANOSECONDS)) continue;
     pool->sleepers++;
     syscall(SYS_futex, &pool->epoch, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
     pool->sleepers--;
@@ -188,6 +190,7 @@ void pool_run(struct pool *pool, pool_task *run, void *job, int64_t tasks) {
   }
   if (!has_workers(pool)) start_workers(pool);
   pool->run = run, pool->job = job;
+  atomic_store_explicit(&pool->resting, false, memory_order_relaxed);
   atomic_store_explicit(&pool->finished, 0, memory_order_relaxed);
   for (int i = 0; i < pool->threads; i++) {
     uint64_t first = (tasks * i + pool->threads - 1) / pool->threads;
@@ -200,4 +203,8 @@ void pool_run(struct pool *pool, pool_task *run, void *job, int64_t tasks) {
     if (spin(pool, &pool->members[0], &wait) < PATIENCE_NANOSECONDS) continue;
     nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
   }
+}
+
+void pool_rest(struct pool *pool) {
+  atomic_store_explicit(&pool->resting, true, memory_order_relaxed);
 }

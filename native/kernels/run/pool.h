@@ -15,3 +15,6 @@ typedef void pool_task(void *job, int64_t task, int thread);
 // Runs `tasks` tasks, fewer than 2^31, and returns when all are done. The caller is thread 0.
 // It waits only for tasks that a worker has begun, so a worker that gets no CPU delays nothing.
 void pool_run(struct pool *pool, pool_task *run, void *job, int64_t tasks);
+
+// Says that no job may follow soon, so workers go to sleep earlier.
+void pool_rest(struct pool *pool);
