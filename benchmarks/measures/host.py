@@ -55,8 +55,8 @@ def start_up(bench: Bench) -> Iterator[Row]:
 
 
 def idle_use(bench: Bench) -> Iterator[Row]:
-    name = "mobilenet_v3_small"  # About a millisecond on two threads.
-    entrants = {"ohai": bench.ohai(bench.store.converted_upstream(name))}
+    name = "mobilenet_v3_192"  # About a millisecond on two threads.
+    entrants = {"ohai": bench.ohai(bench.store.converted(name))}
     commands = [("turn", 0.1), ("pace", _FRAMES_PER_SECOND, _PACED_SECONDS)]
     result = bench.hold(name, entrants, 2, commands)["ohai"]
     measure = f"Share of one core for {name}, {_FRAMES_PER_SECOND} times a second on 2 threads"

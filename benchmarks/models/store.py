@@ -22,7 +22,7 @@ NETWORKS = {
     build.__name__: build
     for build in (
         *(vision.mobilenet_v2, vision.mobilenet_v3_small, vision.resnet18, vision.resnet50),
-        *(vision.squeezenet1_1, vision.unet_small),
+        *(vision.squeezenet1_1, vision.unet_small, vision.mobilenet_v3_192),
         *(vision.odd_inception, vision.odd_mobilenet, vision.odd_resnet),
         *(sequences.minilm_l6, sequences.odd_encoder, sequences.decoder, sequences.lstm),
         sequences.mlp_tiny,

@@ -44,8 +44,12 @@ def odd_mobilenet(net: Net) -> list[str]:
     return [net.dense(net.pooled(net.conv(x, 517, activation="swish")), 91)]
 
 
-def mobilenet_v3_small(net: Net) -> list[str]:
-    x = net.conv(net.input("image", IMAGENET), 16, 3, 2, "hswish")
+def mobilenet_v3_192(net: Net) -> list[str]:
+    return mobilenet_v3_small(net, side=192)
+
+
+def mobilenet_v3_small(net: Net, side: int = 224) -> list[str]:
+    x = net.conv(net.input("image", (1, 3, side, side)), 16, 3, 2, "hswish")
     for size, hidden, out, squeeze, activation, stride in [
         (3, 16, 16, 8, "relu", 2),
         (3, 72, 24, 0, "relu", 2),
