@@ -1,47 +1,48 @@
 // Convolutions and matrix products in int8.
 //
-// Multiplying bytes directly saturates, and many cores multiply words no faster than floats. So
-// this uses Winograd's inner product, which trades half of the multiplications for additions:
-//
-//   a0 w0 + a1 w1 = (a0 + w1) (a1 + w0) - a0 a1 - w0 w1
-//
-// The last two terms belong to a row alone and to a column alone. Here each symbol is a pair of
-// words, so a step covers a depth of four. Sums may wrap on the way; the total is still exact.
+// Windows are gathered into a block of `factor`s, which then passes over each panel of weights.
+// What belongs to a row alone or to a column alone is taken off the sums at their start. Sums may
+// wrap on the way; the total is still exact.
 #include "integers.h"
 #include "window.h"
 
 #include "args/int8.h"
 
-// Eight sums, four vectors of weights, two of inputs and two to work in fill x86's registers.
-#define TILE_ROWS 4
+#if defined(MULTIPLIES_BYTES)
+#include "int8_bytes.h"
+#else
+#include "int8_words.h"
+#endif
+
 #define PANEL_COLUMNS (2 * LANES)
 #define STEP_DEPTH 4
 #define STEP_BYTES (STEP_DEPTH * PANEL_COLUMNS)
 // How far ahead a lone tile reads: about memory's latency times its bandwidth.
 #define STREAM_AHEAD 2048
 // Runs up to this long are copied a vector at a time for a whole line, in longer loops.
-#define SHORT_RUN (3 * WORD_LANES)
+#define SHORT_RUN (3 * FACTOR_LANES)
 
-// Widens `length` inputs, and those that follow them in the last vector.
-INLINE void widen_vectors(int16_t *out, const int8_t *x, int64_t length, int16_t zero_point) {
+INLINE void store_factors(factor *p, factors x) { store((float *)p, (floats)x); }
+
+// Lays out `length` inputs, and those that follow them in the last vector.
+INLINE void gather_vectors(factor *out, const int8_t *x, int64_t length, int16_t zero_point) {
   int64_t at = 0;
   do {
-    store_words(out + at, widen(x + at) - zero_point);
-  } while ((at += WORD_LANES) < length);
+    store_factors(out + at, load_factors(x + at, zero_point));
+  } while ((at += FACTOR_LANES) < length);
 }
 
 // The same, but it reads nothing from `end` on.
-INLINE void widen_run(int16_t *out, const int8_t *x, int64_t length, const int8_t *end,
-                      int16_t zero_point) {
-  const int64_t at_once = end - x - length >= WORD_LANES ? length : length & -WORD_LANES;
-  if (at_once) widen_vectors(out, x, at_once, zero_point);
-  for (int64_t at = at_once; at < length; at++) out[at] = x[at] - zero_point;
+INLINE void gather_run(factor *out, const int8_t *x, int64_t length, const int8_t *end,
+                       int16_t zero_point) {
+  const int64_t at_once = end - x - length >= FACTOR_LANES ? length : length & -FACTOR_LANES;
+  if (at_once) gather_vectors(out, x, at_once, zero_point);
+  for (int64_t at = at_once; at < length; at++) out[at] = to_factor(x[at], zero_point);
 }
 
 // Lays out any window, whose corner is at (top, left) of `image`.
-static __attribute__((noinline)) void gather_window(const struct int8_gemm_args *args, int16_t *out,
-                                                    const int8_t *image, int64_t top,
-                                                    int64_t left) {
+NOINLINE void gather_window(const struct int8_gemm_args *args, factor *out, const int8_t *image,
+                            int64_t top, int64_t left) {
   const struct window *w = &args->window;
   const int64_t channels = args->channels, line = w->kernel[1] * channels;
   const int64_t tap_stride = w->dilation[1] * w->x_strides[2];
@@ -49,21 +50,23 @@ static __attribute__((noinline)) void gather_window(const struct int8_gemm_args 
   const int64_t adjacent = tap_stride == channels ? across.end - across.begin : 1;
   const bool padded =
       down.end - down.begin < w->kernel[0] || across.end - across.begin < w->kernel[1];
-  if (padded) memset(out, 0, w->kernel[0] * line * sizeof *out);
+  const uint8_t padding =
+      to_factor(args->zero_point, args->zero_point);  // 0, if factors are words.
+  if (padded) memset(out, padding, w->kernel[0] * line * sizeof *out);
   for (int64_t y = down.begin; y < down.end; y++) {
     const int8_t *x = image + (top + y * w->dilation[0]) * w->x_strides[1] + left * w->x_strides[2];
     for (int64_t k = across.begin; k < across.end; k += adjacent) {
-      widen_run(out + y * line + k * channels, x + k * tap_stride, adjacent * channels,
-                args->x + args->x_extent, args->zero_point);
+      gather_run(out + y * line + k * channels, x + k * tap_stride, adjacent * channels,
+                 args->x + args->x_extent, args->zero_point);
     }
     if (padded && across.begin < across.end) {
-      store_words(out + y * line + across.end * channels, (words){0});
+      store_factors(out + y * line + across.end * channels, (factors)splat_byte(padding));
     }
   }
 }
 
 // Lays out `pixels` windows along a line, which lie inside the image and have adjacent taps.
-INLINE void gather_inner_windows(const struct int8_gemm_args *args, int16_t *out, const int8_t *x,
+INLINE void gather_inner_windows(const struct int8_gemm_args *args, factor *out, const int8_t *x,
                                  int64_t pixels) {
   const struct window *w = &args->window;
   const int64_t run = w->kernel[1] * args->channels, stride = args->block_stride;
@@ -72,12 +75,12 @@ INLINE void gather_inner_windows(const struct int8_gemm_args *args, int16_t *out
   for (int64_t y = 0; y < w->kernel[0]; y++, out += run, x += w->dilation[0] * w->x_strides[1]) {
     if (run > SHORT_RUN) {
       for (int64_t i = 0; i < pixels; i++)
-        widen_vectors(out + i * stride, x + i * step, run, zero_point);
+        gather_vectors(out + i * stride, x + i * step, run, zero_point);
       continue;
     }
-    for (int64_t at = 0; at < run; at += WORD_LANES) {
+    for (int64_t at = 0; at < run; at += FACTOR_LANES) {
       for (int64_t i = 0; i < pixels; i++) {
-        store_words(out + i * stride + at, widen(x + i * step + at) - zero_point);
+        store_factors(out + i * stride + at, load_factors(x + i * step + at, zero_point));
       }
     }
   }
@@ -91,7 +94,7 @@ static void gather_block(const struct int8_gemm_args *args, int64_t first, int64
   // The windows before this one end inside the image.
   const int64_t room = w->input[1] + w->before[1] - (w->kernel[1] - 1) * w->dilation[1];
   const int64_t inner_end = has_runs && w->x_strides[2] > 0 ? divide_up(room, w->stride[1]) : 0;
-  int16_t *out = args->block;
+  factor *out = args->block;
   for (int64_t line = first / w->output[1], i = first % w->output[1], rest = count; rest;
        line++, i = 0) {
     const int8_t *image = args->x + line / w->output[0] * w->x_strides[0];
@@ -103,7 +106,7 @@ static void gather_block(const struct int8_gemm_args *args, int64_t first, int64
     const int8_t *furthest = image + max(top * w->x_strides[1], bottom * w->x_strides[1]) + run;
     while (quick_end > i &&
            furthest + ((quick_end - 1) * w->stride[1] - w->before[1]) * w->x_strides[2] +
-                   WORD_LANES >
+                   FACTOR_LANES >
                args->x + args->x_extent) {
       quick_end--;
     }
@@ -121,24 +124,24 @@ static void gather_block(const struct int8_gemm_args *args, int64_t first, int64
     }
   }
   const int64_t depth = w->kernel[0] * run;
-  if (depth % WORD_LANES == 0) return;
-  for (int16_t *row = args->block + depth; count; count--, row += stride)
-    store_words(row, (words){0});
+  if (depth % FACTOR_LANES == 0) return;
+  for (out = (factor *)args->block + depth; count; count--, out += stride) {
+    store_factors(out, (factors){0});
+  }
 }
 
-// What each row adds to all its sums, negated: a0 a1, and the row times the weights' zero point.
+// What each row's sums start from.
 static void sum_rows(const struct int8_gemm_args *args, int64_t count, int64_t depth,
                      uint32_t *terms) {
   const int64_t stride = args->block_stride;
-  const uint16_t zero_point = args->weight_zero_point;
+  const factor *block = args->block;
   for (int64_t first = 0; first < count; first += LANES) {
     floats sums[LANES] = {0};
-    for (int64_t at = 0; at < depth; at += WORD_LANES) {
+    for (int64_t at = 0; at < depth; at += FACTOR_LANES) {
       UNROLLED for (int i = 0; i < LANES; i++) {
-        words a = load_words(args->block + (first + i) * stride + at);
         // The rows past `count` hold anything, so this may wrap.
-        words b = (words)((wrapping_words)((quads)a >> 32) + zero_point);
-        sums[i] = (floats)((wrapping)sums[i] + dot_pairs(a, b));
+        factors a = (factors)load_ints(block + (first + i) * stride + at);
+        sums[i] = (floats)((wrapping)sums[i] + row_terms(a, args->weight_zero_point));
       }
     }
     transpose(sums);
@@ -150,42 +153,27 @@ static void sum_rows(const struct int8_gemm_args *args, int64_t count, int64_t d
 
 // The product of the block with one panel.
 struct panel {
-  const int16_t *block;
+  const factor *block;
   const int8_t *weights, *fetch;
-  const uint32_t *row_terms;
-  const int32_t *crossed;
+  const uint32_t *starts;
+  const int32_t *column_terms;
   int64_t block_stride, steps, fetch_step;
 };
 
 typedef wrapping row_sums[2];
 
-INLINE void add_step(row_sums *sums, const int16_t *a, int64_t stride, const int8_t *w, int rows,
-                     int vectors) {
-  words w0[2], w1[2];
-  UNROLLED for (int v = 0; v < vectors; v++) {
-    w0[v] = widen(w + v * WORD_LANES), w1[v] = widen(w + STEP_BYTES / 2 + v * WORD_LANES);
-  }
-  UNROLLED for (int r = 0; r < rows; r++) {
-    words a0 = splat_pair(a + r * stride), a1 = splat_pair(a + r * stride + 2);
-    if (vectors == 2) {
-      accumulate_two(sums[r], a0, w1, a1, w0);
-    } else {
-      sums[r][0] += dot_pairs(a0 + w1[0], a1 + w0[0]);
-    }
-  }
-}
-
 INLINE void multiply_tile(struct panel *p, int64_t row, row_sums *out, int rows, int vectors) {
   const int64_t stride = p->block_stride, fetch_step = p->fetch_step;
   row_sums sums[TILE_ROWS];
   UNROLLED for (int v = 0; v < vectors; v++) {
-    wrapping crossed = (wrapping)load_ints(p->crossed + v * LANES);
-    UNROLLED for (int r = 0; r < rows; r++) sums[r][v] = p->row_terms[row + r] - crossed;
+    wrapping terms = (wrapping)load_ints(p->column_terms + v * LANES);
+    UNROLLED for (int r = 0; r < rows; r++) sums[r][v] = p->starts[row + r] - terms;
   }
-  const int16_t *a = p->block + row * stride;
+  const factor *a = p->block + row * stride;
   const int8_t *w = p->weights, *end = w + p->steps * STEP_BYTES, *fetch = p->fetch;
   do {
     __builtin_prefetch(fetch += fetch_step, 0, 2);
+    if (STEP_BYTES > 64 && rows < TILE_ROWS) __builtin_prefetch(fetch + 64, 0, 2);
     add_step(sums, a, stride, w, rows, vectors);
     a += STEP_DEPTH, w += STEP_BYTES;
   } while (w != end);
@@ -200,12 +188,12 @@ INLINE void multiply_rows(struct panel *panel, int64_t count, row_sums *out, int
   for (int64_t row = 0; row + TILE_ROWS <= count; row += TILE_ROWS) {
     multiply_tile(&p, row, out, TILE_ROWS, vectors);
   }
-  if (count & 2) multiply_tile(&p, count & -TILE_ROWS, out, 2, vectors);
+  if (TILE_ROWS > 4 && count & 4) multiply_tile(&p, count & -8, out, 4, vectors);
+  if (count & 2) multiply_tile(&p, count & -4, out, 2, vectors);
   if (count & 1) multiply_tile(&p, count - 1, out, 1, vectors);
 }
 
-static __attribute__((noinline)) void multiply_panel(struct panel *p, int64_t count, row_sums *out,
-                                                     int64_t width) {
+NOINLINE void multiply_panel(struct panel *p, int64_t count, row_sums *out, int64_t width) {
   if (width > LANES) {
     multiply_rows(p, count, out, 2);
   } else {
@@ -259,11 +247,11 @@ static void finish_panel(const struct int8_gemm_args *args, row_sums *sums, int6
 KERNEL(int8_gemm) {
   const struct window *w = &args->window;
   const int64_t depth = w->kernel[0] * w->kernel[1] * args->channels;
-  uint32_t row_terms[INT8_GEMM_MOST_BLOCK_ROWS];
+  uint32_t starts[INT8_GEMM_MOST_BLOCK_ROWS] = {0};
   row_sums sums[INT8_GEMM_MOST_BLOCK_ROWS];
   struct panel p = {
       .block = args->block,
-      .row_terms = row_terms,
+      .starts = starts,
       .block_stride = args->block_stride,
       .steps = divide_up(depth, STEP_DEPTH),
   };
@@ -274,12 +262,12 @@ KERNEL(int8_gemm) {
   for (int64_t row = rows.begin; row < rows.end; row += args->block_rows) {
     const int64_t count = min(args->block_rows, rows.end - row);
     gather_block(args, row, count);
-    sum_rows(args, count, depth, row_terms);
+    if (has_row_terms(args->weight_zero_point)) sum_rows(args, count, depth, starts);
     // The tiles share the job of fetching the next panel.
     p.fetch_step = divide_up(STEP_BYTES, divide_up(count, TILE_ROWS));
     for (int64_t panel = panels.begin; panel < panels.end; panel++) {
       const int64_t column = panel * PANEL_COLUMNS;
-      p.crossed = args->crossed + column;
+      p.column_terms = args->column_terms + column;
       p.weights = args->weights + panel * panel_bytes;
       p.fetch = p.weights + (count <= TILE_ROWS ? STREAM_AHEAD : panel_bytes);
       multiply_panel(&p, count, sums, args->columns - column);

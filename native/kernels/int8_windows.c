@@ -36,7 +36,7 @@ INLINE void convolve_tile(const struct strip *s, int64_t first, int64_t channel,
     UNROLLED for (int k = 0; k < width; k++, filter += channels) weights[k] = load(filter);
     const int8_t *x = line;
     UNROLLED for (int j = 0; j < (SPAN - 1) * stride + width; j++, x += pixel_stride) {
-      __asm__("" : "+r"(x));  // Or GCC keeps a table of offsets on the stack.
+      OPAQUE(x);  // Or GCC keeps a table of offsets on the stack.
       bool exists = !edge || __builtin_expect((uint64_t)(left + j) < existing, true);
       floats input = exists ? to_floats(load_int8(x)) : splat(s->padding);
       UNROLLED for (int k = 0; k < width; k++) {
@@ -130,8 +130,10 @@ KERNEL(int8_max_pool) {
     struct output_row row = output_row(&args->window, index);
     if (args->channels >= BYTE_LANES) {
       pool_row(args, row, BYTE_LANES);
-    } else if (args->channels >= LANES) {
-      pool_row(args, row, LANES);
+    } else if (args->channels >= 16) {
+      pool_row(args, row, 16);
+    } else if (args->channels >= 4) {
+      pool_row(args, row, 4);
     } else {
       pool_row(args, row, 1);
     }

@@ -13,13 +13,47 @@ typedef uint32_t wrapping __attribute__((vector_size(sizeof(ints))));
 typedef uint64_t quads __attribute__((vector_size(sizeof(ints))));
 
 // What each set provides:
-//   widen(p)                   WORD_LANES int8
-//   dot_pairs(a, b)            a[2i] * b[2i] + a[2i + 1] * b[2i + 1] in lane i
 //   narrow(a, b, c, d)         all their lanes in order, saturated
 //   larger_bytes, smaller_bytes(a, b)
 //   store_half, store_quarter(p, x, i)    that part of a vector of bytes; `i` is a constant
+// If it defines MULTIPLIES_BYTES:
+//   accumulate_fours(sums, a, b)    adds four products to each lane; `a` is read as unsigned
+// And otherwise:
+//   widen(p)                   WORD_LANES int8
+//   dot_pairs(a, b)            a[2i] * b[2i] + a[2i + 1] * b[2i + 1] in lane i
 
-#if defined(ISA_AVX2)
+#if defined(ISA_AVX512)
+
+#define MULTIPLIES_BYTES
+INLINE wrapping accumulate_fours(wrapping sums, bytes a, bytes b) {
+  __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));  // GCC copies the intrinsic's sums.
+  return sums;
+}
+INLINE bytes narrow(ints a, ints b, ints c, ints d) {
+  __m512i quarters = _mm512_packs_epi16(_mm512_packs_epi32((__m512i)a, (__m512i)b),
+                                        _mm512_packs_epi32((__m512i)c, (__m512i)d));
+  const ints order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+  return (bytes)_mm512_permutexvar_epi32((__m512i)order, quarters);
+}
+INLINE bytes larger_bytes(bytes a, bytes b) {
+  return (bytes)_mm512_max_epi8((__m512i)a, (__m512i)b);
+}
+INLINE bytes smaller_bytes(bytes a, bytes b) {
+  return (bytes)_mm512_min_epi8((__m512i)a, (__m512i)b);
+}
+INLINE void store_half(void *p, bytes x, int i) {
+  __m512i whole = (__m512i)x;
+  _mm256_storeu_si256(p, i ? _mm512_extracti64x4_epi64(whole, 1) : _mm512_castsi512_si256(whole));
+}
+INLINE void store_quarter(void *p, bytes x, int i) {
+  __m512i whole = (__m512i)x;
+  _mm_storeu_si128(p, i == 0   ? _mm512_castsi512_si128(whole)
+                      : i == 1 ? _mm512_extracti32x4_epi32(whole, 1)
+                      : i == 2 ? _mm512_extracti32x4_epi32(whole, 2)
+                               : _mm512_extracti32x4_epi32(whole, 3));
+}
+
+#elif defined(ISA_AVX2)
 
 INLINE words widen(const int8_t *p) {
   return (words)_mm256_cvtepi8_epi16(_mm_loadu_si128((const void *)p));
@@ -78,7 +112,7 @@ INLINE bytes smaller_bytes(bytes a, bytes b) { return vminq_s8(a, b); }
 
 #endif
 
-#if !defined(ISA_AVX2)
+#if LANES == 4
 INLINE void store_half(void *p, bytes x, int i) {
   uint64_t half = ((quads)x)[i];
   memcpy(p, &half, sizeof half);
@@ -89,6 +123,7 @@ INLINE void store_quarter(void *p, bytes x, int i) {
 }
 #endif
 
+#if !defined(MULTIPLIES_BYTES)
 // sums[v] += dot_pairs(a + b[v], c + d[v]), for two vectors.
 INLINE void accumulate_two(wrapping sums[2], words a, const words b[2], words c, const words d[2]) {
 #if defined(ISA_AVX2)
@@ -106,25 +141,29 @@ INLINE void accumulate_two(wrapping sums[2], words a, const words b[2], words c,
   UNROLLED for (int v = 0; v < 2; v++) sums[v] += dot_pairs(a + b[v], c + d[v]);
 #endif
 }
+#endif
 
 INLINE ints load_ints(const void *p) { return (ints)load(p); }
-INLINE words load_words(const int16_t *p) { return (words)load_ints(p); }
-INLINE void store_words(int16_t *p, words x) { store((float *)p, (floats)x); }
 INLINE bytes splat_byte(int8_t x) { return (bytes){0} + x; }
 
-// Two adjacent words in every pair of lanes.
-INLINE words splat_pair(const int16_t *p) {
-  int32_t pair;
-  memcpy(&pair, p, sizeof pair);
-  return (words)((ints){0} + pair);
+// Four bytes in every lane.
+INLINE ints splat_int(const void *p) {
+  int32_t value;
+  memcpy(&value, p, sizeof value);
+  return (ints){0} + value;
 }
 
 // Copies fewer than BYTE_LANES bytes, without a call.
 INLINE void copy_few(void *to, const void *from, int64_t count) {
+#if defined(ISA_AVX512)
+  const __mmask64 mask = _bzhi_u64(-1, count);
+  _mm512_mask_storeu_epi8(to, mask, _mm512_maskz_loadu_epi8(mask, from));
+#else
   UNROLLED for (int piece = BYTE_LANES / 2; piece; piece /= 2) {
     int64_t done = count & -2 * piece;
     if (count & piece) memcpy((char *)to + done, (const char *)from + done, piece);
   }
+#endif
 }
 
 struct byte_bounds {

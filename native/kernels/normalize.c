@@ -18,11 +18,7 @@ INLINE float write_scores(const struct softmax_args *args, int64_t row) {
     store_first(out + at, score, count);
     peak = at_least(peak, count == LANES ? score : choose(first_lanes(count), score, nothing));
   });
-  UNROLLED for (int half = LANES / 2; half; half /= 2) {
-    floats other;
-    UNROLLED for (int i = 0; i < LANES; i++) other[i] = peak[i ^ half];
-    peak = at_least(peak, other);
-  }
+  EACH_HALVING(distance, peak = at_least(peak, swap_lanes(peak, distance)));
   return peak[0];
 }
 

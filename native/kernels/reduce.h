@@ -48,10 +48,6 @@ INLINE float fold_run(enum reduction reduction, const float *x, int64_t length, 
     floats values = load_first(x + at, count) - centre;
     total = absorb(reduction, total, choose(first_lanes(count), values, nothing));
   }
-  UNROLLED for (int half = LANES / 2; half; half /= 2) {
-    floats other;
-    UNROLLED for (int i = 0; i < LANES; i++) other[i] = total[i ^ half];
-    total = merge(reduction, total, other);
-  }
+  EACH_HALVING(distance, total = merge(reduction, total, swap_lanes(total, distance)));
   return total[0];
 }

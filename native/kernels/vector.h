@@ -13,7 +13,11 @@
 // For loops with a constant trip count whose arrays must become registers.
 #define UNROLLED _Pragma("GCC unroll 32")
 
-#if defined(ISA_AVX2)
+#if defined(ISA_AVX512)
+#include <immintrin.h>
+#define ISA(name) name##_avx512
+#define LANES 16
+#elif defined(ISA_AVX2)
 #include <immintrin.h>
 #define ISA(name) name##_avx2
 #define LANES 8
@@ -42,7 +46,40 @@ typedef float unaligned_floats __attribute__((vector_size(4 * LANES), aligned(1)
 //   store_mask(p, mask)        LANES bools
 //   transpose(rows)            a square of LANES vectors, in place
 
-#if defined(ISA_AVX2)
+#if defined(ISA_AVX512)
+
+INLINE floats splat(float x) { return _mm512_set1_ps(x); }
+INLINE floats accumulate(floats sum, floats a, floats b) {
+  __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));  // As for AVX2.
+  return sum;
+}
+INLINE floats multiply_add(floats a, floats b, floats c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE floats at_least(floats x, floats bound) { return _mm512_max_ps(bound, x); }
+INLINE floats at_most(floats x, floats bound) { return _mm512_min_ps(bound, x); }
+INLINE floats square_root(floats x) { return _mm512_sqrt_ps(x); }
+INLINE ints nearest(floats x) { return (ints)_mm512_cvtps_epi32(x); }
+INLINE ints load_int8(const void *p) { return (ints)_mm512_cvtepi8_epi32(_mm_loadu_si128(p)); }
+INLINE ints load_uint8(const void *p) { return (ints)_mm512_cvtepu8_epi32(_mm_loadu_si128(p)); }
+INLINE floats load_half(const void *p) { return _mm512_cvtph_ps(_mm256_loadu_si256(p)); }
+INLINE void store_mask(void *p, ints mask) {
+  _mm_storeu_si128(p, _mm512_cvtepi32_epi8((__m512i)(mask & 1)));
+}
+// Each round swaps the off-diagonal blocks of one size.
+INLINE void transpose(floats rows[LANES]) {
+  const ints lane = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  UNROLLED for (int round = 0; round < 4; round++) {
+    const int size = 1 << round;
+    const ints upper = lane + (((lane & size) != 0) & (LANES - size)), lower = upper + size;
+    UNROLLED for (int i = 0; i < LANES; i++) {
+      if (i & size) continue;
+      floats a = rows[i], b = rows[i + size];
+      rows[i] = _mm512_permutex2var_ps(a, (__m512i)upper, b);
+      rows[i + size] = _mm512_permutex2var_ps(a, (__m512i)lower, b);
+    }
+  }
+}
+
+#elif defined(ISA_AVX2)
 
 INLINE floats splat(float x) { return _mm256_set1_ps(x); }
 INLINE floats accumulate(floats sum, floats a, floats b) {
@@ -167,9 +204,9 @@ INLINE void store_masks(char *p, const ints masks[4]) {
 
 // The mask of the lanes below `count`, which is between 0 and LANES.
 INLINE ints first_lanes(int64_t count) {
-  static const int32_t edge[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
+  static const int32_t edge[2 * LANES] = {[0 ... LANES - 1] = -1};
   ints mask;
-  memcpy(&mask, edge + 8 - count, sizeof mask);
+  memcpy(&mask, edge + LANES - count, sizeof mask);
   return mask;
 }
 
@@ -177,7 +214,9 @@ INLINE ints first_lanes(int64_t count) {
 // end of a page. Lanes that are not loaded are zero.
 INLINE floats load_first(const float *p, int64_t count) {
   if (count >= LANES) return load(p);
-#if defined(ISA_AVX2)
+#if defined(ISA_AVX512)
+  return _mm512_maskz_loadu_ps(_bzhi_u32(-1, count), p);
+#elif defined(ISA_AVX2)
   return _mm256_maskload_ps(p, (__m256i)first_lanes(count));
 #else
   return (floats){p[0], count > 1 ? p[1] : 0, count > 2 ? p[2] : 0, 0};
@@ -189,18 +228,34 @@ INLINE void store_first(float *p, floats x, int64_t count) {
     store(p, x);
     return;
   }
-  // In pieces, because AMD's masked store takes dozens of cycles.
+#if defined(ISA_AVX512)
+  _mm512_mask_storeu_ps(p, _bzhi_u32(-1, count), x);
+#else
+  // In pieces, because AVX2's masked store takes dozens of cycles on AMD.
   float lanes[LANES];
   store(lanes, x);
   UNROLLED for (int piece = LANES / 2; piece; piece /= 2) {
     int64_t done = count & -2 * piece;
     if (count & piece) memcpy(p + done, lanes + done, piece * sizeof(float));
   }
+#endif
 }
 
-INLINE float sum_lanes(floats x) {
-  UNROLLED for (int half = LANES / 2; half; half /= 2) {
-    UNROLLED for (int i = 0; i < half; i++) x[i] += x[i + half];
+// Each lane trades places with the one `distance` away, a power of two.
+INLINE floats swap_lanes(floats x, int distance) {
+  floats swapped;
+  UNROLLED for (int i = 0; i < LANES; i++) swapped[i] = x[i ^ distance];
+  return swapped;
+}
+
+// Runs the statement with `distance` as LANES / 2, and so on down to 1.
+#define EACH_HALVING(distance, ...)                                       \
+  UNROLLED for (int step = __builtin_ctz(LANES) - 1; step >= 0; step--) { \
+    const int distance = 1 << step;                                       \
+    __VA_ARGS__;                                                          \
   }
+
+INLINE float sum_lanes(floats x) {
+  EACH_HALVING(distance, x += swap_lanes(x, distance));
   return x[0];
 }

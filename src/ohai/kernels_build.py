@@ -21,9 +21,11 @@ from cffi.recompiler import make_c_source
 
 SOURCES = Path(__file__).resolve().parents[2] / "native" / "kernels"
 
+_AVX2 = ["-mavx2", "-mfma", "-mf16c"]
+_AVX512 = ["-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx512vnni", "-mbmi2"]
 # For each architecture, its instruction sets from the fastest down.
 INSTRUCTION_SETS: dict[str, dict[str, list[str]]] = {
-    "x86_64": {"avx2": ["-mavx2", "-mfma", "-mf16c"], "sse2": []},
+    "x86_64": {"avx512": [*_AVX2, *_AVX512], "avx2": _AVX2, "sse2": []},
     "aarch64": {"neon": []},
 }
 # Arguments reach a kernel as words, and so need -fno-strict-aliasing.

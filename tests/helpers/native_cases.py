@@ -16,8 +16,8 @@ from ohai.graph import Value
 LAYOUTS = ["dense", "permuted", "flipped", "strided", "inset", "broadcast"]
 # Where weights can come from.
 SOURCES = ["constant", "variable", "dense", "permuted"]
-# Below, at and above one and several vectors, of four lanes and of eight.
-WIDTHS = [1, 3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 25, 31, 32, 33, 41, 67]
+# Below, at and above one and several vectors, of four lanes, of eight and of sixteen.
+WIDTHS = [1, 3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 25, 31, 32, 33, 41, 48, 49, 64, 67, 81]
 SPECIALS = np.float32([np.nan, np.inf, -np.inf, 0, -0.0, 1, -1, 3e38, -3e38, 1e-30, 0.5, -2.5])
 
 

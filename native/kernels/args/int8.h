@@ -10,21 +10,23 @@ enum { INT8_GEMM_MOST_BLOCK_ROWS = 256 };
 // out = (x - zero_point) (w - weight_zero_point) * scale + shift, where a row of the left side is
 // a window of `channels` a pixel. The sums are exact if they fit 32 bits.
 //
-// The weights lie in panels of two vectors of columns, each [depth / 2][column][2], padded with
-// zeros to a depth of whole fours. For each column, `crossed` is the sum of w[0] w[2] + w[1] w[3]
-// over those fours. It, `scale` and `shift` are padded to whole panels.
+// The weights lie in panels of two vectors of columns, padded with zeros to a depth of whole fours.
+// On a set that multiplies bytes, a panel is [depth / 4][column][4], and a column's term is
+// 128 + zero_point times the sum of w - weight_zero_point. On the others it is
+// [depth / 2][column][2], and the term is the sum of w[0] w[2] + w[1] w[3] over the fours. The
+// terms, `scale` and `shift` are padded to whole panels.
 struct int8_gemm_args {
   const int8_t *x, *weights;
-  const int32_t *crossed;
+  const int32_t *column_terms;
   const float *scale, *shift;
-  void *out;       // int8, or with `gives_floats` float32. Rows are a pixel's stride apart.
-  int16_t *block;  // Scratch: `block_rows`, rounded up to a vector, rows of `block_stride`.
+  void *out;    // int8, or with `gives_floats` float32. Rows are a pixel's stride apart.
+  void *block;  // Scratch: `block_rows`, rounded up to a vector, rows of `block_stride`.
   struct window window;
   int64_t channels, rows, columns;
   int64_t x_extent;  // How many bytes from `x` on may be read.
   int64_t zero_point, weight_zero_point, low, high, gives_floats;
   int64_t rows_per_task, panels_per_task, column_tasks, block_rows;
-  int64_t block_stride;  // At least a vector of words more than the depth.
+  int64_t block_stride;  // In bytes or words, as the set multiplies: a vector more than the depth.
 };
 
 // out = (start + the sum of x * filter) * scale + shift, where padding is `zero_point`.

@@ -104,6 +104,11 @@ int run_plan(void *state, void *const *inputs, void *const *outputs) {
 int isa_is_supported(const char *name) {
 #if defined(__x86_64__)
   unsigned eax, ebx, ecx, edx;
+  if (strcmp(name, "avx512") == 0) {
+    return isa_is_supported("avx2") && __builtin_cpu_supports("bmi2") &&
+           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
+  }
   if (strcmp(name, "avx2") == 0) {
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
            __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);

@@ -164,8 +164,9 @@ class Executor:
         return stages, stages.plan(0, dict(zip(graph.inputs, types, strict=True)))
 
     def _graph_for(self, index: int, types: Sequence[TensorType | None]) -> Graph:
-        if self._resources.machine.target.isa.is_native:
-            return self._program.fused(index, types)
+        isa = self._resources.machine.target.isa
+        if isa.is_native:
+            return self._program.fused(index, types, isa)
         return self._program.plain(index)[0]
 
     def _stages_of(self, graph: Graph, node_by_node: bool) -> Stages:

@@ -12,7 +12,7 @@ from ohai._kernels import ffi, lib
 from ohai.errors import ConfigError
 
 REFERENCE = "reference"
-_LANES = {"avx2": 8, "sse2": 4, "neon": 4}
+_LANES = {"avx512": 16, "avx2": 8, "sse2": 4, "neon": 4}
 
 
 class InstructionSet(NamedTuple):
@@ -23,6 +23,11 @@ class InstructionSet(NamedTuple):
     @property
     def is_native(self) -> bool:
         return self.name != REFERENCE
+
+    @property
+    def multiplies_bytes(self) -> bool:
+        """Whether its int8 products need not widen their inputs to 16 bits."""
+        return self.name == "avx512"
 
 
 @functools.cache

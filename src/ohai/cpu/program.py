@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 
 from ohai import limits
 from ohai.cpu.footprint import held_bytes
+from ohai.cpu.kernels import InstructionSet
 from ohai.cpu.watching import Reports
 from ohai.cpu.weights import WeightStore
 from ohai.errors import ModelError
@@ -56,12 +57,12 @@ class Program:
                 self._plain[index] = graph, Reports(source, graph, folded)
             return self._plain[index]
 
-    def fused(self, index: int, types: Sequence[TensorType | None]) -> Graph:
+    def fused(self, index: int, types: Sequence[TensorType | None], isa: InstructionSet) -> Graph:
         """A graph rewritten for speed. It serves every shape with the ranks of `types`."""
-        key = index, *(given and (given.dtype, given.rank) for given in types)
+        key = index, isa, *(given and (given.dtype, given.rank) for given in types)
         with self._lock:
             if key not in self._fused:
-                self._fused[key] = fuse(self.normalized(index), types)
+                self._fused[key] = fuse(self.normalized(index), types, isa.multiplies_bytes)
             return self._fused[key]
 
     def normalized(self, index: int) -> Graph:

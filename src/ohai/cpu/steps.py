@@ -38,6 +38,7 @@ class Steps:
     """A series of steps under construction."""
 
     def __init__(self, target: Target) -> None:
+        self.isa = target.isa
         self.lanes = target.isa.lanes
         self.cache_bytes = target.cache_bytes
         self.threads = target.threads  # 1 inside a task.

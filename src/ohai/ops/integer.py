@@ -16,7 +16,8 @@ from ohai.ops.windows import Window
 
 # A sum of this many products of 9-bit numbers is exact in a float.
 _MOST_DEPTHWISE_TAPS = 256
-_LEAST_DEPTHWISE_CHANNELS = 8
+# The kernel needs a whole vector of channels, and this is the widest.
+_LEAST_DEPTHWISE_CHANNELS = 16
 
 
 def is_common_depthwise(filters: Shape, window: Window, groups: int) -> bool:

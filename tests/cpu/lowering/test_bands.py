@@ -6,6 +6,7 @@ from helpers.native_cases import LAYOUTS, Case, Placed, constant
 from helpers.single_node import normal
 
 from ohai.cpu import Program
+from ohai.cpu.kernels import instruction_sets
 from ohai.ops.attributes import ActivationType, PadMode
 from ohai.ops.fused import Chain
 
@@ -49,6 +50,6 @@ def test_random_chains_of_layers(engine):
                 x = case("AddFusion", x, Placed(normal(*shape), pick(LAYOUTS)))
         case.check(engine, x)
         program = Program(case.graph)
-        nodes = program.fused(0, program.input_types).nodes
+        nodes = program.fused(0, program.input_types, instruction_sets()[engine.isa]).nodes
         chained += any(isinstance(node.op, Chain) for node in nodes)
     assert chained > 12

@@ -134,11 +134,15 @@ CONVOLUTIONS = {
     "many groups": ((2, 6, 5, 64), (48, 3, 3, 4), {"pads": ONE, "weight_zero": 9}),
     "many blocks": ((1, 41, 37, 20), (24, 1, 1, 20), {"weight_zero": -128}),
     "split columns": ((1, 3, 3, 80), (200, 3, 3, 80), {"pads": ONE}),
-    "tall depthwise": ((1, 9, 9, 8), (8, 4, 3, 1), {"stride": (3, 1), "dilation": (2, 1)}),
-    "shifted depthwise": ((1, 4, 4, 9), (9, 3, 3, 1), {"pads": (4, 4, 9, 9), "weight_zero": 127}),
+    "tall depthwise": ((1, 9, 9, 16), (16, 4, 3, 1), {"stride": (3, 1), "dilation": (2, 1)}),
+    "shifted depthwise": ((1, 4, 4, 17), (17, 3, 3, 1), {"pads": (4, 4, 9, 9), "weight_zero": 127}),
     "multiplier, in floats": ((1, 5, 5, 8), (16, 3, 3, 1), {"as_one": None}),
     "few channels, in floats": ((1, 5, 5, 3), (3, 3, 3, 1), {"as_one": None}),
-    "winograd, in floats": ((1, 12, 12, 32), (32, 3, 3, 32), {"pads": ONE, "as_one": None}),
+    "winograd in floats, or bytes": (
+        (1, 12, 12, 32),
+        (32, 3, 3, 32),
+        {"pads": ONE, "as_one": None},
+    ),
 }
 
 
@@ -150,14 +154,18 @@ def test_convolution(shape, filters, options):
 @pytest.mark.parametrize("size", [3, 5])
 @pytest.mark.parametrize("stride", [1, 2])
 def test_depthwise_at_tile_edges(size, stride):
-    for width, channels in (1, 8), (7, 13), (8, 16), (14, 9), (45, 35):
+    for width, channels in (1, 16), (7, 21), (8, 32), (14, 17), (45, 35):
         shape, filters, pads = (2, 6, width, channels), (channels, size, size, 1), (size // 2,) * 4
         check_convolution(shape, filters, (stride, stride), pads=pads, activation=RELU6)
 
 
-@pytest.mark.parametrize("rows", [1, 2, 3, 4, 7, 9])
+@pytest.mark.parametrize("rows", [1, 2, 3, 4, 7, 8, 9, 15, 17])
 def test_product_at_tile_edges(rows):
-    for depth, columns in (1, 1), (3, 4), (4, 7), (15, 8), (16, 9), (17, 16), (33, 24), (70, 37):
+    depths, widths = (
+        (1, 3, 4, 15, 16, 17, 33, 63, 64, 65, 130),
+        (1, 4, 7, 8, 9, 16, 24, 31, 32, 37, 48),
+    )
+    for depth, columns in zip(depths, widths, strict=True):
         x, w = int8s(rows, depth), int8s(depth, columns)
         source, weights, target, bias = layer_grids(columns, depth, axis=1)
         result = run_between(MatMulFusion(), [(x, source)], target, [(w, weights)], bias)
@@ -165,12 +173,12 @@ def test_product_at_tile_edges(rows):
 
 
 def test_layers_read_reversed_and_repeated_views():
-    source, weights, target, _ = layer_grids(8, 72)
-    x = int8s(1, 6, 9, 8)
+    source, weights, target, _ = layer_grids(16, 144)
+    x = int8s(1, 6, 9, 16)
     views = [(ReverseV2(axis=(axis,)), x, np.flip(x, axis)) for axis in (1, 2, 3)]
     views.append((BroadcastTo(shape=x.shape), x[:, :, :1], np.broadcast_to(x[:, :, :1], x.shape)))
-    for (move, given, seen), shape in itertools.product(views, [(1, 1, 8), (3, 3, 8), (3, 3, 1)]):
-        graph, w, groups = Graph(), int8s(8, *shape), 8 // shape[2]
+    for (move, given, seen), shape in itertools.product(views, [(1, 1, 16), (3, 3, 16), (3, 3, 1)]):
+        graph, w, groups = Graph(), int8s(16, *shape), 16 // shape[2]
         moved = apply(graph, move, graph.input("x", given.shape, given.dtype))
         left = apply(graph, Dequantize(quantization=source), moved)
         right = apply(graph, Dequantize(quantization=weights), graph.constant(w))

@@ -27,10 +27,26 @@ from ohai.ops.matmul import FullConnection, MatMulFusion
 from ohai.ops.windows import Window
 from ohai.support.integers import divide_up
 
-_TILE_ROWS = 4
 _STEP_DEPTH = 4
-_PRODUCTS_PER_LANE_CYCLE = 3
 _FIRST_CACHE_BYTES = 32 << 10
+
+
+class _Multiplier(NamedTuple):
+    """What native/kernels/int8_bytes.h or int8_words.h does."""
+
+    factor: DType
+    tile_rows: int
+    products_per_lane_cycle: int
+
+    @staticmethod
+    def of(b: Builder) -> _Multiplier:
+        if b.isa.multiplies_bytes:
+            return _Multiplier(dtypes.UINT8, tile_rows=8, products_per_lane_cycle=8)
+        return _Multiplier(dtypes.INT16, tile_rows=4, products_per_lane_cycle=3)
+
+    @property
+    def per_lane(self) -> int:
+        return 4 // self.factor.itemsize
 
 
 class Bounds(NamedTuple):
@@ -94,19 +110,33 @@ class _Weights:
     def in_panels(self) -> View:
         """As `struct int8_gemm_args` describes them, for each group."""
         matrices, width = self.matrices, self.panel_columns
-        pairs = divide_up(matrices.shape[2], _STEP_DEPTH) * _STEP_DEPTH // 2
-        shape = len(matrices), self.panels, pairs, 2 * width
+        adjacent = _Multiplier.of(self._builder).per_lane
+        runs = divide_up(matrices.shape[2], _STEP_DEPTH) * _STEP_DEPTH // adjacent
+        shape = len(matrices), self.panels, runs, adjacent * width
 
         def fill(out: Array) -> None:
-            words = _padded(matrices, width).view(np.int16)
-            out.view(np.int16)[...] = words.reshape(*shape[:2], width, pairs).swapaxes(2, 3)
+            whole = _padded(matrices, width).view(f"i{adjacent}")
+            out.view(whole.dtype)[...] = whole.reshape(*shape[:2], width, runs).swapaxes(2, 3)
 
         return self.table("panels", shape, dtypes.INT8, fill)
+
+    def column_terms(self, input_zero_point: int) -> View:
+        """As `struct int8_gemm_args` describes them."""
+        if not self._builder.isa.multiplies_bytes:
+            return self.per_column("crossed", _crossed, dtypes.INT32)
+        origin, excess = self.zero_point, 128 + input_zero_point
+        return self.per_column(
+            ("excess", excess), lambda w: excess * _centred_sums(w, origin), dtypes.INT32
+        )
 
 
 def _padded(matrices: Array, width: int = 1) -> Array:
     widths = (0, 0), (0, -matrices.shape[1] % width), (0, -matrices.shape[2] % _STEP_DEPTH)
     return np.ascontiguousarray(np.pad(matrices, widths))
+
+
+def _centred_sums(matrices: Array, zero_point: int) -> Array:
+    return np.asarray(matrices.sum(-1, np.int64) - zero_point * matrices.shape[2])
 
 
 def _crossed(matrices: Array) -> Array:
@@ -163,7 +193,7 @@ def lower_dynamic_product(b: Builder, op: DynamicProduct) -> None:
     weights = _Weights(b, 3, op.decoder.quantization, by_rows=op.core.transpose_b)
     steps, bias, origin = weights.scale, weights.bias, weights.zero_point
     own_scale = weights.per_column((op, "scale"), lambda _: steps)
-    negated_sums = weights.per_column("sums", lambda w: origin * w.shape[2] - w.sum(-1, np.int64))
+    negated_sums = weights.per_column("sums", lambda w: -_centred_sums(w, origin))
     scale, shift = b.temporary(own_scale.shape), b.temporary(own_scale.shape)
     elementwise(b, lib.OPERATION_MULTIPLY, scale, own_scale, b.input(1).reshaped())
     cast(b, shift, b.input(2, dtypes.INT32).reshaped())
@@ -190,23 +220,26 @@ def _multiply(
     """`out` is dense, and `x` has dense rows."""
     groups, columns, depth = weights.matrices.shape
     rows, channels = math.prod(out.shape[:3]), x.shape[3] // groups
-    crossed, panels = weights.per_column("crossed", _crossed, dtypes.INT32), weights.in_panels()
-    stride = (divide_up(depth, 2 * b.lanes) + 1) * 2 * b.lanes
+    terms, panels = weights.column_terms(finish.zero_point), weights.in_panels()
+    multiplier = _Multiplier.of(b)
+    vector = multiplier.per_lane * b.lanes
+    stride = (divide_up(depth, vector) + 1) * vector
     # It serves every group, so it is measured from the last one's start.
     extent = channels + sum(max(0, (x.shape[i] - 1) * x.strides[i]) for i in range(3))
 
     def one_group(group: int) -> None:
         tiling = _tile(b, rows, depth, weights)
+        block_rows = divide_up(tiling.block_rows, b.lanes) * b.lanes
         b.emit(
             "int8_gemm",
             divide_up(rows, tiling.rows_per_task) * tiling.column_tasks,
             x=x.at(group * channels, axis=3),
             weights=panels.at(group),
-            crossed=crossed.at(group),
+            column_terms=terms.at(group),
             scale=finish.scale.at(group),
             shift=finish.shift.at(group),
             out=out.at(group * columns, axis=3),
-            block=b.scratch((divide_up(tiling.block_rows, b.lanes), b.lanes, stride), dtypes.INT16),
+            block=b.scratch((block_rows, stride), multiplier.factor),
             window=window_words(window, x, out),
             channels=channels,
             rows=rows,
@@ -233,22 +266,22 @@ class _Tiling(NamedTuple):
 def _tile(b: Builder, rows: int, depth: int, weights: _Weights) -> _Tiling:
     """Tasks that split the columns each gather the same rows, so only few rows are split so."""
     columns = weights.panels * weights.panel_columns
-    row_cycles = columns * (depth / _PRODUCTS_PER_LANE_CYCLE + 3) / b.lanes
-    wanted = b.task_count(max(rows, _TILE_ROWS) * row_cycles)
+    factor, tile_rows, products_per_lane_cycle = _Multiplier.of(b)
+    row_cycles = columns * (depth / products_per_lane_cycle + 3) / b.lanes
+    wanted = b.task_count(max(rows, tile_rows) * row_cycles)
     by_columns = min(wanted, b.threads, weights.panels) if columns > 8 * rows else 1
     panels_per_task = divide_up(weights.panels, by_columns)
     column_tasks = divide_up(weights.panels, panels_per_task)
     row_tasks = 1 if column_tasks >= b.threads else divide_up(wanted, column_tasks)
-    rows_per_task = divide_up(rows, row_tasks * _TILE_ROWS) * _TILE_ROWS
+    rows_per_task = divide_up(rows, row_tasks * tile_rows) * tile_rows
 
     # Each block is a pass over the weights, which is cheap only while they stay in the cache.
     is_cached = columns * depth <= b.cache_bytes // 2
     room = _FIRST_CACHE_BYTES // 2 if is_cached else b.cache_bytes // 2
-    most = min(
-        max(room // (2 * depth + 24 * b.lanes), 4 * _TILE_ROWS), lib.INT8_GEMM_MOST_BLOCK_ROWS
-    )
+    row_bytes = factor.itemsize * depth + 24 * b.lanes
+    most = min(max(room // row_bytes, 4 * tile_rows), lib.INT8_GEMM_MOST_BLOCK_ROWS)
     blocks = divide_up(rows_per_task, most)
-    block_rows = divide_up(rows_per_task, blocks * _TILE_ROWS) * _TILE_ROWS
+    block_rows = divide_up(rows_per_task, blocks * tile_rows) * tile_rows
     return _Tiling(rows_per_task, panels_per_task, column_tasks, block_rows)
 
 

@@ -5,6 +5,7 @@ What is passed over still runs natively, in floating point.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -21,7 +22,7 @@ from ohai.ops.joining import Concat
 from ohai.ops.matmul import FullConnection, MatMulFusion
 from ohai.ops.pooling import MaxPoolFusion
 from ohai.ops.quantization import Dequantize, DynamicDequantize, DynamicQuant, Quantize
-from ohai.passes.rewriting import Site, float_constant
+from ohai.passes.rewriting import Rewrite, Site, float_constant
 
 _CURVES = (Activation, Elu, LeakyRelu, unary.Abs, unary.Neg, unary.Square)
 # A sum of this many products of 9-bit numbers fits 32 bits.
@@ -31,7 +32,8 @@ _MOST_STEPS = 1 << 30
 _SPAN = 255
 # A sum folds its zero points into one float, which is precise only for far fewer steps.
 _CANCELLATION = 1 << 14
-# From these sizes up, Winograd's convolution in floats is quicker than the direct one in int8.
+# From these sizes up, Winograd's convolution in floats is quicker than the direct one in int8,
+# unless the CPU multiplies bytes.
 _WINOGRAD_PIXELS = 100
 _WINOGRAD_CHANNELS = 32
 
@@ -40,7 +42,11 @@ def has_quantized_activations(graph: Graph) -> bool:
     return any(isinstance(node.op, Quantize | DynamicQuant) for node in graph.nodes)
 
 
-def stay_in_integers(site: Site, node: Node) -> Node | None:
+def rewrites(multiplies_bytes: bool) -> list[Rewrite]:
+    return [functools.partial(stay_in_integers, multiplies_bytes), multiply_dynamic_integers]
+
+
+def stay_in_integers(multiplies_bytes: bool, site: Site, node: Node) -> Node | None:
     encoder = node.op
     if not isinstance(encoder, Quantize) or encoder.dtype != dtypes.INT8:
         return None
@@ -63,7 +69,7 @@ def stay_in_integers(site: Site, node: Node) -> Node | None:
         return None
     if is_layer:
         bias = _layer_bias(site, inner, inputs[1], grids[1])
-        if bias is None or not _only_clamps(core) or not _suits_int8(site, inner):
+        if bias is None or not _only_clamps(core) or not _suits_int8(site, inner, multiplies_bytes):
             return None
         if not _layer_fits(grids, inputs[1:] + bias, encoder.quantization):
             return None
@@ -166,7 +172,7 @@ def _real_constant(site: Site, value: Value) -> Array | None:
     return None if data is None else made[0].reference(data)
 
 
-def _suits_int8(site: Site, layer: Node) -> bool:
+def _suits_int8(site: Site, layer: Node, multiplies_bytes: bool) -> bool:
     op = layer.op
     if not isinstance(op, Conv2DFusion):
         return True
@@ -176,10 +182,8 @@ def _suits_int8(site: Site, layer: Node) -> bool:
     outputs, inputs = w.shape[0], w.shape[3]
     if inputs == 1 and groups > 1:
         return is_common_depthwise(w.shape, window, groups)
-    if groups > 1 or (window.kernel, window.stride, window.dilation) != ((3, 3), (1, 1), (1, 1)):
+    form = groups, window.kernel, window.stride, window.dilation
+    if multiplies_bytes or form != (1, (3, 3), (1, 1), (1, 1)):
         return True
     pixels = x.shape[0] * math.prod(window.output)
     return pixels < _WINOGRAD_PIXELS or min(inputs, outputs) < _WINOGRAD_CHANNELS
-
-
-REWRITES = (stay_in_integers, multiply_dynamic_integers)
