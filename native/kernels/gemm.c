@@ -78,7 +78,8 @@ static void aim_at_panel(struct panel_product *p, const struct gemm_args *args, 
   p->b = (const char *)args->b + span.begin * item * (args->b_row_stride ? 1 : depth);
   p->b_row_bytes = item * (args->b_row_stride ? args->b_row_stride : width);
   // What follows a panel is the next one, or the next layer's first.
-  p->upcoming = args->b_row_stride ? NULL : p->b + depth * p->b_row_bytes;
+  const int64_t onward = args->turn & 1 ? -depth : depth;
+  p->upcoming = args->b_row_stride ? NULL : p->b + onward * p->b_row_bytes;
   if (args->panel) {
     ISA(widen_panel)(p, args->panel);
     p->b = (const char *)args->panel, p->upcoming = NULL;
@@ -113,8 +114,8 @@ KERNEL(gemm) {
     nest_offsets(&args->a_rows, row, count, a_rows);
     nest_offsets(&args->c_rows, row, count, c_rows);
     if (args->residual) nest_offsets(&args->residual_rows, row, count, residual_rows);
-    for (int64_t panel = panels.begin; panel < panels.end; panel++) {
-      aim_at_panel(&product, args, panel);
+    for (int64_t i = 0; i < panels.end - panels.begin; i++) {
+      aim_at_panel(&product, args, args->turn & 1 ? panels.end - 1 - i : panels.begin + i);
       ISA(multiply_panel)(&product, count);
     }
     if (args->activation.kind <= FUNCTION_CLAMP) continue;

@@ -29,12 +29,18 @@ KERNEL(gather) {
 }
 
 // How many updates ahead a scatter asks for its destination.
-#define SCATTER_AHEAD 16
+#define SCATTER_AHEAD 64
 
 INLINE floats merged(enum scatter_mode mode, floats old, floats update) {
   if (mode == SCATTER_ADD) return old + update;
   // As in fmax, a NaN loses to a number.
   return mode == SCATTER_MAXIMUM ? choose(old != old, update, at_least(old, update)) : update;
+}
+
+INLINE float merged_value(enum scatter_mode mode, float old, float update) {
+  if (mode != SCATTER_MAXIMUM) return mode == SCATTER_ADD ? old + update : update;
+  if (__builtin_expect(old != old, 0)) return update;
+  return update > old ? update : old;
 }
 
 // With `simple`, each update is one value at one int32 index.
@@ -64,7 +70,7 @@ INLINE int scatter_rows(const struct scatter_args *args, struct share owned, enu
     float *out = target + row * length;
     if (length == 1) {
       out = is_owned ? out : &unowned;  // A branch here would be mispredicted half the time.
-      *out = merged(mode, splat(*out), splat(*update))[0];
+      *out = merged_value(mode, *out, *update);
     } else if (is_owned) {
       EACH_VECTOR(at, count, length, {
         floats old = load_first(out + at, count);

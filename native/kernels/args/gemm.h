@@ -36,6 +36,7 @@ struct gemm_args {
   int64_t b_row_stride;  // 0 if `b` is in panels. Otherwise `columns` is whole vectors.
   int64_t rows_per_task, panels_per_task, column_tasks;
   int64_t block_rows;  // How many rows pass over a panel before the next is taken.
+  int64_t turn;        // If it is odd, a task takes its panels from the last to the first.
   struct function activation;
 };
 

@@ -80,10 +80,13 @@ def pack(b: Builder, matrix: View) -> Weights:
     return Weights(data, matrix.shape[-1])
 
 
-def multiply(b: Builder, out: View, a: View, weights: Weights, epilogue: Epilogue) -> None:
+def multiply(
+    b: Builder, out: View, a: View, weights: Weights, epilogue: Epilogue, turn: int = 0
+) -> None:
     """`out` [rows..., columns] = `a` [rows..., depth...] times the weights.
 
-    `a` may have any strides. `out` has dense rows.
+    `a` may have any strides. `out` has dense rows. `turn` counts the uses of weights that are
+    used again and again: each then starts from the end that the last one left in the cache.
     """
     row_axes = slice(out.rank - 1)
     bias, residual, function = epilogue
@@ -93,7 +96,7 @@ def multiply(b: Builder, out: View, a: View, weights: Weights, epilogue: Epilogu
         residual = b.dense(residual)
     if nest(out, row_axes) is None:
         dense = b.temporary(out.shape)
-        multiply(b, dense, a, weights, Epilogue(bias, residual, function))
+        multiply(b, dense, a, weights, Epilogue(bias, residual, function), turn)
         copy(b, out, dense)
         return
     sizes, (strides,) = collapse(a.shape[out.rank - 1 :], a.strides[out.rank - 1 :])
@@ -126,6 +129,7 @@ def multiply(b: Builder, out: View, a: View, weights: Weights, epilogue: Epilogu
             or (b.is_in_task and out.slot != lib.SLOT_SCRATCH),
             format=weights.format,
             b_row_stride=weights.row_stride,
+            turn=turn,
             activation=function,
             **tiling._asdict(),
         )

@@ -96,7 +96,8 @@ def lower_lstm(b: Builder, op: LSTM) -> None:
 
         def step(time: int, previous: View) -> None:
             hidden = unprojected if projection else outputs.at(time)
-            multiply(b, gates.at(time), previous, recurrent, Epilogue(residual=gates.at(time)))
+            finish = Epilogue(residual=gates.at(time))
+            multiply(b, gates.at(time), previous, recurrent, finish, turn=time)
             tasks, rows_per_task = b.split(batch, 5 * size)
             b.emit(
                 "lstm_cell",
@@ -144,7 +145,7 @@ def lower_gru(b: Builder, op: GRU | CustomGRU) -> None:
         def step(time: int, previous: View) -> None:
             given = from_input.at(time)
             finish = Epilogue(gate_bias, given.along(1, gate_rows), _SIGMOID)
-            multiply(b, gates, previous, gate_weights, finish)
+            multiply(b, gates, previous, gate_weights, finish, turn=time)
             given = given.along(1, candidate_rows)
             if op.reset_after:
                 multiply(b, recalled, previous, candidate_weights, Epilogue(candidate_bias))
