@@ -5,6 +5,8 @@ BIN := .venv/bin
 C_FILES = $(shell find include native examples tests benchmarks -name '*.[ch]')
 C_PROGRAMS = $(shell find examples tests/capi -name '*.c')
 WARNINGS := -Wall -Wextra -Werror
+# The library runs on its host's threads, whose stacks may be small.
+SMALL_FRAMES := -Wframe-larger-than=16384
 
 # For `make bench`; see docs/performance.md.
 PEERS_PYTHON ?= build/bench/peers/bin/python
@@ -58,7 +60,7 @@ lint: .venv/installed-dev build
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
-	CFLAGS="$(WARNINGS)" $(BIN)/python -c "$$BUILD" build/lint/ohai build/lint
+	CFLAGS="$(WARNINGS) $(SMALL_FRAMES)" $(BIN)/python -c "$$BUILD" build/lint/ohai build/lint
 	$(CC) $(WARNINGS) -fsyntax-only -Iinclude -I. $(C_PROGRAMS)
 
 format: .venv/installed-dev

@@ -16,7 +16,6 @@ from benchmarks.results import Row, duration
 from benchmarks.timing import take_turn
 from ohai.capi.flags import CFLAGS, LIBS
 
-_BUILDS = 3
 _DIGIT_BYTES = 65
 _FRAMES_PER_SECOND, _PACED_SECONDS = 30, 3
 
@@ -27,7 +26,7 @@ def footprint(bench: Bench) -> Iterator[Row]:
         "mslite": bench.mslite(name),
         "ohai": bench.ohai(bench.store.converted_upstream(name)),
     }
-    builds = [bench.hold(name, entrants, commands=[]) for _ in range(_BUILDS)]
+    builds = [bench.hold(name, entrants, commands=[]) for _ in range(bench.rounds)]
     theirs, ours = (min(build[engine].peak_megabytes for build in builds) for engine in entrants)
     measure = f"Peak memory on {name} against MindSpore Lite's"
     yield Row(measure, ours / theirs, 1, f"{ours:.0f} MB", is_cost=True)

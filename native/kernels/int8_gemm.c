@@ -248,7 +248,7 @@ KERNEL(int8_gemm) {
   const struct window *w = &args->window;
   const int64_t depth = w->kernel[0] * w->kernel[1] * args->channels;
   uint32_t starts[INT8_GEMM_MOST_BLOCK_ROWS] = {0};
-  row_sums sums[INT8_GEMM_MOST_BLOCK_ROWS];
+  row_sums *const sums = args->sums;
   struct panel p = {
       .block = args->block,
       .starts = starts,

@@ -91,7 +91,8 @@ INLINE void pack_panel(const struct winograd_pack_args *args, int64_t index, int
   float *panel = args->out + (block.begin * side * side + span.begin - block.begin) * depth;
   for (int64_t first = 0; first < depth; first += LANES) {
     const int64_t count = min(LANES, depth - first);
-    floats columns[3][LANES][3][MOST_SIDE], taps[3][3][LANES], points[MOST_SIDE];
+    floats(*const columns)[LANES][3][MOST_SIDE] = args->columns;
+    floats taps[3][3][LANES], points[MOST_SIDE];
     for (int v = 0; v < width / LANES; v++) {
       load_taps(args, span.begin + v * LANES, first, taps);
       for (int i = 0; i < count; i++) {

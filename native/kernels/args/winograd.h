@@ -13,6 +13,7 @@ enum { WINOGRAD_MOST_TILES = 96 };
 struct winograd_pack_args {
   const float *filter;
   float *out;
+  void *columns;  // Scratch for half-transformed filters: [3][lanes][3][6] vectors.
   int64_t tile, inputs, outputs, depth, kernel[2];
   int64_t filter_strides[4];  // Output channel, row, column, input channel: the first or last is 1.
   int64_t block_panels;

@@ -240,6 +240,7 @@ def _multiply(
             shift=finish.shift.at(group),
             out=out.at(group * columns, axis=3),
             block=b.scratch((block_rows, stride), multiplier.factor),
+            sums=b.scratch((block_rows, weights.panel_columns), dtypes.INT32),
             window=window_words(window, x, out),
             channels=channels,
             rows=rows,

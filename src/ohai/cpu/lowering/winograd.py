@@ -124,16 +124,18 @@ def _plane(floats: int) -> int:
 
 def _emit_pack(tile: int, steps: Steps, out: View, filters: View) -> None:
     outputs, inputs = filters.shape[0], filters.shape[3]
-    steps.emit(
-        "winograd_pack",
-        panel_count(outputs, steps.lanes),
-        filter=filters,
-        out=out,
-        tile=tile,
-        inputs=inputs,
-        outputs=outputs,
-        depth=_depth(filters, steps.lanes),
-        kernel=filters.shape[1:3],
-        filter_strides=(*filters.strides[:3], 1 if inputs == 1 else filters.strides[3]),
-        block_panels=_BLOCK_PANELS,
-    )
+    with steps.scope():
+        steps.emit(
+            "winograd_pack",
+            panel_count(outputs, steps.lanes),
+            filter=filters,
+            out=out,
+            columns=steps.scratch((3, steps.lanes, 3, 6, steps.lanes)),
+            tile=tile,
+            inputs=inputs,
+            outputs=outputs,
+            depth=_depth(filters, steps.lanes),
+            kernel=filters.shape[1:3],
+            filter_strides=(*filters.strides[:3], 1 if inputs == 1 else filters.strides[3]),
+            block_panels=_BLOCK_PANELS,
+        )
