@@ -1,10 +1,12 @@
 """A model that is resized for ever, and one that is dropped."""
 
 import gc
+import sys
 import weakref
 
 import numpy as np
 import pytest
+from helpers.c_programs import ROOT, run
 from helpers.engines import Recorder, assert_agree, reference
 from helpers.patterns import Sketch, attention, layer_norm
 from helpers.processes import resident_bytes
@@ -45,7 +47,7 @@ def test_a_decoder_grows_its_cache_for_256_steps():
     assert_agree([np.concatenate(steps, 1), *caches], reference(graph, [tokens, *empty], wide=True))
 
 
-def test_memory_levels_off_over_5000_widths():
+def growth_over_5000_widths():
     g = Sketch()
     x = g.input((1, 1, -1, 4))
     y = g("Conv2DFusion", x, normal(4, 1, 1, 4))
@@ -55,7 +57,13 @@ def test_memory_levels_off_over_5000_widths():
         if count == 1000:
             settled = resident_bytes()
         assert model.predict(data[:, :, :width])[0].shape == (1, 1, width, 4)
-    assert resident_bytes() - settled < 3 << 20
+    return resident_bytes() - settled
+
+
+def test_memory_levels_off_over_5000_widths():
+    """In a new process: the system may fill out an old heap's huge pages at any time."""
+    code = f"import runpy; print(runpy.run_path({__file__!r})['growth_over_5000_widths']())"
+    assert int(run(sys.executable, "-c", code, cwd=ROOT / "tests").stdout) < 3 << 20
 
 
 @pytest.fixture
