@@ -7,6 +7,7 @@ import ohai
 from ohai.errors import ModelError
 from ohai.graph import Graph
 from ohai.ops.detection import NonMaxSuppression
+from ohai.ops.unary import ExpFusion
 
 
 def test_a_tensor_list_without_bytes_is_no_constant():
@@ -22,3 +23,11 @@ def test_a_shape_rule_that_overflows_prints_no_warning():
     graph.outputs = [graph.add(NonMaxSuppression(), *inputs)]
     (kept,) = ohai.Model(graph).predict([[0, 0, 3e38, 3e38]], [1.0])
     assert kept.tolist() == [0]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_table_that_overflows_prints_no_warning():
+    graph = Graph()
+    graph.outputs = [graph.add(ExpFusion(base=1e4, scale=3e38), graph.input("x", (2,)))]
+    (powers,) = ohai.Model(graph).predict([-1.0, 1.0])
+    assert powers.tolist() == [0, float("inf")]

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from ohai.cpu.builder import Builder
 from ohai.cpu.lowering import lower
 from ohai.cpu.steps import NotNative
@@ -35,7 +37,8 @@ def make_fragment(new_builder: Callable[[], Builder], native: bool) -> Fragment:
         return _fragment(builder, builder.inputs, False)
     if native:
         try:
-            lower(builder)
+            with np.errstate(all="ignore"):  # Rules compute tables, from any attributes.
+                lower(builder)
         except NotNative:
             builder = new_builder()
         else:

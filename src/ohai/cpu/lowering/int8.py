@@ -53,8 +53,7 @@ def lower_quantized(b: Builder, op: Quantized) -> None:
         case Concat():
             _concatenate(b, op, core)
         case _:
-            with np.errstate(all="ignore"):
-                table = op.reference(_EVERY_BYTE.view(np.int8))
+            table = op.reference(_EVERY_BYTE.view(np.int8))
             _look_up(b, table, *arranged(b, b.input(0, dtypes.INT8)))
 
 
@@ -129,8 +128,7 @@ def _concatenate(b: Builder, op: Quantized, core: Concat) -> None:
     places = parts(core, b.output(strided=True), b.operands)
     for place, x, decoder in zip(places, b.inputs, op.decoders, strict=True):
         if x.size:
-            with np.errstate(all="ignore"):
-                table = op.encoder.reference(decoder.reference(_EVERY_BYTE.view(np.int8)))
+            table = op.encoder.reference(decoder.reference(_EVERY_BYTE.view(np.int8)))
             _look_up(b, table, place, x)
 
 

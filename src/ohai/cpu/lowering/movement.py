@@ -93,8 +93,7 @@ def lower_pad(b: Builder, op: PadFusion) -> None:
     elif len(b.operands) > 2:
         pad(b, out, x, widths, b.input(2, x.dtype).reshaped())
     else:
-        with np.errstate(all="ignore"):
-            pad(b, out, x, widths, b.table(np.asarray(op.constant_value).astype(x.dtype), x.dtype))
+        pad(b, out, x, widths, b.table(np.asarray(op.constant_value).astype(x.dtype), x.dtype))
 
 
 def pad(b: Builder, out: View, x: View, widths: Sequence[tuple[int, int]], value: View) -> None:
