@@ -1,6 +1,6 @@
 #include "window.h"
 
-// Outputs per tile: with a row of a 7-wide filter and one input, they fill the registers.
+// Outputs per tile: with a row of a 7-wide filter and one input, they fill AVX2's registers.
 #define SPAN 7
 #define WIDEST 7
 

@@ -77,7 +77,7 @@ static void aim_at_panel(struct panel_product *p, const struct gemm_args *args, 
   int64_t width = round_up(p->columns, LANES);
   p->b = (const char *)args->b + span.begin * item * (args->b_row_stride ? 1 : depth);
   p->b_row_bytes = item * (args->b_row_stride ? args->b_row_stride : width);
-  // What follows a panel is the next one, or the next layer's first.
+  // The next panel, or the next layer's first, lies beside this one.
   const int64_t onward = args->turn & 1 ? -depth : depth;
   p->upcoming = args->b_row_stride ? NULL : p->b + onward * p->b_row_bytes;
   if (args->panel) {

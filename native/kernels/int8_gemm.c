@@ -173,7 +173,8 @@ INLINE void multiply_tile(struct panel *p, int64_t row, row_sums *out, int rows,
   const int8_t *w = p->weights, *end = w + p->steps * STEP_BYTES, *fetch = p->fetch;
   do {
     __builtin_prefetch(fetch += fetch_step, 0, 2);
-    if (STEP_BYTES > 64 && rows < TILE_ROWS) __builtin_prefetch(fetch + 64, 0, 2);
+    if (STEP_BYTES > CACHE_LINE && fetch_step > CACHE_LINE)
+      __builtin_prefetch(fetch + CACHE_LINE, 0, 2);
     add_step(sums, a, stride, w, rows, vectors);
     a += STEP_DEPTH, w += STEP_BYTES;
   } while (w != end);

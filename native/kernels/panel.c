@@ -1,8 +1,9 @@
 #include "panel.h"
 
-// Twelve sums, the weights and one broadcast fill x86's sixteen registers.
+// Twelve sums, the weights and one broadcast fill AVX2's sixteen registers. With more registers,
+// larger tiles were no quicker.
 #define MOST_ROWS 6
-#define MOST_VECTORS 3
+#define MOST_VECTORS PANEL_MOST_VECTORS
 #define ROWS_FOR(vectors) ((vectors) == MOST_VECTORS ? 4 : MOST_ROWS)
 // A core reads memory about twice as fast in several streams as in one. A lone row reads its panel
 // as this many stretches abreast, which also gives it enough sums to fill the pipeline.
@@ -133,8 +134,10 @@ INLINE void multiply_lone_row(const struct panel_product *p, const struct sweep 
   const int64_t stretch = offsets ? 0 : depth / STREAMS;
   for (int64_t k = 0; k < stretch; k++, b += b_step, upcoming += STREAMS * b_step) {
     // The stretches of a compact panel are too short for the processor to prefetch by itself.
-    if (format != WEIGHTS_FLOAT) __builtin_prefetch(upcoming, 0, 2);
-    if (format == WEIGHTS_HALF) __builtin_prefetch(upcoming + 2 * b_step, 0, 2);
+    const int step_bytes = format == WEIGHTS_FLOAT ? 0 : STREAMS * 2 * sizeof(floats) >> format;
+    UNROLLED for (int at = 0; at < step_bytes; at += CACHE_LINE) {
+      __builtin_prefetch(upcoming + at, 0, 2);
+    }
     UNROLLED for (int s = 0; s < STREAMS; s++) {
       floats x = splat(a[s * stretch + k]);
       inputs[s % 2] += x;

@@ -3,7 +3,7 @@
 #include "args/winograd.h"
 #include "panel.h"
 
-#define MOST_SIDE 6
+#define MOST_SIDE WINOGRAD_MOST_SIDE
 
 INLINE void transform_filter(const floats g[3], floats out[MOST_SIDE], int tile) {
   floats ends = g[0] + g[2];

@@ -4,7 +4,7 @@
 
 enum weight_format { WEIGHTS_FLOAT, WEIGHTS_HALF, WEIGHTS_INT8 };
 
-enum { GEMM_MOST_BLOCK_ROWS = 192 };
+enum { GEMM_MOST_BLOCK_ROWS = 192, PANEL_MOST_VECTORS = 3 };
 
 // Lays a matrix out in panels: columns are taken two vectors at a time (the last panel may have
 // one or three), and each panel is stored row by row, padded with zeros. A task is some panels.

@@ -21,7 +21,7 @@ struct int8_gemm_args {
   const float *scale, *shift;
   void *out;    // int8, or with `gives_floats` float32. Rows are a pixel's stride apart.
   void *block;  // Scratch: `block_rows`, rounded up to a vector, rows of `block_stride`.
-  void *sums;   // Scratch: as many rows, of two vectors.
+  void *sums;   // Aligned scratch: as many rows, of two vectors.
   struct window window;
   int64_t channels, rows, columns;
   int64_t x_extent;  // How many bytes from `x` on may be read.

@@ -7,13 +7,13 @@
 
 #include "common.h"
 
-enum { WINOGRAD_MOST_TILES = 96 };
+enum { WINOGRAD_MOST_TILES = 96, WINOGRAD_MOST_SIDE = 6 };
 
 // Transforms filters into [block of panels][point][panel]. A task is one panel.
 struct winograd_pack_args {
   const float *filter;
   float *out;
-  void *columns;  // Scratch for half-transformed filters: [3][lanes][3][6] vectors.
+  void *columns;  // Aligned scratch: [a panel's vectors][lanes][3][side] vectors.
   int64_t tile, inputs, outputs, depth, kernel[2];
   int64_t filter_strides[4];  // Output channel, row, column, input channel: the first or last is 1.
   int64_t block_panels;

@@ -118,7 +118,7 @@ def multiply(
             scale=weights.scale,
             shift=weights.shift,
             c=out,
-            panel=b.scratch((depth, 3 * b.lanes)) if widens else None,
+            panel=b.scratch((depth, lib.PANEL_MOST_VECTORS * b.lanes)) if widens else None,
             rows=rows,
             columns=columns,
             a_rows=nest(a, row_axes),

@@ -124,13 +124,14 @@ def _plane(floats: int) -> int:
 
 def _emit_pack(tile: int, steps: Steps, out: View, filters: View) -> None:
     outputs, inputs = filters.shape[0], filters.shape[3]
+    vectors = lib.PANEL_MOST_VECTORS, steps.lanes, 3, lib.WINOGRAD_MOST_SIDE
     with steps.scope():
         steps.emit(
             "winograd_pack",
             panel_count(outputs, steps.lanes),
             filter=filters,
             out=out,
-            columns=steps.scratch((3, steps.lanes, 3, 6, steps.lanes)),
+            columns=steps.scratch((*vectors, steps.lanes)),
             tile=tile,
             inputs=inputs,
             outputs=outputs,
