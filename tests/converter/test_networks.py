@@ -6,6 +6,7 @@ from helpers.onnx_sources import assert_agrees, primitives, source
 from helpers.single_node import normal
 
 from ohai.compatibility import check
+from ohai.cpu.kernels import chosen_instruction_set
 from ohai.passes.normalize import normalize
 from ohai.passes.optimize import fuse
 
@@ -134,7 +135,11 @@ def test_attention_keeps_its_nan_guard_and_is_still_one_step(batch, mask, size):
     )
     q = (np.abs(normal(1, 3, 4)) + 4) * np.float32(size)
     graph = assert_agrees(model, [q, -q, normal(1, 3, 4)])
-    fused = fuse(normalize(graph), [value.type.with_shape(q.shape) for value in graph.inputs])
+    fused = fuse(
+        normalize(graph),
+        [value.type.with_shape(q.shape) for value in graph.inputs],
+        chosen_instruction_set(),
+    )
     assert primitives(fused) == ["ScaledAttention"]
 
 

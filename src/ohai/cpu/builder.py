@@ -200,4 +200,4 @@ class Builder(Steps):
 
     def _identity(self, sources: Sequence[View], tag: Hashable) -> tuple[list[Stored], Hashable]:
         geometry = tuple(view[1:] for view in sources)
-        return [self._slots.stored[view.slot] for view in sources], (tag, self.lanes, geometry)
+        return [self._slots.stored[view.slot] for view in sources], (tag, self.isa, geometry)

@@ -16,15 +16,13 @@ from ohai.ops.windows import Window
 
 # A sum of this many products of 9-bit numbers is exact in a float.
 _MOST_DEPTHWISE_TAPS = 256
-# The kernel needs a whole vector of channels, and this is the widest.
-_LEAST_DEPTHWISE_CHANNELS = 16
 
 
-def is_common_depthwise(filters: Shape, window: Window, groups: int) -> bool:
+def is_common_depthwise(filters: Shape, window: Window, groups: int, lanes: int) -> bool:
     """Whether a convolution has the form for which int8 has a depthwise kernel."""
     return (
         filters[::3] == (groups, 1)
-        and groups >= _LEAST_DEPTHWISE_CHANNELS
+        and groups >= lanes
         and window.kernel[1] in (3, 5)
         and window.stride[1] <= 2
         and window.dilation[1] == 1

@@ -30,18 +30,13 @@ def simplify(graph: Graph) -> dict[Value, Value]:
     return fold_constants(graph)
 
 
-def fuse(
-    source: Graph, input_types: Sequence[TensorType | None], multiplies_bytes: bool = False
-) -> Graph:
-    """A quicker graph, with the same inputs and outputs, for any shapes of these ranks.
-
-    `multiplies_bytes` says whether the CPU that will run it does.
-    """
+def fuse(source: Graph, input_types: Sequence[TensorType | None], cpu: integer.Cpu) -> Graph:
+    """A quicker graph, with the same inputs and outputs, for any shapes of these ranks."""
     graph = source.copy()
     graph.prune()
     rewrite_all(Site(graph, {}), [compact.gather_before_decoding])
     if integer.has_quantized_activations(graph):  # Before their weights are folded to floats.
-        rewrite_all(_typed_site(graph, input_types), integer.rewrites(multiplies_bytes))
+        rewrite_all(_typed_site(graph, input_types), integer.rewrites(cpu))
     simplify(graph)
     site = _typed_site(graph, input_types)
     rewrite_all(site, transposes.REWRITES)

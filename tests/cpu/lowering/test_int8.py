@@ -7,6 +7,7 @@ import pytest
 from helpers import engines
 from helpers.single_node import table
 
+from ohai.cpu.kernels import instruction_sets
 from ohai.graph import Graph, Quantization
 from ohai.ops.activation import Activation
 from ohai.ops.arithmetic import AddFusion, MulFusion, SubFusion
@@ -36,7 +37,10 @@ def int8s(*shape, seed=0):
 
 
 def run(graph, inputs, as_one=None):
-    """Each output, stacked over the instruction sets. All nodes must be native."""
+    """Each output, stacked over the instruction sets. All nodes must be native.
+
+    `as_one` is the operator that the graph must end in, or a function from the set to that.
+    """
     results = {}
     for engine in engines.ENGINES:
         executor = engine.executor(graph)
@@ -44,9 +48,10 @@ def run(graph, inputs, as_one=None):
         assert not executor.python_nodes
         for a, b in zip(outputs, results.setdefault(engine.isa, outputs), strict=True):
             np.testing.assert_array_equal(a, b, f"threads change the result on {engine}")
-    if as_one is not None:
-        fused = fuse(graph, [value.type for value in graph.inputs])
-        assert [type(node.op) for node in fused.nodes][-1] is as_one
+        isa = instruction_sets()[engine.isa]
+        if as_one is not None:
+            last = fuse(graph, [value.type for value in graph.inputs], isa).nodes[-1]
+            assert type(last.op) is (as_one if isinstance(as_one, type) else as_one(isa)), engine
     return [np.stack(each) for each in zip(*results.values(), strict=True)]
 
 
@@ -121,6 +126,10 @@ def check_convolution(
     assert_nearest(result, exact, target, activation)
 
 
+def in_int8_if(condition):
+    return lambda isa: Quantized if condition(isa) else Quantize
+
+
 ONE = (1, 1, 1, 1)
 CONVOLUTIONS = {
     "pointwise": ((2, 5, 7, 24), (40, 1, 1, 24), {"activation": RELU6}),
@@ -136,12 +145,17 @@ CONVOLUTIONS = {
     "split columns": ((1, 3, 3, 80), (200, 3, 3, 80), {"pads": ONE}),
     "tall depthwise": ((1, 9, 9, 16), (16, 4, 3, 1), {"stride": (3, 1), "dilation": (2, 1)}),
     "shifted depthwise": ((1, 4, 4, 17), (17, 3, 3, 1), {"pads": (4, 4, 9, 9), "weight_zero": 127}),
+    "narrow depthwise": (
+        (1, 5, 9, 9),
+        (9, 3, 3, 1),
+        {"as_one": in_int8_if(lambda isa: isa.lanes <= 9)},
+    ),
     "multiplier, in floats": ((1, 5, 5, 8), (16, 3, 3, 1), {"as_one": None}),
     "few channels, in floats": ((1, 5, 5, 3), (3, 3, 3, 1), {"as_one": None}),
     "winograd in floats, or bytes": (
         (1, 12, 12, 32),
         (32, 3, 3, 32),
-        {"pads": ONE, "as_one": None},
+        {"pads": ONE, "as_one": in_int8_if(lambda isa: isa.multiplies_bytes)},
     ),
 }
 
@@ -190,6 +204,24 @@ def test_layers_read_reversed_and_repeated_views():
         assert_nearest(run(graph, [given], Quantized)[0], exact, target)
 
 
+@pytest.mark.parametrize("groups", [1, 16])
+def test_layers_that_share_weights_keep_their_own_grids_and_biases(groups):
+    x, w = int8s(1, 5, 5, 16), int8s(16, 3, 3, 16 // groups)
+    _, weights, target, bias = layer_grids(16, w[0].size)
+    core = Conv2DFusion(kernel_size=(3, 3), stride=(1, 1), dilation=(1, 1), group=groups)
+    layers = [(grid(0.05), bias), (grid(0.05, 50), bias), (grid(0.03), bias), (grid(0.05), -bias)]
+    graph = Graph()
+    given = graph.input("x", x.shape, x.dtype)
+    right = apply(graph, Dequantize(quantization=weights), graph.constant(w))
+    for source, own in layers:
+        left = apply(graph, Dequantize(quantization=source), given)
+        sums = apply(graph, core, left, right, graph.constant(own))
+        graph.outputs.append(apply(graph, Quantize(quantization=target), sums))
+    for result, (source, own) in zip(run(graph, [x], Quantized), layers, strict=True):
+        exact = convolve(real(x, source), real(w, weights), (1, 1), (1, 1), (0,) * 4, groups)
+        assert_nearest(result, exact + own, target)
+
+
 def test_other_forms_of_product():
     x, w = int8s(2, 12, 5), int8s(10, 12)
     source, weights, target, _ = layer_grids(10, 12)
@@ -230,7 +262,7 @@ def test_arithmetic(kind, function):
         assert_nearest(result, function(real(a, left), real(b, right)), target, activation)
 
 
-@pytest.mark.parametrize("channels", [1, 5, 8, 19, 32, 45])
+@pytest.mark.parametrize("channels", [1, 5, 8, 19, 32, 45, 64, 70])
 def test_pooling(channels):
     x, own = int8s(2, 7, 8, channels), grid(0.1, 3)
     padded = np.pad(real(x, own), ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=np.nan)

@@ -84,7 +84,10 @@ class _Weights:
     def table(
         self, tag: Hashable, shape: Shape, dtype: DType, fill: Callable[[Array], None]
     ) -> View:
-        """What `fill` writes, once, into zeros. Layers with tied weights share equal tags."""
+        """What `fill` writes, once, into zeros.
+
+        Layers with tied weights share equal tags, so a tag holds whatever else `fill` reads.
+        """
 
         def fill_zeros(machine: Machine, out: Array) -> None:
             out[...] = 0
@@ -169,7 +172,7 @@ def _requantization(op: Quantized, weights: _Weights, kind: ActivationType) -> _
 def lower_convolution(b: Builder, op: Quantized, core: Conv2DFusion) -> None:
     x, shape = b.with_dense_rows(b.input(0, dtypes.INT8)), b.operands[1].shape
     window, groups = core.window(x.shape, shape), core.groups(x.shape, shape)
-    is_depthwise = is_common_depthwise(shape, window, groups)
+    is_depthwise = is_common_depthwise(shape, window, groups, b.lanes)
     weights = _Weights(b, 1, op.decoders[1].quantization, 1 if is_depthwise else groups)
     finish = _requantization(op, weights, core.activation_type)
     if is_depthwise:
@@ -296,7 +299,7 @@ def _depthwise(
         table[:-1] = filters.T.astype(np.float32) - origin
         table[-1] = -zero_point * table[:-1].sum(0)
 
-    table = weights.table("taps", (taps + 1, channels), dtypes.FLOAT32, fill)
+    table = weights.table(("taps", zero_point), (taps + 1, channels), dtypes.FLOAT32, fill)
     rows = out.shape[0] * out.shape[1]
     tasks, rows_per_task = b.split(rows, out.shape[2] * divide_up(channels, b.lanes) * taps)
     b.emit(

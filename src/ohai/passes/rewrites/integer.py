@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
@@ -38,15 +39,25 @@ _WINOGRAD_PIXELS = 100
 _WINOGRAD_CHANNELS = 32
 
 
+class Cpu(Protocol):
+    """What decides whether a layer is better run in int8 or in floats."""
+
+    @property
+    def lanes(self) -> int: ...
+
+    @property
+    def multiplies_bytes(self) -> bool: ...
+
+
 def has_quantized_activations(graph: Graph) -> bool:
     return any(isinstance(node.op, Quantize | DynamicQuant) for node in graph.nodes)
 
 
-def rewrites(multiplies_bytes: bool) -> list[Rewrite]:
-    return [functools.partial(stay_in_integers, multiplies_bytes), multiply_dynamic_integers]
+def rewrites(cpu: Cpu) -> list[Rewrite]:
+    return [functools.partial(stay_in_integers, cpu=cpu), multiply_dynamic_integers]
 
 
-def stay_in_integers(multiplies_bytes: bool, site: Site, node: Node) -> Node | None:
+def stay_in_integers(site: Site, node: Node, cpu: Cpu) -> Node | None:
     encoder = node.op
     if not isinstance(encoder, Quantize) or encoder.dtype != dtypes.INT8:
         return None
@@ -69,7 +80,7 @@ def stay_in_integers(multiplies_bytes: bool, site: Site, node: Node) -> Node | N
         return None
     if is_layer:
         bias = _layer_bias(site, inner, inputs[1], grids[1])
-        if bias is None or not _only_clamps(core) or not _suits_int8(site, inner, multiplies_bytes):
+        if bias is None or not _only_clamps(core) or not _suits_int8(site, inner, cpu):
             return None
         if not _layer_fits(grids, inputs[1:] + bias, encoder.quantization):
             return None
@@ -172,7 +183,7 @@ def _real_constant(site: Site, value: Value) -> Array | None:
     return None if data is None else made[0].reference(data)
 
 
-def _suits_int8(site: Site, layer: Node, multiplies_bytes: bool) -> bool:
+def _suits_int8(site: Site, layer: Node, cpu: Cpu) -> bool:
     op = layer.op
     if not isinstance(op, Conv2DFusion):
         return True
@@ -181,9 +192,9 @@ def _suits_int8(site: Site, layer: Node, multiplies_bytes: bool) -> bool:
     window, groups = op.window(x.shape, w.shape), op.groups(x.shape, w.shape)
     outputs, inputs = w.shape[0], w.shape[3]
     if inputs == 1 and groups > 1:
-        return is_common_depthwise(w.shape, window, groups)
+        return is_common_depthwise(w.shape, window, groups, cpu.lanes)
     form = groups, window.kernel, window.stride, window.dilation
-    if multiplies_bytes or form != (1, (3, 3), (1, 1), (1, 1)):
+    if cpu.multiplies_bytes or form != (1, (3, 3), (1, 1), (1, 1)):
         return True
     pixels = x.shape[0] * math.prod(window.output)
     return pixels < _WINOGRAD_PIXELS or min(inputs, outputs) < _WINOGRAD_CHANNELS
