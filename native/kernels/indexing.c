@@ -43,16 +43,36 @@ INLINE float merged_value(enum scatter_mode mode, float old, float update) {
   return update > old ? update : old;
 }
 
+// The quick way for one task that takes every update, each one value at one int32 index. It leaves
+// the last few, and stops at an index that is negative or too large. Gives how many it has done.
+INLINE int64_t scatter_ordinary_values(const struct scatter_args *args, enum scatter_mode mode) {
+  const int32_t *indices = args->indices;
+  const float *updates = args->updates;
+  float *const target = args->out;
+  const int64_t end = args->count - SCATTER_AHEAD;
+  const uint64_t rows = args->rows;
+  int64_t i = 0;
+  _Pragma("GCC unroll 4") for (; i < end; i++) {
+    const uint64_t row = indices[i];
+    if (row >= rows) break;
+    __builtin_prefetch((void *)((uintptr_t)target + indices[i + SCATTER_AHEAD] * sizeof(float)), 1);
+    target[row] = merged_value(mode, target[row], updates[i]);
+  }
+  return i;
+}
+
 // With `simple`, each update is one value at one int32 index.
 INLINE int scatter_rows(const struct scatter_args *args, struct share owned, enum scatter_mode mode,
                         bool simple) {
   const int64_t length = simple ? 1 : args->row_length, depth = simple ? 1 : args->depth;
   const int64_t updates = args->count;
   const bool wide = !simple && args->wide;
-  const float *update = args->updates;
+  const bool owns_all = owned.end - owned.begin == args->rows;
+  const int64_t done = simple && owns_all ? scatter_ordinary_values(args, mode) : 0;
+  const float *update = args->updates + done;
   float *const target = args->out, unowned = 0;
   const int64_t first_size = args->shape[0];
-  for (int64_t i = 0; i < updates; i++, update += length) {
+  for (int64_t i = done; i < updates; i++, update += length) {
     if (depth == 1 && i + SCATTER_AHEAD < updates) {  // Unchecked, as a prefetch cannot fault.
       uint64_t row = index_at(args->indices, i + SCATTER_AHEAD, wide);
       __builtin_prefetch((void *)((uintptr_t)target + row * length * sizeof(float)), 1);
