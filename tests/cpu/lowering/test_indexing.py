@@ -80,7 +80,7 @@ def test_negative_indices_count_back_except_in_a_maximum(engine):
 
 @pytest.mark.parametrize("kind", SCATTERS)
 def test_many_single_values_with_an_unusual_index_among_them(engine, kind):
-    x, indices, updates = normal(300), np.abs(indices_into((300,), 500)) % 300, normal(500)
+    x, indices, updates = normal(300), indices_into((300,), 500), normal(500)
     check(engine, kind, x, indices, updates)
     indices[201] = -7
     if kind != "TensorScatterMax":  # Its indices do not count from the end.
