@@ -50,8 +50,8 @@ NOINLINE void gather_window(const struct int8_gemm_args *args, factor *out, cons
   const int64_t adjacent = tap_stride == channels ? across.end - across.begin : 1;
   const bool padded =
       down.end - down.begin < w->kernel[0] || across.end - across.begin < w->kernel[1];
-  const uint8_t padding =
-      to_factor(args->zero_point, args->zero_point);  // 0, if factors are words.
+  // As a word it is 0, so filling bytes serves both kinds of factor.
+  const uint8_t padding = to_factor(args->zero_point, args->zero_point);
   if (padded) memset(out, padding, w->kernel[0] * line * sizeof *out);
   for (int64_t y = down.begin; y < down.end; y++) {
     const int8_t *x = image + (top + y * w->dilation[0]) * w->x_strides[1] + left * w->x_strides[2];

@@ -26,7 +26,8 @@ typedef uint64_t quads __attribute__((vector_size(sizeof(ints))));
 
 #define MULTIPLIES_BYTES
 INLINE wrapping accumulate_fours(wrapping sums, bytes a, bytes b) {
-  __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));  // GCC copies the intrinsic's sums.
+  // Under GCC, deep layers are a few percent slower with the intrinsic.
+  __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
   return sums;
 }
 INLINE bytes narrow(ints a, ints b, ints c, ints d) {

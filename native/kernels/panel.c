@@ -1,7 +1,7 @@
 #include "panel.h"
 
-// Twelve sums, the weights and one broadcast fill AVX2's sixteen registers. With more registers,
-// larger tiles were no quicker.
+// Twelve sums, the weights and one broadcast fill AVX2's sixteen registers. They also keep
+// AVX-512's multipliers busy, so it uses the same tiles.
 #define MOST_ROWS 6
 #define MOST_VECTORS PANEL_MOST_VECTORS
 #define ROWS_FOR(vectors) ((vectors) == MOST_VECTORS ? 4 : MOST_ROWS)
