@@ -2,6 +2,7 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from ohai.errors import UnsupportedError
 from ohai.format.writer import save_model
 from ohai.train import Trainer, make_trainable
 
+PICKLES = Path(__file__).parent.parent / "fixtures" / "pickles"
 X = np.random.default_rng(0).normal(size=(64, 512)).astype(np.float32)
 
 
@@ -63,3 +65,16 @@ def test_a_child_runs_a_model_that_a_thread_of_its_parent_is_in():
         finally:
             gate.opened.set()
     np.testing.assert_allclose(running.result(), expected, rtol=1e-5, atol=1e-5)
+
+
+# Release 0.1 made these pickles and their results. They are never regenerated. The first two are
+# one network, with 8-bit weights, an LSTM, a branch and a loop.
+@pytest.mark.parametrize("name", ["graph", "file", "graph_int8", "graph_dynamic"])
+def test_a_pickle_of_the_first_release_opens_and_runs(name):
+    values = np.load(PICKLES / "values.npz")
+    model = pickle.loads((PICKLES / f"{name}.pickle").read_bytes())
+    assert model.context == ohai.Context(threads=1, cores=(0,))
+    assert model.inputs[0].shape == values["image"].shape
+    results = model.run([values[info.name] for info in model.inputs])
+    for info, result in zip(model.outputs, results, strict=True):
+        np.testing.assert_allclose(result, values[f"{name}.{info.name}"], rtol=1e-5, atol=1e-5)
