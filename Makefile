@@ -25,7 +25,7 @@ build_kernels(package, work)
 endef
 export BUILD
 
-.PHONY: demo build test fuzz test-neon test-wheel bench lint format docs dist clean
+.PHONY: demo build test fuzz test-neon test-older-cpus test-wheel bench lint format docs dist clean
 
 demo: build
 	@mkdir -p build
@@ -41,6 +41,11 @@ test: .venv/installed-dev build
 # Needs aarch64-linux-gnu-gcc and qemu-aarch64.
 test-neon: .venv/installed-dev build
 	PYTHONPATH=tests $(BIN)/python -m pytest -p helpers.emulated_neon --every-kernel tests/cpu/lowering
+
+# Needs qemu-x86_64. Haswell has AVX2 and no AVX-512; Nehalem has no AVX.
+test-older-cpus: build
+	qemu-x86_64 -cpu Haswell,check=off $(BIN)/python scripts/check_instruction_sets.py avx2 sse2 reference
+	qemu-x86_64 -cpu Nehalem,check=off $(BIN)/python scripts/check_instruction_sets.py sse2 reference
 
 test-wheel: .venv/installed-dev
 	$(BIN)/python scripts/check_wheel.py

@@ -38,7 +38,8 @@ def instruction_sets() -> dict[str, InstructionSet]:
         for number, name in enumerate(_names(lib.isa_names))
         if lib.isa_is_supported(name.encode())
     }
-    return sets | {REFERENCE: InstructionSet(REFERENCE, 0, 1)}
+    baseline = list(sets.values())[-1]  # It makes the copies that even a plan of references has.
+    return sets | {REFERENCE: InstructionSet(REFERENCE, baseline.number, 1)}
 
 
 def chosen_instruction_set() -> InstructionSet:
