@@ -117,7 +117,7 @@ def test_the_simulated_device_is_listed_only_on_request(monkeypatch, tmp_path):
 
 
 BAD_SETTINGS = {
-    "key": ({"opertors": "Abs"}, "a key must be one of name, type"),
+    "key": ({"opertors": "Abs"}, "has no key 'opertors'"),
     "operator": ({"operators": "Conv2D"}, "no operator 'Conv2D'"),
     "type": ({"type": "npu"}, "type must be one of others, cpu, gpu, accelerator, not 'npu'"),
     "count": ({"fail_after": "-1"}, "whole number"),

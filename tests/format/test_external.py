@@ -1,8 +1,15 @@
+import functools
+import itertools
 import os
+import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import ms_wire as wire
+from helpers.processes import in_child
 from numpy.testing import assert_array_equal
 
 import ohai
@@ -11,6 +18,9 @@ from ohai.format.reader import read_model
 from ohai.format.writer import save_model
 from ohai.graph import Graph
 from ohai.ops.registry import create
+
+# Written by the first release, from `adding(3)`.
+UNMARKED = Path(__file__).parents[1] / "fixtures" / "unmarked_pair"
 
 
 def pointing_at(location, offset=4, length=8):
@@ -85,3 +95,69 @@ def test_a_failed_save_leaves_the_old_weights(tmp_path):
         save_model(adding(3), tmp_path / "net.ms", external_from=0)
     assert sorted(os.listdir(tmp_path)) == ["net.ms", "net.msw"]
     assert (tmp_path / "net.msw").read_bytes() == b"old"
+
+
+def amount_added(path):
+    return ohai.Model(path, 1).predict(np.zeros(500, np.float32))[0][0]
+
+
+@pytest.fixture(params=["marked", "unmarked"])
+def pair(request, tmp_path):
+    """The path of a model that adds 3, with its weights beside it."""
+    if request.param == "marked":
+        save_model(adding(3), tmp_path / "net.ms", external_from=0)
+    else:
+        shutil.copytree(UNMARKED, tmp_path, dirs_exist_ok=True)
+    assert amount_added(tmp_path / "net.ms") == 3
+    return tmp_path / "net.ms"
+
+
+@pytest.mark.parametrize("stale", ["net.ms", "net.msw"])
+def test_a_mix_of_two_versions_is_refused(pair, stale):
+    old = pair.with_name(stale).read_bytes()
+    save_model(adding(4), pair, external_from=0)
+    pair.with_name(stale).write_bytes(old)
+    with pytest.raises(ModelError, match="weights of another model or version"):
+        ohai.Model(pair)
+
+
+def save_and_die(graph, path, steps):
+    calls = itertools.count()
+
+    def dying(real):
+        def call(*arguments, **options):
+            if next(calls) == steps:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return real(*arguments, **options)
+
+        return call
+
+    for name in ("fsync", "link", "replace", "unlink"):
+        setattr(os, name, dying(getattr(os, name)))
+    save_model(graph, path, external_from=0)
+
+
+def test_a_save_that_is_killed_at_any_step_leaves_one_whole_version(pair):
+    present = 3
+    for steps in itertools.count():
+        wanted = 4 + steps
+        status = in_child(functools.partial(save_and_die, adding(wanted), pair, steps))
+        assert amount_added(pair) in (present, wanted)
+        present = amount_added(pair)
+        if status != -signal.SIGKILL:
+            break
+    assert (status, present) == (0, wanted) and steps > 5
+    assert sorted(os.listdir(pair.parent)) == ["net.ms", "net.msw"]
+
+
+def test_saves_at_the_same_time_leave_one_whole_version(pair):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: save_model(adding(n), pair, external_from=0), range(10, 42)))
+    assert amount_added(pair) in range(10, 42)
+    assert sorted(os.listdir(pair.parent)) == ["net.ms", "net.msw"]
+
+
+def test_the_weights_of_a_private_model_are_private(tmp_path):
+    save_model(adding(3), tmp_path / "net.ms", mode=0o600)
+    save_model(adding(4), tmp_path / "net.ms", external_from=0)
+    assert [path.stat().st_mode & 0o777 for path in tmp_path.iterdir()] == [0o600, 0o600]

@@ -144,6 +144,8 @@ OTHER_FILES = {
     "zip archive": b"PK\x03\x04" + bytes(40),
     "LFS pointer": b"version https://git-lfs.github.com/spec/v1\n",
     "v0 schema": wire.assemble({0: "net", 1: "MindSpore Lite 1.0.0"}, None),
+    "1.1 or earlier": wire.assemble({1: "0.6.0-beta", 4: np.uint32([1]), 6: ONE, 7: [X, Y]}, None),
+    "convert it again from": wire.assemble({4: np.uint32([1]), 6: ONE, 7: [X, Y]}, None),
     "bytes 68 69": b"hi",
     "obfuscated": model([X, Y], ONE, [0], [1], slots={9: np.bool_(True)}),
     "obfuscated model": model([X, Y], ONE, [0], [1], slots={10: np.bool_(True)}),

@@ -20,6 +20,11 @@ def workers():
 
 def check_in_child(function):
     """Call `function` in a fork, which has no other threads. It must return, and not hang."""
+    assert in_child(function) == 0
+
+
+def in_child(function):
+    """The exit status of a fork that calls `function`."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # Forking beside threads is the point.
         child = os.fork()
@@ -31,4 +36,4 @@ def check_in_child(function):
         except BaseException:
             os.write(2, traceback.format_exc().encode())
             os._exit(1)
-    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 0
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])

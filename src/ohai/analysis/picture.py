@@ -9,9 +9,10 @@ from collections.abc import Iterable, Iterator
 
 from ohai.devices.placement import CPU, Placement
 from ohai.errors import FileError, InputError, UnsupportedError
+from ohai.format.reader import read_file
 from ohai.graph import Graph, Node, Value
 from ohai.ops.control import PartialFusion
-from ohai.passes.survey import Shapes, Survey, operator_name, read_file
+from ohai.passes.survey import Shapes, Survey, operator_name
 from ohai.support.files import Path, write_atomically
 from ohai.support.text import printable, quoted
 

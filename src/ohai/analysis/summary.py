@@ -11,11 +11,12 @@ from ohai.analysis.encodings import Encoding, encodings
 from ohai.cpu import Memory
 from ohai.devices.placement import Placement
 from ohai.errors import Error
+from ohai.format.reader import read_file
 from ohai.format.schema import Framework
 from ohai.graph import Graph, Node, Shape, TensorType, Value, dtypes
 from ohai.passes.normalize import normalize, require_supported
 from ohai.passes.outputs import output_types
-from ohai.passes.survey import Shapes, Survey, all_nodes, operator_name, read_file
+from ohai.passes.survey import Shapes, Survey, all_nodes, operator_name
 from ohai.runtime.model import Model
 from ohai.runtime.needs import memory_needs
 from ohai.support.files import Path

@@ -21,7 +21,7 @@ def check(
     on the release, the build or the data. The status is 1 if anything is refused or wrong.
     """
     from ohai import compatibility
-    from ohai.passes.survey import read_file
+    from ohai.format.reader import read_file
 
     graph = read_file(model)[1].graph
     findings = compatibility.check(

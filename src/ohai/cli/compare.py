@@ -52,7 +52,7 @@ def compare(
     from ohai import analysis
     from ohai.cli.images import Preparation
     from ohai.cli.inputs import read_inputs
-    from ohai.passes.survey import read_file
+    from ohai.format.reader import read_file
 
     if model.lower().endswith(".onnx"):
         model, reference = reference, model

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import TypeVar
 
@@ -13,7 +12,7 @@ from ohai.cli.images import Preparation
 from ohai.cli.options import items, parse_numbers
 from ohai.converter.quantization import Calibrated, Dynamic, Weights
 from ohai.errors import ConfigError, Error
-from ohai.support.ini import Sections, read_ini
+from ohai.support.ini import Sections, read_ini, settings
 from ohai.support.text import quoted
 
 _T = TypeVar("_T")
@@ -85,7 +84,7 @@ class _Section:
 
 def read_config(path: str, io_dtype: str = "float32") -> Quantizing:
     """Folders are relative to the working directory, as they are for MindSpore Lite."""
-    stored = read_ini(path)
+    stored = read_ini(path, comment_marks="#;")
     try:
         sections = _checked(stored)
         return _quantizing(sections, io_dtype) if set(sections) - {"registry"} else Quantizing()
@@ -94,31 +93,22 @@ def read_config(path: str, io_dtype: str = "float32") -> Quantizing:
 
 
 def _checked(stored: Sections) -> Sections:
-    """In lower case, and without empty values."""
+    """Without empty values."""
     if not stored:
         raise ConfigError("it has no [section]")
     sections: Sections = {}
     for name, entries in stored.items():
-        for key, value in ((key.lower(), _bare(text)) for key, text in entries.items()):
-            if not value:
-                continue
-            if name.lower() not in _KEYS:
-                raise ConfigError(f"ohai does not serve the section [{name}] for an ONNX model")
-            if key not in (known := _KEYS[name.lower()].split()):
-                raise ConfigError(f"[{name}] has no key {quoted(key)}; it has {', '.join(known)}")
+        if not (given := {key: value for key, value in entries.items() if value}):
+            continue
+        if name not in _KEYS:
+            raise ConfigError(f"ohai does not serve the section [{name}] for an ONNX model")
+        sections[name] = settings({name: given}, name, _KEYS[name].split())
+        for key, value in sections[name].items():
             if key in _REFUSED and value.lower() not in _REFUSED[key]:
                 raise ConfigError(f"ohai does not serve {key}={value}")
             if key in _IGNORED and value.lower() not in _IGNORED[key]:
                 output.warn(f"{key}={value} has no effect in ohai")
-            sections.setdefault(name.lower(), {}).setdefault(key, value)
     return sections
-
-
-def _bare(text: str) -> str:
-    """A value without the quotes around it, or a comment after it."""
-    if quoted_value := re.fullmatch(r"""(["'])(.*?)\1\s*([#;].*)?""", text):
-        return quoted_value[2]
-    return re.split(r"(?:^|\s)[#;]", text)[0].strip()
 
 
 def _quantizing(sections: Sections, io_dtype: str) -> Quantizing:

@@ -120,10 +120,8 @@ def _io_dtype(input_type: str, output_type: str) -> str:
 
 
 def _wrap(source: str, config: str | None, destination: str) -> None:
-    from ohai.cli.converting import require_other_file
     from ohai.converter.third_party import convert_third_party
 
     if config is None:
         raise InputError("--fmk=THIRDPARTY needs a --configFile with a [third_party_model] section")
-    require_other_file(source, destination)
     convert_third_party(source, config, destination)

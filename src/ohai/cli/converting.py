@@ -12,8 +12,8 @@ from ohai.cli.options import parse_shapes
 from ohai.converter.conversion import Conversion, convert
 from ohai.converter.quantization import Calibrated, Scheme
 from ohai.errors import FileError, UnsupportedError
+from ohai.format.reader import read_file
 from ohai.graph import Array
-from ohai.passes.survey import read_file
 from ohai.support.text import quoted
 
 _OTHER_SOURCES = {

@@ -38,7 +38,7 @@ def inspect(
 ) -> None:
     """Show a model's inputs, outputs, operators, weights, FLOPs and memory."""
     from ohai import analysis
-    from ohai.passes.survey import read_file
+    from ohai.format.reader import read_file
 
     names = [value.name for value in read_file(model)[1].graph.inputs] if shape else []
     shapes = options.parse_shapes(shape, names)

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from ohai.compatibility import arithmetic, kernels, layers, movement
 from ohai.compatibility.rules import RULES, Fault, Finding, Severity, Site
 from ohai.errors import Error
+from ohai.format.reader import read_file
 from ohai.graph import Graph, Node
-from ohai.passes.survey import Shapes, Survey, all_nodes, operator_name, read_file
+from ohai.passes.survey import Shapes, Survey, all_nodes, operator_name
 from ohai.support.files import Path
 from ohai.support.text import quoted
 

@@ -14,8 +14,8 @@ from ohai.format.writer import write_model
 from ohai.graph import Format, Graph, Node, Shape, TensorType, Value
 from ohai.graph.evaluation import checked_type
 from ohai.ops.third_party import ThirdPartyModel
-from ohai.support.files import Path, read_bytes, write_atomically
-from ohai.support.ini import read_ini
+from ohai.support.files import Path, read_bytes, spare_inputs, write_atomically
+from ohai.support.ini import read_ini, settings
 from ohai.support.text import encode, quoted
 
 _T = TypeVar("_T")
@@ -38,13 +38,14 @@ _FORMATS = {f.name: f for f in Format if f not in (Format.NUM_OF_FORMAT, Format.
 
 def convert_third_party(source: Path, config: Path, destination: Path | None = None) -> bytes:
     """The `.ms` form of `source`, as the `[third_party_model]` section of `config` describes it."""
+    spare_inputs([destination], [source, config])
     sections, blob = read_ini(config), read_bytes(source)
     if not blob:
         raise ModelError(f"{quoted(os.fspath(source))} is empty")
     try:
         if _SECTION not in sections:
             raise ConfigError(f"it has no [{_SECTION}] section")
-        graph = wrap(blob, sections[_SECTION])
+        graph = wrap(blob, settings(sections, _SECTION, _KEYS))
     except Error as error:
         raise error.at(quoted(os.fspath(config))) from None
     content = write_model(
@@ -56,9 +57,6 @@ def convert_third_party(source: Path, config: Path, destination: Path | None = N
 
 
 def wrap(blob: bytes, section: Mapping[str, str]) -> Graph:
-    for key in section:
-        if key not in _KEYS:
-            raise ConfigError(f"[{_SECTION}] has no key {quoted(key)}; it has {', '.join(_KEYS)}")
     inputs, outputs = _tensors(section, "input", "in"), _tensors(section, "output", "out")
     stored = Value("ThirdPartyModel", data=np.frombuffer(blob, np.uint8))
     op = ThirdPartyModel(attr=_parameters(section))

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+import struct
+
 from ohai.errors import ModelError
 from ohai.format import schema
 from ohai.format.external import MAGIC
@@ -9,6 +12,8 @@ from ohai.format.schema import Record
 from ohai.support.files import Content
 
 _CONVERT = "convert it to .ms first"
+_PRODUCT = b"MindSpore Lite "
+_V0_RELEASE = re.compile(_PRODUCT + rb"(0|1\.[01])\b")
 _BY_PREFIX: dict[bytes | tuple[bytes, ...], str] = {
     (b"\xd8\x5e\x3a\x7f", b"\xd9\x5e\x3a\x7f", b"\xda\x5e\x3a\x7f"): (
         "an encrypted model, and the NDK takes no key; convert it again with --encryption=false"
@@ -60,12 +65,16 @@ def _describe(content: bytes) -> str:
 
 
 def _is_v0(content: bytes) -> bool:
-    """Whether the second field of the root table is the version of a release up to 1.1."""
+    """Whether the root table is a model's. Its version may be any text, or absent."""
+    from flatbuffers.table import Table
 
-    def number(position: int, size: int, signed: bool = False) -> int:
-        return int.from_bytes(content[position : position + size], "little", signed=signed)
-
-    root = number(0, 4)
-    field = root + number(root - number(root, 4, signed=True) + 6, 2)
-    releases = (b"MindSpore Lite 0.", b"MindSpore Lite 1.0", b"MindSpore Lite 1.1")
-    return content.startswith(releases, field + number(field, 4) + 4)
+    slots = {field.name: 4 + 2 * slot for slot, field in enumerate(schema.fields("MetaGraph"))}
+    root = Table(content, int.from_bytes(content[:4], "little"))
+    try:
+        lists = [root.Offset(slots[name]) for name in ("outputIndex", "nodes", "allTensors")]
+        has_lists = all(at and 0 < 4 * root.VectorLen(at) < len(content) for at in lists)
+        at = root.Offset(slots["version"])
+        version = root.String(root.Pos + at) if at else b""
+    except (struct.error, TypeError):  # An offset leads out of the file.
+        return False
+    return bool(_V0_RELEASE.match(version)) if version.startswith(_PRODUCT) else has_lists

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -12,12 +14,13 @@ from ohai.errors import Error, ModelError
 from ohai.format import control_flow, identify, quantized
 from ohai.format.budget import Budget
 from ohai.format.decoder import decode_root
+from ohai.format.external import WeightsReader
 from ohai.format.parameters import Release, release_of
 from ohai.format.primitives import read_operator
 from ohai.format.schema import Record
 from ohai.format.tensors import Tensors, check_size
 from ohai.graph import Graph, Node, Value, dtypes
-from ohai.support.files import Content, Path
+from ohai.support.files import Content, Path, read_bytes
 from ohai.support.text import quoted
 
 
@@ -25,7 +28,19 @@ class ModelFile(NamedTuple):
     graph: Graph
     version: str
     framework: int
-    has_external_data: bool
+    weight_files: frozenset[str]
+
+    @property
+    def has_external_data(self) -> bool:
+        return bool(self.weight_files)
+
+
+def read_file(path: Path) -> tuple[bytes, ModelFile]:
+    content = read_bytes(path)
+    try:
+        return content, read_model(content, os.path.dirname(os.path.abspath(path)))
+    except Error as error:
+        raise error.at(quoted(os.fspath(path))) from None
 
 
 def read_model(content: Content, weights_dir: Path | None = None) -> ModelFile:
@@ -33,6 +48,11 @@ def read_model(content: Content, weights_dir: Path | None = None) -> ModelFile:
 
     `weights_dir` is the only folder in which external weights may lie.
     """
+    with contextlib.closing(WeightsReader(weights_dir)) as weights:
+        return _read(content, weights)
+
+
+def _read(content: Content, weights: WeightsReader) -> ModelFile:
     identify.require_model(content)
     root = decode_root(content)
     identify.require_unprotected(root)
@@ -41,7 +61,7 @@ def read_model(content: Content, weights_dir: Path | None = None) -> ModelFile:
 
     release = release_of(root["version"])
     budget = Budget(len(content))
-    tensors = Tensors(root["allTensors"], budget, weights_dir)
+    tensors = Tensors(root["allTensors"], budget, weights)
     inputs, outputs = _interface(root, tensors)
     nodes = [_node(record, tensors, release) for record in root["nodes"]]
     if tensors.parameters:
@@ -54,7 +74,7 @@ def read_model(content: Content, weights_dir: Path | None = None) -> ModelFile:
     control_flow.check_closures(graph)
     control_flow.bring_outputs_home(graph)
     _check_sources(graph)
-    return ModelFile(graph, root["version"], root["fmkType"], tensors.has_external_data)
+    return ModelFile(graph, root["version"], root["fmkType"], frozenset(weights.paths))
 
 
 def _interface(root: Record, tensors: Tensors) -> tuple[list[Value], list[Value]]:

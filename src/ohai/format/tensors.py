@@ -10,11 +10,10 @@ from ohai import limits
 from ohai.errors import Error, ModelError
 from ohai.format import entropy, objects, packing
 from ohai.format.budget import Budget
-from ohai.format.external import read_external
+from ohai.format.external import WeightsReader
 from ohai.format.parameters import Parameters
 from ohai.format.schema import VALUE_NODE, Compression, Record
 from ohai.graph import Array, DType, Format, TensorType, Value, dtypes
-from ohai.support.files import Path
 from ohai.support.text import dims, quoted
 
 _FORMATS = {label.value: label for label in Format}
@@ -27,14 +26,13 @@ _BYTES_PER_INDEXED_WEIGHT = 8
 class Tensors:
     """A file's tensors by index. Each becomes a value when first asked for."""
 
-    def __init__(self, records: list[Record], budget: Budget, weights_dir: Path | None) -> None:
+    def __init__(self, records: list[Record], budget: Budget, weights: WeightsReader) -> None:
         self._records = records
         self._budget = budget
-        self._weights_dir = weights_dir
+        self._weights = weights
         self._values: dict[int, Value] = {}
         # The parameters of integer tensors. What they mean depends on the nodes around them.
         self.parameters: dict[Value, Parameters] = {}
-        self.has_external_data = False
 
     def read(self, indices: tuple[int, ...]) -> list[Value]:
         return [self._values.get(index) or self._make(index) for index in indices]
@@ -82,8 +80,7 @@ class Tensors:
             raise ModelError(f"it has {len(entries)} pieces of external data; one is allowed")
         if entries[0]["length"] == 0:
             return None
-        self.has_external_data = True
-        return read_external(entries[0], self._weights_dir, self._budget)
+        return self._weights.read(entries[0], self._budget)
 
     def _constant(
         self,

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
-from collections.abc import Iterator
-
 import numpy as np
 
 from ohai.errors import Error, LimitError, UnsupportedError
@@ -16,7 +12,7 @@ from ohai.format.primitives import operator_record
 from ohai.format.schema import RESULT_NODE, VALUE_NODE, Compression, Framework, Record
 from ohai.graph import Array, Graph, Node, QuantType, TensorType, Value, dtypes
 from ohai.ops.lists import TensorList
-from ohai.support.files import Path, file_error, write_atomically
+from ohai.support.files import Path, write_atomically
 from ohai.support.text import dims, quoted
 
 # From 1.8 on, every release finds the channels of quantised weights on the same axes.
@@ -24,8 +20,6 @@ VERSION = "MindSpore Lite 2.0.0"
 # A flatbuffer's offsets are signed 32-bit numbers.
 _SIZE_LIMIT = 2 << 30
 _ENTRY_NAME = "subgraph_0_main_graph"
-# Shapes, axes and the like stay in the model, where they can be read without the weights.
-_SMALLEST_EXTERNAL = 256
 
 
 def write_model(
@@ -46,50 +40,20 @@ def save_model(
     version: str = VERSION,
     framework: int = Framework.MINDIR,
     external_from: int = _SIZE_LIMIT,
+    mode: int = 0o666,
 ) -> None:
-    """Write to `path`; a failure leaves the old model whole.
+    """Write to `path`; a failure or a kill leaves the old model or the new one, whole.
 
     The weights of a model of `external_from` bytes or more go to a `.msw` file beside it.
+    `mode` is for files that do not exist yet.
     """
     root = _meta_graph(graph, version, framework, _ENTRY_NAME)
     pieces = encode_root(root)
     if sum(map(len, pieces)) < external_from:
-        write_atomically(path, _joined(pieces))
-        return
-    weights_path = os.fspath(path).removesuffix(".ms") + ".msw"
-    weights = _move_data_out(root["allTensors"], os.path.basename(weights_path))
-    content = _joined(encode_root(root))
-    waiting = os.path.join(os.path.dirname(weights_path), f".ohai-{os.urandom(8).hex()}.tmp")
-    try:
-        if os.path.isdir(weights_path):
-            raise IsADirectoryError(0, "it is a folder")
-        write_atomically(waiting, b"".join(weights))
-        with _replacing(weights_path, waiting):
-            write_atomically(path, content)
-    except OSError as error:
-        raise file_error("write", weights_path, error) from None
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(waiting)
-
-
-@contextlib.contextmanager
-def _replacing(path: str, new: str) -> Iterator[None]:
-    """Put the file `new` at `path`, and undo that if the body fails."""
-    old = f"{new}.old" if os.path.lexists(path) else None
-    if old:
-        os.replace(path, old)
-    try:
-        os.replace(new, path)
-        yield
-    except BaseException:
-        if old:
-            os.replace(old, path)
-        elif os.path.lexists(path):
-            os.unlink(path)
-        raise
-    if old:
-        os.unlink(old)
+        write_atomically(path, _joined(pieces), mode)
+    else:
+        weights = external.move_data_out(root["allTensors"], path)
+        external.save_pair(path, _joined(encode_root(root)), weights, mode)
 
 
 def _joined(pieces: list[Piece]) -> bytes:
@@ -99,18 +63,6 @@ def _joined(pieces: list[Piece]) -> bytes:
             "save it to a path, so that its weights can go to a second file"
         )
     return b"".join(pieces)
-
-
-def _move_data_out(tensors: list[Record], location: str) -> list[Piece]:
-    pieces: list[Piece] = [external.HEADER]
-    offset = len(external.HEADER)
-    for tensor in tensors:
-        if (length := len(tensor.get("data") or b"")) >= _SMALLEST_EXTERNAL:
-            pieces.append(tensor.pop("data"))
-            entry = {"checkSum": "", "location": location, "offset": offset, "length": length}
-            tensor["externalData"] = [entry]
-            offset += length
-    return pieces
 
 
 def _meta_graph(graph: Graph, version: str, framework: int, entry_name: str) -> Record:

@@ -2,32 +2,21 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 
 from ohai.errors import Error, InputError, UnsupportedError
-from ohai.format.reader import ModelFile, read_model
 from ohai.graph import Graph, NeedsData, Node, Operand, TensorType, Value
 from ohai.graph.evaluation import checked_type
 from ohai.ops.registry import CustomOperator, Unsupported
 from ohai.passes.inference import Folder, stored_operands
 from ohai.passes.normalize import normalize
 from ohai.passes.samples import samples
-from ohai.support.files import Path, read_bytes
 from ohai.support.text import dims, quoted
 
 Shapes = Mapping[str, Sequence[int]]
 
 # Sizes to try for dynamic dimensions: on the first axis, and on the others.
 _TRIAL_SIZES = ((1, 32), (1, 224), (2, 32), (1, 1))
-
-
-def read_file(path: Path) -> tuple[bytes, ModelFile]:
-    content = read_bytes(path)
-    try:
-        return content, read_model(content, os.path.dirname(os.path.abspath(path)))
-    except Error as error:
-        raise error.at(quoted(os.fspath(path))) from None
 
 
 def all_nodes(graph: Graph) -> Iterator[Node]:

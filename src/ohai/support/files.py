@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import io
+import itertools
 import mmap
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ohai.errors import FileError
+from ohai.support.drafts import Draft
 from ohai.support.text import quoted
 
 Path = str | os.PathLike[str]
@@ -56,36 +58,55 @@ def _reading(path: Path) -> Iterator[io.BufferedReader]:
         raise file_error("read", path, error) from None
 
 
-def read_text(path: Path) -> str:
-    """A text file as editors save it: UTF-8 or UTF-16, with any BOM and line ending."""
+def read_text(path: Path, errors: str = "strict") -> str:
+    """A file in UTF-8, UTF-16 or UTF-32, with any BOM and line ending."""
+    import json
+
     raw = read_bytes(path)
-    if raw[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        text = raw.decode("utf-16", "replace")
-    else:
-        text = raw.decode("utf-8-sig", "surrogateescape")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        return io.TextIOWrapper(io.BytesIO(raw), json.detect_encoding(raw), errors).read()
+    except UnicodeError as error:
+        raise FileError(
+            f"cannot read {quoted(os.fspath(path))}: it is not Unicode text ({error}); "
+            "save it as UTF-8"
+        ) from None
 
 
 def write_atomically(path: Path, data: bytes | bytearray | memoryview, mode: int = 0o666) -> None:
-    """Replace `path` with `data`. After a failure the old file is whole."""
-    temporary = None
+    """Replace `path` with `data`. After a failure or a kill the old file is whole.
+
+    A new file gets `mode`, less the umask. One that is replaced keeps its owner and permissions.
+    """
+    with drafting(path, mode) as draft:
+        draft.write(data)
+        draft.commit()
+
+
+@contextlib.contextmanager
+def drafting(path: Path, mode: int = 0o666) -> Iterator[Draft]:
+    """`write_atomically` in steps. An `OSError` in the body is reported as one of this file."""
     try:
         target = os.path.realpath(path)
-        if not os.fspath(path) or (os.path.exists(target) and not os.path.isfile(target)):
+        is_there = os.path.exists(target)
+        if not os.path.basename(path) or (is_there and not os.path.isfile(target)):
             raise ValueError("not the path of a regular file")
-        temporary = os.path.join(os.path.dirname(target), f".ohai-{os.urandom(8).hex()}.tmp")
-        with open(temporary, "xb", opener=lambda p, flags: os.open(p, flags, mode)) as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
-        temporary = None
+        with contextlib.closing(Draft(target, 0o600 if is_there else mode)) as draft:
+            if is_there:
+                draft.inherit_access(target)
+            yield draft
     except (OSError, ValueError) as error:
         raise file_error("write", path, error) from None
-    finally:
-        if temporary is not None:
-            with contextlib.suppress(OSError):
-                os.unlink(temporary)
+
+
+def spare_inputs(destinations: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Refuses to write a file that the same job reads, under whatever name."""
+    for destination, source in itertools.product(filter(None, destinations), filter(None, inputs)):
+        with contextlib.suppress(OSError, ValueError):
+            if os.path.samefile(destination, source):
+                raise FileError(
+                    f"cannot write {quoted(os.fspath(destination))}: "
+                    f"it is the input {quoted(os.fspath(source))}; choose another name"
+                )
 
 
 def file_error(action: str, path: Path, error: Exception) -> FileError:

@@ -29,7 +29,7 @@ _SAVED = b"simulated executable"
 
 def devices() -> list[Device]:
     path = os.environ.get("OHAI_SIM_DEVICE")
-    return [_device(path, read_text(path))] if path else []
+    return [_device(path, read_text(path, "surrogateescape"))] if path else []
 
 
 @functools.lru_cache(maxsize=16)

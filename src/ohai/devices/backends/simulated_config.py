@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from ohai.devices.device import DeviceType, Feature, Route
 from ohai.errors import ConfigError
-from ohai.support.ini import parse_ini
+from ohai.support.ini import parse_ini, settings
 from ohai.support.text import quoted
 
 _T = TypeVar("_T")
@@ -45,13 +45,10 @@ class Config(NamedTuple):
 
 
 def parse_config(text: str) -> Config:
-    sections = {name.lower(): entries for name, entries in parse_ini(text).items()}
+    sections = parse_ini(text)
     if "device" not in sections:
         raise ConfigError("it has no [device] section")
-    given = {key.lower(): value for key, value in sections["device"].items()}
-    for key in given:
-        _choose("a key", key, _DEFAULTS)
-    entries = _DEFAULTS | given
+    entries = _DEFAULTS | settings(sections, "device", _DEFAULTS)
     count = entries["fail_after"]
     if not (count.isascii() and count.isdigit()):
         raise ConfigError(f"fail_after must be a whole number, not {quoted(count)}")
