@@ -39,11 +39,13 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "train":
-        return importlib.import_module("ohai.train")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'ohai' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    if name in _HOMES:
+        return getattr(importlib.import_module(_HOMES[name]), name)
+    from importlib.util import find_spec
+
+    if name.isidentifier() and not name.startswith("_") and find_spec(f"ohai.{name}"):
+        return importlib.import_module(f"ohai.{name}")
+    raise AttributeError(f"module 'ohai' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

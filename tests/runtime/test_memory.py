@@ -1,11 +1,14 @@
 """The two blocks of a model: their sizes, sharing them, and supplying them."""
 
+import cProfile
+import pstats
 import sys
 
 import numpy as np
 import pytest
 from helpers import c_models
 from helpers.c_programs import ROOT, run
+from helpers.serving import scaling
 from numpy.testing import assert_array_equal
 
 import ohai
@@ -123,3 +126,37 @@ def test_training_instances_keep_their_weights_to_themselves():
     trained.step(features, targets)
     assert_array_equal(other.evaluate(features), before)
     assert not np.array_equal(trained.evaluate(features), before)
+
+
+def failure_of_a_dropped_model(content, block):
+    model = ohai.Model(content, weights=block)
+    with pytest.raises(ohai.Error) as caught:
+        model.predict(X[:, :7])
+    return caught.value
+
+
+@pytest.mark.parametrize("layers", [4, 2], ids=["the same model", "another"])
+def test_a_block_is_packed_again_although_an_exception_keeps_its_last_model(wide, layers):
+    block = np.zeros(ohai.memory_needs(wide).weights, np.uint8)
+    kept = failure_of_a_dropped_model(wide, block)
+    block[-100_000:] = 0
+    content = write_model(c_models.wide(layers))
+    first, twin = (ohai.Model(content, weights=block) for _ in range(2))
+    assert_array_equal(first.predict(X), ohai.Model(content).predict(X))
+    assert first.graph is twin.graph and kept.__traceback__
+
+
+def calls_to_build(content):
+    profile = cProfile.Profile()
+    model = profile.runcall(ohai.Model, content, 1)
+    return model, pstats.Stats(profile).total_calls
+
+
+def test_a_build_does_no_more_for_the_live_models_of_its_size():
+    contents = [write_model(scaling(factor)) for factor in range(2, 102)]
+    assert len(set(map(len, contents))) == 1
+    models, calls = zip(*map(calls_to_build, contents), strict=True)
+    assert min(calls[-5:]) <= min(calls[2:7]) + 20
+
+    graphs, models = [model.graph for model in models[1:]], models[1:]  # The first one goes.
+    assert [ohai.Model(content).graph for content in contents[1:]] == graphs

@@ -66,7 +66,7 @@ class Shortcut:
         self.withdraw()
 
     def __exit__(self, *exception: object) -> None:
-        self._lock.__exit__()
+        self._lock.release()
 
     def withdraw(self) -> None:
         with self._lock:

@@ -15,7 +15,7 @@ from ohai.support.integers import divide_up
 
 ALIGNMENT = 64
 # From this size a block is mapped, so that freeing it returns it to the system at once.
-_MAPPED_FROM = 128 << 10
+MAPPED_FROM = 128 << 10
 _HUGE_PAGE = 2 << 20
 
 
@@ -56,15 +56,20 @@ def as_bytes(memory: Any, what: str) -> Array:
     return np.frombuffer(view, np.uint8)
 
 
-def allocate(nbytes: int) -> Array:
-    """Uninitialised, aligned bytes."""
-    if nbytes < _MAPPED_FROM:
-        return aligned_part(np.empty(nbytes + ALIGNMENT, np.uint8), nbytes)
-    alignment = _HUGE_PAGE if nbytes >= _HUGE_PAGE else ALIGNMENT
+def mapped(nbytes: int) -> mmap.mmap:
+    """Zeroed pages outside the heap."""
     try:
-        pages = mmap.mmap(-1, nbytes + alignment, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        return mmap.mmap(-1, nbytes, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
     except (OSError, OverflowError):
         raise MemoryError(f"cannot allocate {nbytes} bytes") from None
+
+
+def allocate(nbytes: int) -> Array:
+    """Uninitialised, aligned bytes."""
+    if nbytes < MAPPED_FROM:
+        return aligned_part(np.empty(nbytes + ALIGNMENT, np.uint8), nbytes)
+    alignment = _HUGE_PAGE if nbytes >= _HUGE_PAGE else ALIGNMENT
+    pages = mapped(nbytes + alignment)
     block = np.frombuffer(pages, np.uint8)
     if alignment == _HUGE_PAGE:
         # Only whole huge pages, or the last would add up to 2 MiB that the block never uses.

@@ -51,7 +51,7 @@ class Program:
         """A graph that keeps the file's node boundaries, and how to report them."""
         with self._lock:
             if index not in self._plain:
-                graph = self.normalized(index).copy()
+                graph = self.normalized(index).shallow_copy()
                 folded = simplify(graph)
                 source = [self.source, *self.source.subgraphs][index]
                 self._plain[index] = graph, Reports(source, graph, folded)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
 from ohai import limits
 from ohai.cpu.machine import Machine
 from ohai.cpu.memory import (
-    ALIGNMENT,
     address,
     aligned_part,
     aligned_size,
@@ -49,6 +49,7 @@ class WeightStore:
     def __init__(self, lent: Array | None = None) -> None:
         self._lent = lent
         self._lent_used = 0
+        self._lent_checksum = 0  # Of the part that is used.
         self._lock = Lock()
         self._remembered: dict[tuple[Hashable, ...], tuple[Sequence[object], Any]] = {}
         self._pending: list[tuple[Stored, int, Fill]] = []
@@ -102,28 +103,43 @@ class WeightStore:
         with self._lock:
             if not self._pending:
                 return
-            block, offset = self._block_of(self.pending_bytes), 0
+            lent_part = self._next_lent_part(self.pending_bytes)
+            block = allocate(self.pending_bytes) if lent_part is None else lent_part
+            offset = 0
             for stored, nbytes, fill in self._pending:
                 stored.hold(block[offset : offset + nbytes])
                 fill(machine, stored.array)
                 offset += aligned_size(nbytes)
+            if lent_part is not None:
+                self._lent_checksum = zlib.crc32(lent_part.data, self._lent_checksum)
+                self._lent_used += offset
             self.filled_bytes += offset
             self._pending.clear()
+
+    def was_overwritten(self, block: Array) -> bool:
+        """Whether the caller's bytes have lost the weights. Nothing outside `block` is read."""
+        with self._lock:
+            if self._lent is None:
+                return False
+            used = aligned_part(self._lent, self._lent_used)
+            start = address(used) - address(block)
+            is_inside = 0 <= start <= block.nbytes - used.nbytes
+            return is_inside and zlib.crc32(used.data) != self._lent_checksum
 
     def _charge(self, kind: str, nbytes: int) -> None:
         total = self._charged.get(kind, 0) + nbytes
         limits.derived_bytes.check(total, f"the byte size of the {kind} weights", self.allowance)
         self._charged[kind] = total
 
-    def _block_of(self, nbytes: int) -> Array:
+    def _next_lent_part(self, nbytes: int) -> Array | None:
+        """None if the store must allocate them."""
         if self._lent is None:
-            return allocate(nbytes)
-        start, end = self._lent_used, self._lent_used + nbytes
+            return None
+        end = self._lent_used + nbytes
         if size_for(end) <= self._lent.nbytes:
-            self._lent_used = end
-            return aligned_part(self._lent, self._lent.nbytes - ALIGNMENT)[start:end]
+            return aligned_part(self._lent, end)[self._lent_used :]
         if self.filled_bytes:
-            return allocate(nbytes)
+            return None
         raise InputError(
             f"the weight block has {self._lent.nbytes} bytes, and the model needs {size_for(end)}"
         )

@@ -33,7 +33,7 @@ class SizedGraph:
         self.known = infer_types(graph, types)
         self._names = names
         self._decoders = {node for node in graph.nodes if self._decodes_weights(node)}
-        self.graph = graph.copy()
+        self.graph = graph.shallow_copy()
         self._ranks = {value: rank for rank, value in enumerate(graph.values())}
         self._typed: dict[Value, Value] = {}
         self._fold_reads()

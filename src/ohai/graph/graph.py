@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
@@ -96,9 +97,20 @@ class Graph:
         return tuple(node for node in self.nodes if node in needed)
 
     def copy(self) -> Graph:
-        """A graph that can be edited without changing this one."""
+        """A graph with nodes and values of its own, so that no edit changes this one.
+
+        Only read-only arrays, such as a file's weights, are shared.
+        """
+        stored = (value.data for part in (self, *self.subgraphs) for value in part.values())
+        shared = {
+            id(data): data for data in stored if data is not None and not data.flags.writeable
+        }
+        return copy.deepcopy(self, shared)
+
+    def shallow_copy(self) -> Graph:
+        """The same nodes and values, for a pass that adds and replaces them and edits none."""
         copied = Graph(self.inputs, self.outputs, self.nodes, self.name)
-        copied.subgraphs = [subgraph.copy() for subgraph in self.subgraphs]
+        copied.subgraphs = [subgraph.shallow_copy() for subgraph in self.subgraphs]
         return copied
 
     def input(

@@ -1,6 +1,6 @@
 """Values and the nodes that compute them.
 
-Neither points back at its users or its graph, so copies of a graph share both, and dropping a
+Neither points back at its users or its graph, so several graphs can share both, and dropping a
 graph frees its weights at once.
 """
 

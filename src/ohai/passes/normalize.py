@@ -23,7 +23,7 @@ def normalize(source: Graph) -> Graph:
     It has the same input and output Values, and normalising it again changes nothing.
     """
     if isinstance(source, Normalized):
-        return source.copy()
+        return source.shallow_copy()
     graph = _normalize_one(source)
     graph.subgraphs = [_normalize_one(subgraph) for subgraph in source.subgraphs]
     return graph

@@ -32,7 +32,7 @@ def simplify(graph: Graph) -> dict[Value, Value]:
 
 def fuse(source: Graph, input_types: Sequence[TensorType | None], cpu: integer.Cpu) -> Graph:
     """A quicker graph, with the same inputs and outputs, for any shapes of these ranks."""
-    graph = source.copy()
+    graph = source.shallow_copy()
     graph.prune()
     rewrite_all(Site(graph, {}), [compact.gather_before_decoding])
     if integer.has_quantized_activations(graph):  # Before their weights are folded to floats.

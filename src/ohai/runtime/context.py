@@ -18,13 +18,13 @@ class Affinity(IntEnum):
 class Context(NamedTuple):
     """`threads` 0 lets ohai choose. `cores` outranks `affinity`; both steer only ohai's workers.
 
-    `device` gets the first pick of nodes, except those named in `cpu_nodes`. Without `cpu`, a node
-    that it leaves fails the build.
+    `device`, a name or `DeviceOptions`, gets the first pick of nodes, except those named in
+    `cpu_nodes`. Without `cpu`, a node that it leaves fails the build.
     """
 
     threads: int = 0
     affinity: Affinity = Affinity.NONE
     cores: tuple[int, ...] = ()
-    device: DeviceOptions | None = None
+    device: str | DeviceOptions | None = None
     cpu: bool = True
     cpu_nodes: tuple[str, ...] = ()

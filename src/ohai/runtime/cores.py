@@ -6,6 +6,7 @@ import os
 
 from ohai.errors import InputError
 from ohai.runtime.context import Affinity, Context
+from ohai.runtime.cpu_quota import cpu_quota
 
 # Small models stop gaining at about this many threads, and the host has work of its own.
 _MOST_THREADS_BY_DEFAULT = 4
@@ -14,7 +15,14 @@ _MOST_THREADS_BY_DEFAULT = 4
 def thread_count(context: Context) -> int:
     if context.threads < 0:
         raise InputError(f"the thread count must not be negative, and is {context.threads}")
-    return min(context.threads or _MOST_THREADS_BY_DEFAULT, len(_allowed()))
+    wanted = context.threads or _MOST_THREADS_BY_DEFAULT
+    return 1 if wanted == 1 else min(wanted, cpu_count())
+
+
+def cpu_count() -> int:
+    """How many threads can be busy at once. More would spend a quota early, and then all wait."""
+    allowed = len(_allowed())
+    return min(allowed, cpu_quota() or allowed)
 
 
 def worker_cpus(context: Context) -> tuple[int, ...]:

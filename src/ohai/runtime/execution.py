@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ohai.cpu import Executor, Program
-from ohai.errors import DeviceError
+from ohai.errors import DeviceError, InputError
 from ohai.graph import Array, Value
 from ohai.runtime import cores
 from ohai.runtime.context import Context
@@ -43,22 +43,35 @@ class CpuOnly(Executor):
 
 
 def with_device(context: Context, device: str | DeviceOptions | None) -> Context:
-    if isinstance(device, str):
-        from ohai.devices import DeviceOptions
+    """The context with its device, or else `device`, spelled out as options."""
+    options = _device_options(context.device)
+    return context._replace(device=options if device is None else _device_options(device, options))
 
-        named = (context.device or DeviceOptions())._replace(device=device)
-        return context._replace(device=None if device.upper() == "CPU" else named)
-    return context if device is None else context._replace(device=device)
+
+def _device_options(
+    device: str | int | DeviceOptions | None, settings: DeviceOptions | None = None
+) -> DeviceOptions | None:
+    """None for the CPU. A name or an id takes its other options from `settings`."""
+    if device is None or (isinstance(device, str) and device.upper() == "CPU"):
+        return None
+    from ohai.devices import DeviceOptions
+
+    if isinstance(device, str | int):
+        return (settings or DeviceOptions())._replace(device=device)
+    if not isinstance(device, DeviceOptions):
+        raise InputError(f"a device is a name or DeviceOptions, not {type(device).__name__}")
+    return device
 
 
 def executor_for(program: Program, context: Context, threads: int) -> CpuOnly | Delegate:
     cpus = cores.worker_cpus(context)
-    if context.device is None:
+    device = _device_options(context.device)
+    if device is None:
         if not context.cpu:
             raise DeviceError("the context lists neither a device nor the CPU")
         return CpuOnly(program, threads, cpus)
     from ohai.devices.delegate import Delegate
     from ohai.devices.routing import Router
 
-    router = Router(program, context.device, threads, context.cpu, context.cpu_nodes)
+    router = Router(program, device, threads, context.cpu, context.cpu_nodes)
     return Delegate(program, router, threads, cpus)

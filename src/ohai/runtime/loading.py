@@ -2,42 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
+import mmap
 import os
 import weakref
-from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 
 from ohai.cpu import Program
-from ohai.cpu.memory import address
+from ohai.cpu.memory import MAPPED_FROM, address, mapped
 from ohai.cpu.weights import WeightStore
 from ohai.errors import Error, InputError
 from ohai.format.reader import read_model
 from ohai.graph import Array, Graph
-from ohai.ops.registry import CUSTOM_TYPES
+from ohai.runtime.sharing import Origin, SharedPrograms
 from ohai.runtime.state import drop_updates, make_variables
-from ohai.support.files import Content, Path, is_same_content, read_content
+from ohai.support.files import Content, Path, read_content
 from ohai.support.locks import Lock
 from ohai.support.text import quoted
 
 Source = Path | bytes | bytearray | memoryview | Graph
 
-
-class _Origin(NamedTuple):
-    """All that decides what a program is."""
-
-    block: int | None  # The address of the caller's weight block.
-    content: Content
-    custom_types: Mapping[str, type]
-
-    def matches(self, other: _Origin) -> bool:
-        alike = (self.block, self.custom_types) == (other.block, other.custom_types)
-        return alike and is_same_content(self.content, other.content)
-
-
 _lock = Lock()
-_origins: weakref.WeakKeyDictionary[Program, _Origin] = weakref.WeakKeyDictionary()
+_shared = SharedPrograms()
 _blocks: weakref.WeakKeyDictionary[Program, Array] = weakref.WeakKeyDictionary()
 
 
@@ -49,10 +37,10 @@ def load(source: Source, weights_dir: Path | None = None, block: Array | None = 
     if isinstance(source, Graph):
         return _new_program(source, block)
     if isinstance(source, bytes | bytearray | memoryview):
-        return _shared(bytes(source), weights_dir, block)
+        return _program_of(_unchanging(source), weights_dir, block)
     content = read_content(source)
     try:
-        return _shared(content, weights_dir or os.path.dirname(os.path.abspath(source)), block)
+        return _program_of(content, weights_dir or os.path.dirname(os.path.abspath(source)), block)
     except Error as error:
         raise error.at(quoted(os.fspath(source))) from None
 
@@ -60,7 +48,15 @@ def load(source: Source, weights_dir: Path | None = None, block: Array | None = 
 def source_of(program: Program) -> bytes | Graph:
     """What makes the same program in another process."""
     with _lock:
-        return bytes(_origins[program].content) if program in _origins else program.source
+        content = _shared.content_of(program)
+    return program.source if content is None else bytes(content)
+
+
+def shown_graph(program: Program) -> Graph:
+    """The file's graph, for a caller. Whatever is done to it reaches no later build of the file."""
+    with _lock:
+        _shared.note_shown(program)
+    return program.source
 
 
 def name_of(source: Source) -> str:
@@ -74,23 +70,33 @@ def forget(program: Program) -> None:
     """After a failed build. Its traceback holds the program, which must not hold on to a block."""
     with _lock:
         if program in _blocks and not program.weights.filled_bytes:
-            del _blocks[program]
-            _origins.pop(program, None)
+            _evict(program)
 
 
-def _shared(content: Content, weights_dir: Path | None, block: Array | None) -> Program:
-    origin = _Origin(None if block is None else address(block), content, dict(CUSTOM_TYPES))
+def _unchanging(source: bytes | bytearray | memoryview) -> Content:
+    """A large copy is mapped, so that freeing the model returns it to the system."""
+    view = memoryview(source)
+    if isinstance(source, bytes) or view.nbytes < MAPPED_FROM or not view.c_contiguous:
+        return bytes(source)
+    pages = mapped(view.nbytes)
+    with contextlib.suppress(OSError):  # Huge pages fill faster, where the kernel has them.
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    pages.write(view)
+    return pages
+
+
+def _program_of(content: Content, weights_dir: Path | None, block: Array | None) -> Program:
+    origin = Origin(content, None if block is None else address(block))
     with _lock:
-        # Comparing is exact, and quicker than hashing: files of other sizes cost nothing.
-        for program, known in _origins.items():
-            if known.matches(origin):
-                return program
+        program = _shared.find(origin)
+        if program and not (block is not None and program.weights.was_overwritten(block)):
+            return program
         model = read_model(content, weights_dir)
         drop_updates(model.graph)
         has_state = make_variables(model.graph)
         program = _new_program(model.graph, block)
         if not (model.has_external_data or has_state):
-            _origins[program] = origin
+            _shared.add(program, origin)
         return program
 
 
@@ -98,7 +104,30 @@ def _new_program(graph: Graph, block: Array | None) -> Program:
     program = Program(graph, WeightStore(block))
     if block is not None:
         with _lock:
-            if any(np.may_share_memory(block, taken) for taken in _blocks.values()):
-                raise InputError("the weight block holds another model's weights; use a new one")
+            if not _vacate(block):
+                gc.collect()  # A model that was dropped may live on in a cycle.
+                if not _vacate(block):
+                    raise InputError(
+                        "the weight block holds another model's weights; use a new one, or drop "
+                        "that model and any exception that it raised"
+                    )
             _blocks[program] = block
     return program
+
+
+def _vacate(block: Array) -> bool:
+    """Evict the programs whose weights the block's owner has written over. True if none is left.
+
+    To its owner such a model is gone, although a kept exception, say, still refers to it.
+    """
+    tenants = [program for program, taken in _blocks.items() if np.may_share_memory(block, taken)]
+    for program in tenants:
+        if not program.weights.was_overwritten(block):
+            return False
+        _evict(program)
+    return True
+
+
+def _evict(program: Program) -> None:
+    del _blocks[program]
+    _shared.withdraw(program)

@@ -79,8 +79,8 @@ class Model:
 
     @property
     def graph(self) -> Graph:
-        """The graph as the file has it. Copy it before editing."""
-        return self._program.source
+        """The graph as the file has it. Its `copy()` is free to be edited."""
+        return loading.shown_graph(self._program)
 
     @property
     def inputs(self) -> list[TensorInfo]:
@@ -219,8 +219,8 @@ class Model:
         self._adopt(program.input_types, results)
 
     def _adopt(self, types: Sequence[TensorType], results: Sequence[TensorType]) -> None:
-        self._inputs = describe(self.graph.inputs, types)
-        self._outputs = describe(self.graph.outputs, results)
+        self._inputs = describe(self._program.source.inputs, types)
+        self._outputs = describe(self._program.source.outputs, results)
 
     def _in_order(self, ordered: Sequence[_T], named: Mapping[str, _T]) -> Sequence[_T]:
         return in_order(self._inputs, ordered, named)

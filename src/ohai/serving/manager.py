@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import os
 import weakref
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
@@ -12,6 +11,7 @@ from ohai.cpu import Memory
 from ohai.errors import InputError
 from ohai.graph import Array
 from ohai.runtime.context import Context
+from ohai.runtime.cores import cpu_count
 from ohai.runtime.loading import Source
 from ohai.runtime.model import Model
 from ohai.serving.errors import NoSuchModel
@@ -39,7 +39,7 @@ class ModelManager:
     def __init__(self, workers: int = 0) -> None:
         if workers < 0:
             raise InputError(f"the number of workers must not be negative, and is {workers}")
-        self._scheduler = Scheduler(workers or len(os.sched_getaffinity(os.getpid())))
+        self._scheduler = Scheduler(workers or cpu_count())
         self._queues: dict[int, Queue] = {}
         self._ids = itertools.count(1)
         self._lock = Lock()

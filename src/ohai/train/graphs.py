@@ -39,7 +39,7 @@ def clone(graph: Graph, convert: Callable[[Value], Value] = Value.replace) -> Gr
 
 
 def with_input_types(graph: Graph, types: Sequence[TensorType]) -> Graph:
-    changed = graph.copy()
+    changed = graph.shallow_copy()
     changed.inputs = [v.replace(type=t) for v, t in zip(graph.inputs, types, strict=True)]
     changed.substitute(dict(zip(graph.inputs, changed.inputs, strict=True)))
     return changed

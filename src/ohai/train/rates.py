@@ -46,7 +46,7 @@ class Rates:
 
     def graph_with_stored(self) -> Graph:
         """The graph with one variable in place of the computed rates."""
-        graph = self._whole.copy()
+        graph = self._whole.shallow_copy()
         data = np.array(self.first(), dtypes.FLOAT32)
         variable = Value("learning_rate", data=data, is_variable=True)
         for update in roles.updates(graph):

@@ -27,7 +27,7 @@ class Stepper:
         self._stand_ins: dict[str, Operator] = {}
         self._update: Model | None = None
         if multiplier > 1 and roles.updates(step):
-            step = step.copy()
+            step = step.shallow_copy()
             self._update = Model(self._split_off_updates(step), context=context)
         self.model = Model(step, context=context)
 

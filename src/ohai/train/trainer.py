@@ -275,7 +275,7 @@ class Trainer(Model):
         with self._lock:
             changes = Changes(self._whole, weights)
             if changes.replacements:
-                whole = self._whole.copy()
+                whole = self._whole.shallow_copy()
                 whole.substitute(changes.replacements)
                 self._rebuild(whole)
             changes.apply_in_place()

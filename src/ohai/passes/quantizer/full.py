@@ -91,7 +91,7 @@ class _Rewriter:
     def finish(self) -> Graph:
         graph = self._graph
         graph.outputs = [self._output(value) for value in self._source.outputs]
-        graph.subgraphs = [subgraph.copy() for subgraph in self._source.subgraphs]
+        graph.subgraphs = [subgraph.shallow_copy() for subgraph in self._source.subgraphs]
         # A tensor's name goes to one of its forms: the one that callers see, if they see any.
         visible = set(graph.inputs + graph.outputs)
         public = {value.name for value in visible}

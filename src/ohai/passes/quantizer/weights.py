@@ -170,7 +170,7 @@ def _agreed_axis(data: Array, uses: list[_Use]) -> int | None:
 
 def _substituted(graph: Graph, constants: Mapping[Value, Value], kind: QuantType | None) -> Graph:
     """A copy that reads the new constants, with their readers marked as `kind`."""
-    result = graph.copy()
+    result = graph.shallow_copy()
     for each in (result, *result.subgraphs):
         for node in each.nodes:
             if any(value in constants for value in node.inputs):
