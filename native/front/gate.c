@@ -1,6 +1,5 @@
 /* The way into Python: starts it once, and keeps calls in step with the host's forks and exit. */
 
-#include <malloc.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -44,12 +43,6 @@ static void raise_interrupt_on_return(void) { must_interrupt = true; }
 
 static bool is_below_caller(const void *start) { return is_dead_stack(start, entry_frame); }
 
-static void trim_heap(void) {
-#ifdef __GLIBC__
-  malloc_trim(0);
-#endif
-}
-
 Front front = {
     .abi_digest = ABI_DIGEST,
     .slot_at = slot_at,
@@ -62,7 +55,6 @@ Front front = {
     .set_last_error = set_last_error,
     .raise_interrupt_on_return = raise_interrupt_on_return,
     .guard_exit = guard_exit,
-    .trim_heap = trim_heap,
     .current_cpu = sched_getcpu,
 };
 

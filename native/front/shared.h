@@ -76,7 +76,6 @@ typedef struct Front {
   void (*set_last_error)(const char *message);
   void (*raise_interrupt_on_return)(void);
   void (*guard_exit)(void);
-  void (*trim_heap)(void);
   int (*current_cpu)(void);
 } Front;
 

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import numpy as np
 
+from ohai.capi.infos import tensor_info
 from ohai.capi.memory import Buffer
 from ohai.capi.native import lib
-from ohai.capi.tensor import Tensor
+from ohai.capi.tensor import NdkTensor
 from ohai.graph import Array, DType, Format, Shape, dtypes
 from ohai.runtime.tensor import TensorInfo
-from ohai.support.text import decode, encode
-
-_FORMATS = {int(format): format for format in Format}
+from ohai.support.text import encode
 
 
 class _Memory:
     """Shows numpy a tensor's data, and keeps its buffer alive under the array."""
 
-    def __init__(self, tensor: Tensor, dtype: DType, shape: Shape) -> None:
+    def __init__(self, tensor: NdkTensor, dtype: DType, shape: Shape) -> None:
         self._buffer = tensor.buffer
         self.__array_interface__ = {
             "version": 3,
@@ -27,7 +26,7 @@ class _Memory:
         }
 
 
-def view(tensor: Tensor, dtype: DType, shape: Shape) -> Array:
+def view(tensor: NdkTensor, dtype: DType, shape: Shape) -> Array:
     """The tensor's data in place, as the given type. The caller has checked its size."""
     array = tensor.cached_array
     if array is None or array.shape != shape or array.dtype != dtype:
@@ -37,20 +36,19 @@ def view(tensor: Tensor, dtype: DType, shape: Shape) -> Array:
     return array
 
 
-def describe(tensor: Tensor) -> TensorInfo:
+def describe(tensor: NdkTensor) -> TensorInfo:
     """For a tensor that has a size."""
-    format = _FORMATS.get(tensor.state.format, Format.NHWC)
-    return TensorInfo(decode(tensor.name), dtypes.from_id(tensor.data_type), tensor.shape, format)
+    return tensor_info(tensor.name, tensor.data_type, tensor.shape, tensor.state.format)
 
 
-def model_tensor(name: str, dtype: DType, shape: Shape, format: Format) -> Tensor:
+def model_tensor(name: str, dtype: DType, shape: Shape, format: Format) -> NdkTensor:
     """A new tensor with no data, which only the library may end."""
-    tensor = Tensor(encode(name), dtypes.to_id(dtype), shape[: lib.OH_AI_MAX_SHAPE_NUM], format)
+    tensor = NdkTensor(encode(name), dtypes.to_id(dtype), shape[: lib.OH_AI_MAX_SHAPE_NUM], format)
     tensor.belongs_to_model = True
     return tensor
 
 
-def show(tensor: Tensor, array: Array) -> None:
+def show(tensor: NdkTensor, array: Array) -> None:
     """Make the tensor a live view of a dense array."""
     tensor.reset(dtypes.to_id(array.dtype), array.shape)
     tensor.own(Buffer.of(array))

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Callable
-from types import FrameType
-from typing import Any, TypeVar
+from contextvars import ContextVar
+from typing import Any, NamedTuple, TypeVar
 
 from ohai.capi.native import CData, ffi, front, lib
 from ohai.errors import Error
@@ -16,7 +15,17 @@ from ohai.support.text import encode, printable, quoted
 _Body = TypeVar("_Body", bound=Callable[..., Any])
 _COUNT = ffi.typeof("size_t *")
 
-exported: set[str] = set()
+
+class Export(NamedTuple):
+    """The body of a C function, and what the function gives if the body raises."""
+
+    body: Callable[..., Any]
+    failure: object
+    returns_status: bool
+
+
+exported: dict[str, Export] = {}
+_current_function = ContextVar("function", default="ohai")
 
 
 def _strict_mode() -> str:
@@ -71,7 +80,7 @@ def forgive(misuse: str) -> None:
 
     With OHAI_STRICT=error the call fails instead, unless it is a Destroy, which must not leak.
     """
-    if STRICT == "error" and "Destroy" not in _current_function():
+    if STRICT == "error" and "Destroy" not in _current_function.get():
         raise Refusal(Status.ERROR, f"strict: {misuse}")
     note(misuse)
 
@@ -79,19 +88,11 @@ def forgive(misuse: str) -> None:
 def note(misuse: str) -> None:
     """As `forgive`, in a call that is about to fail with a status of its own."""
     if not STRICT:
-        log.debug(f"{_current_function()}: {misuse}")
+        log.debug(f"{_current_function.get()}: {misuse}")
     elif STRICT == "error":
-        report(_current_function(), Error(f"strict: {misuse}"))
+        report(_current_function.get(), Error(f"strict: {misuse}"))
     else:
-        log.warning(f"{_current_function()}: strict: {misuse}")
-
-
-def _current_function() -> str:
-    """The export that this thread is in, which the innermost `boundary` of `_bind` knows."""
-    frame: FrameType | None = sys._getframe()
-    while frame and not (frame.f_code.co_name == "boundary" and frame.f_globals is globals()):
-        frame = frame.f_back
-    return str(frame.f_locals["name"]) if frame else "ohai"
+        log.warning(f"{_current_function.get()}: strict: {misuse}")
 
 
 def export(body: _Body) -> _Body:
@@ -102,33 +103,37 @@ def export(body: _Body) -> _Body:
     """
     result = ffi.typeof(getattr(lib, body.__name__)).result
     if result is ffi.typeof("OH_AI_Status"):
-        return _bind(body, Status.ERROR, returns_status=True)
+        return _enrol(body, Status.ERROR, returns_status=True)
     zero = None if result.kind == "void" else ffi.new(ffi.getctype(result, "*"))[0]
-    return _bind(body, zero, returns_status=False)
+    return _enrol(body, zero, returns_status=False)
 
 
 def export_failing_with(failure: int) -> Callable[[_Body], _Body]:
     """As `export`, for a getter whose answer to a bad handle is not zero."""
-    return lambda body: _bind(body, failure, returns_status=False)
+    return lambda body: _enrol(body, failure, returns_status=False)
 
 
-def _bind(body: _Body, failure: object, returns_status: bool) -> _Body:
-    name = body.__name__
-    call: Callable[..., Any] = body
-    if STRICT:
-        from ohai.capi import strict
+def _enrol(body: _Body, failure: object, returns_status: bool) -> _Body:
+    exported[body.__name__] = Export(body, failure, returns_status)
+    return body
 
-        call = strict.checked(body)
+
+def bind(name: str, function: Export) -> None:
+    """Let C call the function."""
+    body, failure, returns_status = function
 
     def boundary(*arguments: object) -> object:
+        outer_call = _current_function.set(name)
         try:
-            result = call(*arguments)
+            result = body(*arguments)
         except Exception as error:
             status = report(name, error)
             for argument in arguments:
                 if isinstance(argument, ffi.CData) and ffi.typeof(argument) is _COUNT and argument:
                     argument[0] = 0
             return status if returns_status else failure
+        finally:
+            _current_function.reset(outer_call)
         return lib.OH_AI_STATUS_SUCCESS if returns_status and result is None else result
 
     def on_escape(kind: type[BaseException], error: BaseException, traceback: object) -> None:
@@ -138,8 +143,6 @@ def _bind(body: _Body, failure: object, returns_status: bool) -> _Body:
 
     # Without `error`, cffi answers an exception with 0, which callers would read as success.
     ffi.def_extern(name=name, error=failure, onerror=on_escape)(boundary)
-    exported.add(name)
-    return body
 
 
 def report(function: str, error: BaseException) -> int:

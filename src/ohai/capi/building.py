@@ -28,7 +28,7 @@ def check_model_type(model_type: int) -> None:
 
 def build(
     model_handle: int,
-    source: str | bytes,
+    source: str | memoryview,
     model_type: int,
     context_handle: int,
     loss_names: Sequence[str] | None = None,
@@ -42,7 +42,7 @@ def build(
         if not context.bind(model):
             raise Refusal(Status.PARAM_INVALID, "the context has built a model; create another")
         try:
-            if source == b"":
+            if isinstance(source, memoryview) and not source.nbytes:
                 status = Status.INPUT_PARAM_INVALID if loss_names is None else Status.ERROR
                 raise Refusal(status, "the size of the model is 0")
             _check(context)
@@ -81,7 +81,7 @@ def _first(context: Context, device_type: int) -> DeviceInfo | None:
 
 
 def _instance(
-    model: Model, source: str | bytes, context: Context, loss_names: Sequence[str] | None
+    model: Model, source: str | memoryview, context: Context, loss_names: Sequence[str] | None
 ) -> Instance:
     with engine.importing():
         from ohai.capi.instance import Instance

@@ -9,7 +9,7 @@ import numpy as np
 
 from ohai.capi.arrays import model_tensor, show
 from ohai.capi.native import CData, ffi
-from ohai.capi.tensor import Tensor
+from ohai.capi.tensor import NdkTensor
 from ohai.errors import Error
 from ohai.graph import Array, NeedsData, Node, Operand, TensorType, Value, dtypes
 from ohai.graph.evaluation import infer
@@ -44,7 +44,7 @@ def _expected_outputs(node: Node, inputs: Sequence[Array]) -> Sequence[TensorTyp
 
 
 def _call(callback: CData, node: Node, inputs: Sequence[object], outputs: Sequence[object]) -> None:
-    tensors: list[Tensor] = []
+    tensors: list[NdkTensor] = []
     try:
         tensors.extend(map(_tensor, node.inputs, inputs))
         count = len(tensors)
@@ -59,7 +59,7 @@ def _call(callback: CData, node: Node, inputs: Sequence[object], outputs: Sequen
             tensor.end()
 
 
-def _tensor(value: Value, content: object) -> Tensor:
+def _tensor(value: Value, content: object) -> NdkTensor:
     """`content` is an array, a type with no data yet, or something that C cannot read."""
     if not isinstance(content, np.ndarray | TensorType):
         return model_tensor(value.name, dtypes.LIST, (), value.format)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _thread
 import contextlib
+import contextvars
 import gc
 import os
 import sys
@@ -94,7 +95,7 @@ def _on_new_thread(work: Callable[[], _T]) -> _T:
             running.release()
 
     running.acquire()
-    _thread.start_new_thread(run, ())
+    _thread.start_new_thread(contextvars.copy_context().run, (run,))
     running.acquire()
     if errors:
         raise errors.pop()

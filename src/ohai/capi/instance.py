@@ -3,71 +3,53 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ohai.capi import running
-from ohai.capi.arrays import model_tensor
-from ohai.capi.memory import allocator_for
-from ohai.capi.native import ffi
-from ohai.capi.shortcut import Shortcut, Side
-from ohai.capi.tensor import Tensor
-from ohai.errors import InputError
-from ohai.graph import Shape, dtypes
+from ohai.capi.boundary import Refusal
+from ohai.capi.callbacks import Callbacks
+from ohai.capi.native import CData, ffi
+from ohai.capi.ports import Ports
+from ohai.capi.shortcut import Shortcut
+from ohai.capi.tensor import NdkTensor
+from ohai.errors import DeviceError
+from ohai.graph import Shape
 from ohai.runtime.model import Model
-from ohai.runtime.tensor import TensorInfo
-
-if TYPE_CHECKING:
-    from ohai.capi.training import TrainingInstance
-    from ohai.devices.allocator import Allocator
-
-
-class Ports(Side):
-    """A side, with the types that the engine has planned for its tensors."""
-
-    def __init__(
-        self,
-        infos: Sequence[TensorInfo],
-        allocators: Sequence[Allocator | None],
-        shortcut: Shortcut,
-    ) -> None:
-        super().__init__([model_tensor(*info) for info in infos])
-        for index, tensor in enumerate(self.tensors):
-            tensor.guard = shortcut
-            tensor.set_allocator(allocator_for(allocators[index] if allocators else None))
-        self._plan(infos)
-
-    def follow(self, infos: Sequence[TensorInfo]) -> None:
-        """After a resize: a tensor whose shape has changed loses its data."""
-        before = self.types
-        self._plan(infos)
-        for tensor, old, new in zip(self.tensors, before, self.types, strict=True):
-            if old != new or (tensor.data_type, tensor.shape) != new:
-                tensor.reset(*new)
-
-    @property
-    def are_as_planned(self) -> bool:
-        return self.types == [(tensor.data_type, tensor.shape) for tensor in self.tensors]
-
-    def _plan(self, infos: Sequence[TensorInfo]) -> None:
-        self.infos = list(infos)
-        self.types = [(dtypes.to_id(info.dtype), info.shape) for info in infos]
-        self.byte_sizes = [info.nbytes for info in infos]
 
 
 class Instance:
     can_train = False
-    run = running.run
 
     def __init__(self, engine: Model, shortcut: Shortcut) -> None:
         self.engine = engine
         self.inputs = Ports(engine.inputs, engine.input_allocators, shortcut)
         self.outputs = Ports(engine.outputs, engine.output_allocators, shortcut)
-        self.weights: list[Tensor] = []
+        self.weights: list[NdkTensor] = []
 
-    def for_training(self) -> TrainingInstance:
-        raise InputError("the model is for inference; build a training file with TrainModelBuild")
+    def run(
+        self,
+        inputs: Sequence[NdkTensor],
+        outputs: Sequence[NdkTensor],
+        before: CData,
+        after: CData,
+        preprocessing: str | None = None,
+    ) -> None:
+        """Leaves result i in `outputs[i]`. `preprocessing` is the text of PredictWithConfig."""
+        engine = self.engine
+        observer = Callbacks(before, after) if before or after else None
+        arrays = running.input_arrays(engine, self.inputs, inputs, preprocessing is not None)
+        places = running.output_places(self.outputs, inputs, outputs)
+        try:
+            if preprocessing is None or engine.device is None:
+                results = engine.run(arrays, places, observer)
+            else:
+                results = engine.run(arrays, places, observer, preprocessing=preprocessing)
+        except DeviceError as error:
+            raise Refusal(running.device_status(error), str(error)) from None
+
+        copies = zip(outputs, self.outputs.tensors, results, places, strict=True)
+        running.copy_out([(tensor, own, y) for tensor, own, y, place in copies if place is None])
 
     def resize(self, shapes: Sequence[Shape]) -> None:
         # A device may refuse even the shapes that the model has, as it does on a phone.

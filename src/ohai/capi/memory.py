@@ -8,9 +8,8 @@ from ohai.capi.handles import Handled
 from ohai.capi.native import address_of, ffi
 
 if TYPE_CHECKING:
-    from ohai.capi.tensor import Tensor
     from ohai.devices.allocator import Allocator as DeviceAllocator
-    from ohai.graph import Array
+    from ohai.graph import Array, Shape
 
 _ALIGNMENT = 64
 
@@ -55,12 +54,14 @@ class Allocator(Handled):
         super().__init__()
         self._source = source
 
-    def allocate(self, tensor: Tensor) -> Buffer:
+    def allocate(self, size: int, name: bytes, data_type: int, shape: Shape, format: int) -> Buffer:
+        """`size` bytes for the tensor that the other arguments describe."""
         if self._source is None:
-            return Buffer.zeroed(tensor.byte_size)
-        from ohai.capi.arrays import describe
+            return Buffer.zeroed(size)
+        from ohai.capi.infos import tensor_info
 
-        return _DeviceBuffer(self._source.allocate(describe(tensor)), self._source)
+        info = tensor_info(name, data_type, shape, format)
+        return _DeviceBuffer(self._source.allocate(info), self._source)
 
 
 _allocators: dict[DeviceAllocator | None, Allocator] = {}

@@ -84,7 +84,7 @@ class Model(Inspected):
 
     def _settle(self) -> None:
         """Hand the model back to the front or, if it has been destroyed, end its tensors."""
-        with self.shortcut:
+        with self.shortcut.withheld():
             if self.instance is None:
                 return
             if self.is_live:

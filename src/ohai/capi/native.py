@@ -26,14 +26,16 @@ def can_read(items: CData, count: int) -> bool:
     return size < 1 << 48 and bool(front.is_readable(items, size))
 
 
-def read_items(items: CData, count: int, what: str) -> Any:
-    """A list of `count` items, or bytes if they are `char`s.
-
-    Only the last is probed: that catches a wild count, such as a failed `ftell`, at no cost.
-    """
+def require_readable(items: CData, count: int, what: str) -> None:
+    """Only the last is probed: that catches a wild count, such as a failed `ftell`, at no cost."""
     is_wild = count >= 1 << 48
     if is_wild or (count and not can_read(items + (count - 1), 1)):
         raise InputError(f"{what} is given a size of {count}, but there is not that much to read")
+
+
+def read_items(items: CData, count: int, what: str) -> Any:
+    """A list of `count` items, or bytes if they are `char`s."""
+    require_readable(items, count, what)
     return ffi.unpack(items, count)
 
 

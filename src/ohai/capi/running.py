@@ -1,50 +1,23 @@
-"""A run on whatever tensors a caller chose. The front serves the plainest case by itself."""
+"""Checks the tensors that a caller chose for a run. The front does so for the plainest case, in
+native/front/fast_model.c, and the two must agree.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from ohai.capi.arrays import describe, view
 from ohai.capi.boundary import Refusal, Status
-from ohai.capi.callbacks import Callbacks
-from ohai.capi.native import CData
-from ohai.capi.tensor import Tensor, spell
+from ohai.capi.ports import Ports
+from ohai.capi.tensor import NdkTensor, spell
 from ohai.errors import DeviceError, InputError
 from ohai.graph import Array, DType, Shape, dtypes
+from ohai.runtime.model import Model
 from ohai.support.text import dims, quoted
 
-if TYPE_CHECKING:
-    from ohai.capi.instance import Instance
 
-
-def run(
-    instance: Instance,
-    inputs: Sequence[Tensor],
-    outputs: Sequence[Tensor],
-    before: CData,
-    after: CData,
-    preprocessing: str | None = None,
-) -> None:
-    """Leaves result i in `outputs[i]`. `preprocessing` is the text of PredictWithConfig."""
-    engine = instance.engine
-    observer = Callbacks(before, after) if before or after else None
-    arrays = _input_arrays(instance, inputs, preprocessing is not None)
-    places = _output_places(instance, inputs, outputs)
-    try:
-        if preprocessing is None or engine.device is None:
-            results = engine.run(arrays, places, observer)
-        else:
-            results = engine.run(arrays, places, observer, preprocessing=preprocessing)
-    except DeviceError as error:
-        raise Refusal(_device_status(error), str(error)) from None
-
-    copies = zip(outputs, instance.outputs.tensors, results, places, strict=True)
-    copy_out([(tensor, own, result) for tensor, own, result, place in copies if place is None])
-
-
-def copy_out(copies: Sequence[tuple[Tensor, Tensor, Array]]) -> None:
+def copy_out(copies: Sequence[tuple[NdkTensor, NdkTensor, Array]]) -> None:
     """All or none. Each is a tensor, the model's own that it stands in for, and its result."""
     for tensor, own, result in copies:
         _check_room(tensor, own, result.dtype, result.shape)
@@ -52,11 +25,12 @@ def copy_out(copies: Sequence[tuple[Tensor, Tensor, Array]]) -> None:
         _make_room(tensor, own, result.dtype, result.shape)[...] = result
 
 
-def _input_arrays(instance: Instance, inputs: Sequence[Tensor], has_config: bool) -> list[Array]:
-    ports = instance.inputs
+def input_arrays(
+    engine: Model, ports: Ports, inputs: Sequence[NdkTensor], has_config: bool
+) -> list[Array]:
     if has_config:
-        _check_images(instance, inputs)
-        if instance.engine.device is not None:
+        _check_images(ports, inputs)
+        if engine.device is not None:
             return [_image(tensor) for tensor in inputs]
     for own, info in zip(ports.tensors, ports.infos, strict=True):
         if own.shape != info.shape:
@@ -75,38 +49,37 @@ def _input_arrays(instance: Instance, inputs: Sequence[Tensor], has_config: bool
                 f"input {index}, {tensor}, is {spell(tensor.data_type, tensor.shape)}, but the "
                 f"model takes {spell(data_type, shape)}; match it, or resize the model",
             )
-    instance.engine.require_known_shapes()
+    engine.require_known_shapes()
     return [view(t, info.dtype, info.shape) for t, info in zip(inputs, ports.infos, strict=True)]
 
 
-def require_data(tensor: Tensor, index: int) -> None:
+def require_data(tensor: NdkTensor, index: int) -> None:
     if not tensor.address:
         advice = "fill it" if tensor.has_size else "resize the model, then fill it"
         message = f"input {index}, {tensor}, has no data; {advice} through GetMutableData"
         raise Refusal(Status.INPUT_TENSOR_ERROR, message)
 
 
-def _check_images(instance: Instance, inputs: Sequence[Tensor]) -> None:
+def _check_images(ports: Ports, inputs: Sequence[NdkTensor]) -> None:
     for index, tensor in enumerate(inputs):
         require_data(tensor, index)
     for tensor in inputs:
-        if tensor in instance.inputs.tensors:
+        if tensor in ports.tensors:
             message = f"{tensor} is the model's own; pass tensors from OH_AI_TensorCreate"
             raise Refusal(Status.PARAM_INVALID, message)
 
 
-def _image(tensor: Tensor) -> Array:
+def _image(tensor: NdkTensor) -> Array:
     if not tensor.has_size:
         return view(tensor, dtypes.UINT8, (0,))
     info = describe(tensor)
     return view(tensor, info.dtype, info.shape)
 
 
-def _output_places(
-    instance: Instance, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+def output_places(
+    ports: Ports, inputs: Sequence[NdkTensor], outputs: Sequence[NdkTensor]
 ) -> list[Array | None]:
     """Where the engine may write each result; None for one that is to be copied out afterwards."""
-    ports = instance.outputs
     triples = list(zip(outputs, ports.tensors, ports.infos, strict=True))
     for tensor, own, info in triples:
         if -1 not in info.shape:
@@ -127,15 +100,15 @@ def _output_places(
     return places
 
 
-def _overlap(a: Tensor, b: Tensor) -> bool:
+def _overlap(a: NdkTensor, b: NdkTensor) -> bool:
     return a.address < b.address + b.byte_size and b.address < a.address + a.byte_size
 
 
-def _takes_result_type(tensor: Tensor, own: Tensor) -> bool:
+def _takes_result_type(tensor: NdkTensor, own: NdkTensor) -> bool:
     return tensor is own or tensor.byte_size == 0
 
 
-def _check_room(tensor: Tensor, own: Tensor, dtype: DType, shape: Shape) -> None:
+def _check_room(tensor: NdkTensor, own: NdkTensor, dtype: DType, shape: Shape) -> None:
     if not _takes_result_type(tensor, own):
         room: int | None = tensor.byte_size
     else:
@@ -148,7 +121,7 @@ def _check_room(tensor: Tensor, own: Tensor, dtype: DType, shape: Shape) -> None
         )
 
 
-def _make_room(tensor: Tensor, own: Tensor, dtype: DType, shape: Shape) -> Array:
+def _make_room(tensor: NdkTensor, own: NdkTensor, dtype: DType, shape: Shape) -> Array:
     if _takes_result_type(tensor, own):
         wanted = dtypes.to_id(dtype), shape
         if (tensor.data_type, tensor.shape) != wanted:
@@ -157,7 +130,7 @@ def _make_room(tensor: Tensor, own: Tensor, dtype: DType, shape: Shape) -> Array
     return view(tensor, dtype, shape)
 
 
-def _device_status(error: DeviceError) -> int:
+def device_status(error: DeviceError) -> int:
     from ohai import devices
 
     if isinstance(error, devices.DeviceLostError):

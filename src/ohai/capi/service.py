@@ -9,16 +9,16 @@ from concurrent.futures import CancelledError
 from typing import Any
 
 from ohai.capi import engine, handles
+from ohai.capi.arguments import read_shapes
 from ohai.capi.arrays import model_tensor, show, view
 from ohai.capi.boundary import Refusal, Status, report
 from ohai.capi.building import engine_context
-from ohai.capi.exports.model import read_shapes
 from ohai.capi.model import Inspected
 from ohai.capi.native import CData, can_read, ffi, lib
 from ohai.capi.running import copy_out, require_data
 from ohai.capi.settings import Context
 from ohai.capi.shortcut import Side
-from ohai.capi.tensor import Tensor, spell
+from ohai.capi.tensor import NdkTensor, spell
 from ohai.capi.tensor_lists import read_tensors
 from ohai.errors import InputError
 from ohai.graph import Array, dtypes
@@ -73,7 +73,7 @@ class Service:
         self._loaded: dict[int, _Loaded] = {}
         self._lock = Lock()  # A model and its listener start as one.
 
-    def load(self, source: str | bytes, options: CData) -> int:
+    def load(self, source: str | memoryview, options: CData) -> int:
         options = options or ffi.new("OHAI_LoadOptions *")
         return engine.call(lambda: self._load(source, options))
 
@@ -128,7 +128,7 @@ class Service:
         with _statuses():
             self.manager.stop(model_id, cancel=cancel)
 
-    def _load(self, source: str | bytes, options: CData) -> int:
+    def _load(self, source: str | memoryview, options: CData) -> int:
         context = engine_context(handles.get(options.context, Context)) if options.context else None
         sizes = _items(options.batch_sizes, options.batch_size_num, "batch sizes")
         listed = _items(options.shape_sets, options.shape_set_num, "shape sets")
@@ -149,7 +149,7 @@ class Service:
     def _answer(self, model_id: int, user_data: CData, future: Answer) -> None:
         with self._lock:
             listener = self._loaded[model_id].listener
-        tensors: list[Tensor] = []
+        tensors: list[NdkTensor] = []
         try:
             for array, info in zip(future.result(), future.outputs, strict=True):
                 tensors.append(model_tensor(*info))
@@ -191,7 +191,7 @@ def _items(pointer: CData, count: int, what: str) -> list[CData]:
     return [pointer[index] for index in range(count)]
 
 
-def _read(array: CData, infos: Sequence[TensorInfo], what: str) -> list[Tensor]:
+def _read(array: CData, infos: Sequence[TensorInfo], what: str) -> list[NdkTensor]:
     if array.handle_num != len(infos):
         raise InputError(f"{array.handle_num} {what}s were given; the model has {len(infos)}")
     return read_tensors(array, what, Status.ERROR)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ohai.capi import handles
 from ohai.capi.boundary import forgive
 from ohai.capi.native import CData, address_of, ffi, front
-from ohai.capi.tensor import Tensor
+from ohai.capi.tensor import NdkTensor
 from ohai.support.locks import Lock
 
 if TYPE_CHECKING:
@@ -23,9 +25,10 @@ def is_library_array(handle_list: CData) -> bool:
 class Side:
     """A model's own inputs, or its outputs, with the array in which callers get them."""
 
-    def __init__(self, tensors: list[Tensor]) -> None:
+    def __init__(self, tensors: list[NdkTensor]) -> None:
         self.tensors = tensors
-        self.handle_list = ffi.new("OH_AI_TensorHandle[]", [t.handle for t in tensors] or 1)
+        self.handle_list = ffi.new("OH_AI_TensorHandle[]", max(len(tensors), 1))
+        self.restore()
         self._slots = ffi.new("Slot *[]", [tensor.slot for tensor in tensors])
         self.array = (len(tensors), self.handle_list)
         self.struct = (self.array, self._slots)
@@ -35,7 +38,7 @@ class Side:
     def mend(self) -> None:
         """Put the model's own handle back wherever the caller left none that is live."""
         for index, tensor in enumerate(self.tensors):
-            if handles.peek(self.handle_list[index], Tensor) is None:
+            if handles.peek(self.handle_list[index], NdkTensor) is None:
                 self.handle_list[index] = tensor.handle
                 forgive(f"the array no longer holds a live tensor in the place of {tensor}")
 
@@ -52,7 +55,7 @@ class Side:
 
 
 class Shortcut:
-    """Within `with`, the shortcut is withdrawn, no run uses it, and nobody else can offer it."""
+    """A model's tensors and its native call, which the front may use while they are on offer."""
 
     def __init__(self, model_slot: CData) -> None:
         self._slot = model_slot
@@ -61,12 +64,12 @@ class Shortcut:
         self._outputs: CData = None
         self._is_offered = False
 
-    def __enter__(self) -> None:
-        self._lock.__enter__()
-        self.withdraw()
-
-    def __exit__(self, *exception: object) -> None:
-        self._lock.release()
+    @contextlib.contextmanager
+    def withheld(self) -> Iterator[None]:
+        """Meanwhile it is withdrawn, no run uses it, and no other thread can offer it."""
+        with self._lock:
+            self.withdraw()
+            yield
 
     def withdraw(self) -> None:
         with self._lock:
@@ -75,7 +78,7 @@ class Shortcut:
                 self._is_offered = False
 
     def offer(self, inputs: Side, outputs: Side, call: NativeCall | None) -> None:
-        """Call this within `with`, and keep the sides alive until the next one."""
+        """Call this within `withheld`, and keep the sides alive until the next one."""
         struct = self._struct
         if self._outputs is not outputs.handle_list:
             self._outputs = None  # Until all that follows has succeeded.

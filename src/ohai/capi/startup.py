@@ -7,13 +7,26 @@ from ohai.capi.native import ffi, lib
 from ohai.errors import Error
 
 
+def _bind_exports() -> None:
+    functions = boundary.exported
+    if boundary.STRICT:
+        from ohai.capi import strict
+
+        functions = strict.switch_on(functions)
+    for name, function in functions.items():
+        boundary.bind(name, function)
+
+
+_bind_exports()  # On import, and so only once, although several threads may connect.
+
+
 def connect(front_address: int, is_embedded: bool) -> None:
     front = ffi.cast("Front *", front_address)
     if front.abi_digest != lib.ABI_DIGEST:
         raise Error(f"the library and {exports.__path__[0]} are from different builds of ohai")
     if len(boundary.exported) != len(lib.bodies):
         declared = {name for name in dir(lib) if isinstance(getattr(lib, name), ffi.CData)}
-        raise Error(f"no body for {', '.join(sorted(declared - boundary.exported - {'bodies'}))}")
+        raise Error(f"no body for {', '.join(sorted(declared - {*boundary.exported, 'bodies'}))}")
     if native.front.bodies and native.front.slot_at != front.slot_at:
         raise Error("another copy of the library is in use in this process")
     engine.is_embedded = is_embedded

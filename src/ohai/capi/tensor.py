@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ClassVar
 
-from ohai.capi.boundary import STRICT, forgive
+from ohai.capi.boundary import forgive
 from ohai.capi.handles import Handled
 from ohai.capi.memory import Allocator, Buffer
 from ohai.capi.native import CData, ffi, front, lib
@@ -21,15 +22,17 @@ if TYPE_CHECKING:
 _ELEMENTS: dict[int, tuple[str, int]] = {
     lib.OH_AI_DATATYPE_OBJECTTYPE_STRING: ("string", 1),
     lib.OH_AI_DATATYPE_NUMBERTYPE_BOOL: ("bool", 1),
-    **{
-        getattr(lib, f"OH_AI_DATATYPE_NUMBERTYPE_{kind}{bits}"): (
-            f"{kind.lower()}{bits}",
-            bits // 8,
-        )
-        for kind, narrowest in (("INT", 8), ("UINT", 8), ("FLOAT", 16))
-        for bits in (8, 16, 32, 64)
-        if bits >= narrowest
-    },
+    lib.OH_AI_DATATYPE_NUMBERTYPE_INT8: ("int8", 1),
+    lib.OH_AI_DATATYPE_NUMBERTYPE_INT16: ("int16", 2),
+    lib.OH_AI_DATATYPE_NUMBERTYPE_INT32: ("int32", 4),
+    lib.OH_AI_DATATYPE_NUMBERTYPE_INT64: ("int64", 8),
+    lib.OH_AI_DATATYPE_NUMBERTYPE_UINT8: ("uint8", 1),
+    lib.OH_AI_DATATYPE_NUMBERTYPE_UINT16: ("uint16", 2),
+    lib.OH_AI_DATATYPE_NUMBERTYPE_UINT32: ("uint32", 4),
+    lib.OH_AI_DATATYPE_NUMBERTYPE_UINT64: ("uint64", 8),
+    lib.OH_AI_DATATYPE_NUMBERTYPE_FLOAT16: ("float16", 2),
+    lib.OH_AI_DATATYPE_NUMBERTYPE_FLOAT32: ("float32", 4),
+    lib.OH_AI_DATATYPE_NUMBERTYPE_FLOAT64: ("float64", 8),
 }
 LARGEST_DIMENSION = 2**31 - 1
 LARGEST_SIZE = 2**63 - 1
@@ -48,17 +51,20 @@ def spell(data_type: int, shape: Shape) -> str:
     return name + dims(shape)
 
 
-class Tensor(Handled):
+class NdkTensor(Handled):
     """`address` is the current data: 0 for none, else borrowed or in `buffer`, the tensor's own."""
 
     noun = "tensor"
     slot_kind = lib.SLOT_TENSOR
 
+    # Strict mode makes every buffer, given its size, in place of the allocators.
+    buffer_override: ClassVar[Callable[[int], Buffer] | None] = None
+
     # Set for a model's tensors, which callers cannot destroy.
     belongs_to_model = False
     is_of_callback = False
-    # Held while the type, shape or buffer changes; a model keeps C from running in the meantime.
-    guard: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
+    # Entered while the type, shape or buffer changes; a model keeps C from running meanwhile.
+    guard: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
 
     def __init__(
         self, name: bytes, data_type: int, shape: Shape, format: int = lib.OH_AI_FORMAT_NHWC
@@ -97,7 +103,7 @@ class Tensor(Handled):
         """Take another type and shape. The bytes stay, unless they outgrow the own buffer."""
         count = math.prod(shape) if min(shape, default=0) >= 0 else -1
         size = count * element_size(data_type)
-        with self.guard:
+        with self.guard():
             self.data_type, self.shape = data_type, shape
             self.has_size = bool(element_size(data_type)) and 0 <= size <= LARGEST_SIZE
             self.byte_size = size if self.has_size else 0
@@ -110,7 +116,7 @@ class Tensor(Handled):
 
     def reset(self, data_type: int, shape: Shape) -> None:
         """Take another type and shape, and be left with no data."""
-        with self.guard:
+        with self.guard():
             self.borrow(0)
             self.retype(data_type, shape)
             if self.buffer and self.buffer.size != self.byte_size:
@@ -143,11 +149,13 @@ class Tensor(Handled):
         return self.address
 
     def _allocate(self) -> Buffer:
-        if STRICT:
-            from ohai.capi.strict.buffers import GuardedBuffer
-
-            return GuardedBuffer(self.byte_size)
-        return self.allocator.allocate(self) if self.allocator else Buffer.zeroed(self.byte_size)
+        if NdkTensor.buffer_override:
+            return NdkTensor.buffer_override(self.byte_size)
+        if self.allocator is None:
+            return Buffer.zeroed(self.byte_size)
+        return self.allocator.allocate(
+            self.byte_size, self.name, self.data_type, self.shape, self.state.format
+        )
 
     def _drop_buffer(self) -> None:
         if self.buffer and self.buffer.holds(self.address):

@@ -8,15 +8,15 @@ from ohai.capi import handles
 from ohai.capi.boundary import Refusal, Status, forgive
 from ohai.capi.native import CData, can_read, ffi, front
 from ohai.capi.shortcut import Side, is_library_array
-from ohai.capi.tensor import Tensor
+from ohai.capi.tensor import NdkTensor
 
 
-def read_tensors(array: CData, what: str, status_if_garbage: int) -> list[Tensor]:
+def read_tensors(array: CData, what: str, status_if_garbage: int) -> list[NdkTensor]:
     """The tensors of an array. A NULL entry gives NULLPTR, and any other fault that status."""
     listed = _read_handles(array)
     if listed is None:
         raise Refusal(status_if_garbage, f"the list of {what}s is NULL or cannot be read")
-    tensors = [handles.find(handle, Tensor) for handle in listed]
+    tensors = [handles.find(handle, NdkTensor) for handle in listed]
     for index, handle in enumerate(listed):
         if handle and tensors[index] is None:
             raise Refusal(status_if_garbage, f"{what} {index} is not a live tensor")
@@ -25,7 +25,7 @@ def read_tensors(array: CData, what: str, status_if_garbage: int) -> list[Tensor
     return [tensor for tensor in tensors if tensor]
 
 
-def supplied_outputs(outputs: CData, inputs: CData, own: Side) -> list[Tensor] | None:
+def supplied_outputs(outputs: CData, inputs: CData, own: Side) -> list[NdkTensor] | None:
     """The tensors in `*outputs`, or None if that struct is empty or was never initialised."""
     listed = outputs.handle_list
     if outputs.handle_num != len(own.tensors) or not listed:
@@ -36,7 +36,7 @@ def supplied_outputs(outputs: CData, inputs: CData, own: Side) -> list[Tensor] |
         or (listed != own.handle_list and is_library_array(listed))
         or front.is_below_caller(listed)
     )
-    found = [] if is_stale else [handles.peek(h, Tensor) for h in _read_handles(outputs) or ()]
+    found = [] if is_stale else [handles.peek(h, NdkTensor) for h in _read_handles(outputs) or ()]
     tensors = [tensor for tensor in found if tensor]
     if len(tensors) == len(own.tensors):
         return tensors

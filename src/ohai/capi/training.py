@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from ohai.capi.arrays import describe, model_tensor, show, view
 from ohai.capi.boundary import Refusal, Status
-from ohai.capi.instance import Instance, Ports
+from ohai.capi.instance import Instance
+from ohai.capi.ports import Ports
 from ohai.capi.shortcut import Shortcut
-from ohai.capi.tensor import Tensor, element_size, spell
+from ohai.capi.tensor import NdkTensor, element_size, spell
 from ohai.graph import Array, TensorType
 from ohai.runtime.context import Context
 from ohai.runtime.loading import Source
@@ -30,14 +31,11 @@ class TrainingInstance(Instance):
         ]
         self._show_weights()
 
-    def for_training(self) -> TrainingInstance:
-        return self
-
     def set_training(self, training: bool) -> None:
         self.engine.training = training
         self.outputs = self._outputs_of[training]
 
-    def update_weights(self, tensors: Sequence[Tensor]) -> None:
+    def update_weights(self, tensors: Sequence[NdkTensor]) -> None:
         try:
             self.engine.update_weights([(decode(t.name), _contents(t)) for t in tensors])
         except WrongWeightType as error:
@@ -77,7 +75,7 @@ def build_for_training(
     return TrainingInstance(trainer, shortcut)
 
 
-def _contents(tensor: Tensor) -> Array | TensorType:
+def _contents(tensor: NdkTensor) -> Array | TensorType:
     if not tensor.has_size:
         status = Status.ERROR if element_size(tensor.data_type) else Status.PARAM_INVALID
         raise Refusal(status, f"{tensor} is {spell(tensor.data_type, tensor.shape)}")

@@ -18,7 +18,7 @@ Path = str | os.PathLike[str]
 # A file's bytes. A mapping is read and sliced like `bytes`, but compares by identity.
 Content = bytes | mmap.mmap
 
-_HUGE_PAGES_FROM = 8 << 20
+_MAPPED_FROM = 128 << 10
 _COMPARED_AT_ONCE = 1 << 16
 
 
@@ -28,10 +28,10 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_content(path: Path) -> Content:
-    """A large file is copied into huge pages, which fill about three times as fast."""
+    """A large file gets pages of its own. They leave no hole in the heap, and fill faster."""
     with _reading(path) as file:
         size = os.fstat(file.fileno()).st_size
-        if size >= _HUGE_PAGES_FROM:
+        if size >= _MAPPED_FROM:
             with contextlib.suppress(OSError):
                 pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
                 pages.madvise(mmap.MADV_HUGEPAGE)

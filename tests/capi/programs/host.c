@@ -295,15 +295,23 @@ CASE(runs_do_not_grow_the_process) {
   CHECK(resident_kib() - start < 1024);
 }
 
+static Model built_from_memory(const char *content, size_t size) {
+  Model model = OH_AI_ModelCreate();
+  OK(OH_AI_ModelBuild(model, content, size, MINDIR, cpu_context()));
+  OH_AI_TensorGetMutableData(input(model, 0));
+  return model;
+}
+
 CASE(destroying_a_model_releases_it_at_once) {
   long start = 0;
-  size_t files = 0, threads = 0;
+  size_t files = 0, threads = 0, size;
+  const char *content = read_file("wide.ms", &size);
   for (int i = 0; i < 20; i++) {
-    Model model = filled_wide(2);
+    Model model = i % 2 ? filled_wide(2) : built_from_memory(content, size);
     OK(predict(model));
     long built = resident_kib();
     OH_AI_ModelDestroy(&model);
-    CHECK(built - resident_kib() > 3 * 1024); /* Its weights are 4 MiB. */
+    CHECK(built - resident_kib() > 7 * 1024); /* Its file and its packed weights: 4 MiB each. */
     if (i == 2) {
       start = resident_kib();
       files = entries_in("/proc/self/fd");
@@ -312,6 +320,17 @@ CASE(destroying_a_model_releases_it_at_once) {
   }
   CHECK(resident_kib() - start < 2 * 1024);
   CHECK(entries_in("/proc/self/fd") == files && entries_in("/proc/self/task") <= threads);
+}
+
+CASE(destroying_a_model_leaves_the_hosts_heap_alone) {
+  Model model = filled_pair();
+  enum { PIECE = 64 * 1024 };
+  char *pieces[512];
+  for (size_t i = 0; i < COUNT(pieces); i++) pieces[i] = memset(malloc(PIECE), 1, PIECE);
+  for (size_t i = 0; i < COUNT(pieces); i += 2) free(pieces[i]);
+  long before = resident_kib();
+  OH_AI_ModelDestroy(&model);
+  CHECK(before - resident_kib() < 4 * 1024); /* The host has 16 MiB free, to use again. */
 }
 
 CASE(a_long_life_does_not_grow_the_process) {

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import ohai
 from ohai.capi import engine, handles
+from ohai.capi.arguments import read_content, read_path, read_shapes
 from ohai.capi.boundary import Refusal, Status, export, read_string, required
-from ohai.capi.exports.model import read_content, read_path, read_shapes
 from ohai.capi.model import Inspected, Model
 from ohai.capi.native import CData, address_of, can_read, ffi, lib
 from ohai.capi.settings import Context
@@ -37,7 +37,9 @@ def OHAI_QueryMemoryFromFile(
     _query(read_path(path), context, shapes, count, memory)
 
 
-def _query(source: str | bytes, context: int, shapes: CData, count: int, memory: CData) -> None:
+def _query(
+    source: str | memoryview, context: int, shapes: CData, count: int, memory: CData
+) -> None:
     required(memory, "the place for the sizes")
     threads = handles.get(context, Context).threads if context else 0
     asked = read_shapes(shapes, count) if count else None

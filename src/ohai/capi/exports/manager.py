@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ohai.capi import engine, handles, memory
+from ohai.capi.arguments import read_content, read_path
 from ohai.capi.boundary import export, required
-from ohai.capi.exports.model import read_content, read_path
-from ohai.capi.native import CData, front
+from ohai.capi.native import CData
 
 if TYPE_CHECKING:
     from ohai.capi.service import Service
@@ -29,11 +29,6 @@ def _service(handle: int) -> Service:
     return handles.get(handle, Manager).service
 
 
-def _return_memory() -> None:
-    memory.empty_free_lists()
-    front.trim_heap()
-
-
 @export
 def OHAI_ManagerCreate(workers: int) -> int:
     def create() -> Service:
@@ -47,7 +42,7 @@ def OHAI_ManagerCreate(workers: int) -> int:
 @export
 def OHAI_ManagerDestroy(variable: CData) -> None:
     handles.destroy(variable, Manager)
-    _return_memory()
+    memory.empty_free_lists()
 
 
 @export
@@ -65,7 +60,7 @@ def OHAI_ManagerLoadFromFile(handle: int, path: CData, options: CData, model_id:
 @export
 def OHAI_ManagerUnload(handle: int, model_id: int, cancel: bool) -> None:
     _service(handle).unload(model_id, cancel)
-    _return_memory()
+    memory.empty_free_lists()
 
 
 @export

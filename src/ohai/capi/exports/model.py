@@ -2,32 +2,17 @@
 
 from __future__ import annotations
 
-import os
-from typing import TYPE_CHECKING
-
 from ohai.capi import engine, handles, memory
+from ohai.capi.arguments import read_content, read_path, read_shapes
 from ohai.capi.boundary import Refusal, Status, export, forgive, read_string, required
 from ohai.capi.building import build
 from ohai.capi.model import Model
-from ohai.capi.native import CData, address_of, can_read, ffi, front, lib, read_items
+from ohai.capi.native import CData, address_of, ffi
 from ohai.capi.shortcut import Side
-from ohai.capi.tensor import LARGEST_DIMENSION
 from ohai.capi.tensor_lists import read_tensors, supplied_outputs
 from ohai.errors import InputError
 from ohai.runtime.config_file import read_config_file
-from ohai.support.text import decode, dims, quoted
-
-if TYPE_CHECKING:
-    from ohai.graph import Shape
-
-
-def read_path(path: CData, status: int = Status.NULLPTR) -> str:
-    return os.fsdecode(read_string(path, "the path", status))
-
-
-def read_content(data: CData, size: int) -> bytes:
-    start = ffi.cast("char *", required(data, "the model's data"))
-    return bytes(read_items(start, size, "the model's data"))
+from ohai.support.text import decode, quoted
 
 
 @export
@@ -37,13 +22,8 @@ def OH_AI_ModelCreate() -> int:
 
 @export
 def OH_AI_ModelDestroy(variable: CData) -> None:
-    model = handles.peek(variable[0], Model) if variable else None
-    was_built = bool(model and model.instance)
-    del model
     handles.destroy(variable, Model)
-    if was_built:
-        memory.empty_free_lists()
-        front.trim_heap()
+    memory.empty_free_lists()
 
 
 @export
@@ -119,22 +99,6 @@ def OH_AI_ModelResize(handle: int, inputs: CData, shape_infos: CData, count: int
         engine.call(lambda: instance.resize(shapes))
 
 
-def read_shapes(infos: CData, count: int) -> list[Shape]:
-    if not can_read(required(infos, "the list of shapes"), count):
-        raise Refusal(Status.INPUT_PARAM_INVALID, f"there are not {count} shapes to read")
-    return [_read_shape(infos[index], index) for index in range(count)]
-
-
-def _read_shape(info: CData, index: int) -> Shape:
-    if info.shape_num > lib.OH_AI_MAX_SHAPE_NUM:
-        raise Refusal(Status.PARAM_INVALID, f"shape {index} has {info.shape_num} dimensions")
-    shape = tuple(info.shape[0 : info.shape_num])
-    if not all(0 <= dimension <= LARGEST_DIMENSION for dimension in shape):
-        message = f"shape {index} is {dims(shape)}; dimensions go from 0 to {LARGEST_DIMENSION}"
-        raise Refusal(Status.PARAM_INVALID, message)
-    return shape
-
-
 @export
 def OH_AI_ModelPredict(
     handle: int, inputs: CData, outputs: CData, before: CData, after: CData
@@ -162,9 +126,8 @@ def _predict(
 ) -> None:
     required(outputs, "the place for the outputs")
     with model.turn():
-        if model.instance is None and inputs.handle_num:
-            model.built(Status.ERROR)
-        instance = model.built()
+        # An unbuilt model takes no inputs, and a wrong count outranks its being unbuilt.
+        instance = model.built(Status.ERROR if inputs.handle_num else Status.NULLPTR)
         if inputs.handle_num != len(instance.inputs.tensors):
             wanted = len(instance.inputs.tensors)
             raise InputError(f"{inputs.handle_num} inputs were given; the model takes {wanted}")

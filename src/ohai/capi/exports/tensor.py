@@ -16,7 +16,7 @@ from ohai.capi.boundary import (
 )
 from ohai.capi.memory import Allocator
 from ohai.capi.native import CData, address_of, ffi, lib
-from ohai.capi.tensor import LARGEST_DIMENSION, LARGEST_SIZE, Tensor, element_size, spell
+from ohai.capi.tensor import LARGEST_DIMENSION, LARGEST_SIZE, NdkTensor, element_size, spell
 from ohai.errors import InputError
 
 _HIGHEST_RANK_ON_A_PHONE = 8
@@ -48,22 +48,24 @@ def OH_AI_TensorCreate(
         raise InputError(f"the data is NULL, but its length is {length}")
     if rank > _HIGHEST_RANK_ON_A_PHONE:
         forgive(f"a phone refuses {wanted}: it has over {_HIGHEST_RANK_ON_A_PHONE} dimensions")
-    tensor = Tensor(text, data_type, shape)
+    tensor = NdkTensor(text, data_type, shape)
     tensor.borrow(address_of(data), length)
     return tensor.handle
 
 
 @export
 def OH_AI_TensorDestroy(variable: CData) -> None:
-    handles.destroy(variable, Tensor)
+    handles.destroy(variable, NdkTensor)
 
 
 @export
 def OH_AI_TensorClone(handle: int) -> int:
-    tensor = handles.get(handle, Tensor)
+    tensor = handles.get(handle, NdkTensor)
     if tensor.byte_size and not tensor.address:
         raise InputError(f"{tensor} has no data to copy")
-    clone = Tensor(tensor.name + b"_duplicate", tensor.data_type, tensor.shape, tensor.state.format)
+    clone = NdkTensor(
+        tensor.name + b"_duplicate", tensor.data_type, tensor.shape, tensor.state.format
+    )
     if tensor.address and tensor.has_size:
         try:
             ffi.memmove(_pointer(clone.ensure_data()), _pointer(tensor.address), tensor.byte_size)
@@ -79,32 +81,32 @@ def _pointer(address: int) -> CData:
 
 @export
 def OH_AI_TensorSetName(handle: int, name: CData) -> None:
-    handles.get(handle, Tensor).rename(read_string(name, "the name"))
+    handles.get(handle, NdkTensor).rename(read_string(name, "the name"))
 
 
 @export
 def OH_AI_TensorGetName(handle: int) -> CData:
-    return handles.get(handle, Tensor).state.name
+    return handles.get(handle, NdkTensor).state.name
 
 
 @export
 def OH_AI_TensorSetDataType(handle: int, data_type: int) -> None:
-    tensor = handles.get(handle, Tensor)
+    tensor = handles.get(handle, NdkTensor)
     _retype(tensor, data_type, tensor.shape)
 
 
 @export
 def OH_AI_TensorGetDataType(handle: int) -> int:
-    return handles.get(handle, Tensor).data_type
+    return handles.get(handle, NdkTensor).data_type
 
 
 @export
 def OH_AI_TensorSetShape(handle: int, shape: CData, rank: int) -> None:
-    tensor = handles.get(handle, Tensor)
+    tensor = handles.get(handle, NdkTensor)
     _retype(tensor, tensor.data_type, _read_shape(shape, rank))
 
 
-def _retype(tensor: Tensor, data_type: int, shape: tuple[int, ...]) -> None:
+def _retype(tensor: NdkTensor, data_type: int, shape: tuple[int, ...]) -> None:
     had_data = bool(tensor.address)
     tensor.retype(data_type, shape)
     if had_data and not tensor.address:
@@ -113,7 +115,7 @@ def _retype(tensor: Tensor, data_type: int, shape: tuple[int, ...]) -> None:
 
 @export
 def OH_AI_TensorGetShape(handle: int, rank: CData) -> CData:
-    state = handles.get(handle, Tensor).state
+    state = handles.get(handle, NdkTensor).state
     required(rank, "the place for the rank")[0] = state.rank
     state.shown_shape = state.shape
     return state.shown_shape
@@ -121,23 +123,23 @@ def OH_AI_TensorGetShape(handle: int, rank: CData) -> CData:
 
 @export
 def OH_AI_TensorSetFormat(handle: int, format: int) -> None:
-    handles.get(handle, Tensor).state.format = format
+    handles.get(handle, NdkTensor).state.format = format
 
 
 @export_failing_with(lib.OH_AI_FORMAT_NHWC)
 def OH_AI_TensorGetFormat(handle: int) -> int:
-    return int(handles.get(handle, Tensor).state.format)
+    return int(handles.get(handle, NdkTensor).state.format)
 
 
 @export
 def OH_AI_TensorSetData(handle: int, data: CData) -> None:
-    tensor = handles.get(handle, Tensor)
+    tensor = handles.get(handle, NdkTensor)
     tensor.borrow(address_of(data), tensor.byte_size or None)
 
 
 @export
 def OH_AI_TensorSetUserData(handle: int, data: CData, size: int) -> None:
-    tensor = handles.get(handle, Tensor)
+    tensor = handles.get(handle, NdkTensor)
     if tensor.byte_size and size != tensor.byte_size:
         message = f"{tensor} takes {tensor.byte_size} bytes, and {size} were given"
         raise Refusal(Status.PARAM_INVALID, message)
@@ -147,31 +149,31 @@ def OH_AI_TensorSetUserData(handle: int, data: CData, size: int) -> None:
 
 @export
 def OH_AI_TensorGetData(handle: int) -> CData:
-    return _pointer(handles.get(handle, Tensor).address)
+    return _pointer(handles.get(handle, NdkTensor).address)
 
 
 @export
 def OH_AI_TensorGetMutableData(handle: int) -> CData:
-    return _pointer(handles.get(handle, Tensor).ensure_data())
+    return _pointer(handles.get(handle, NdkTensor).ensure_data())
 
 
 @export
 def OH_AI_TensorGetElementNum(handle: int) -> int:
-    return int(handles.get(handle, Tensor).state.element_count)
+    return int(handles.get(handle, NdkTensor).state.element_count)
 
 
 @export
 def OH_AI_TensorGetDataSize(handle: int) -> int:
-    return handles.get(handle, Tensor).byte_size
+    return handles.get(handle, NdkTensor).byte_size
 
 
 @export
 def OH_AI_TensorGetAllocator(handle: int) -> int:
-    return int(handles.get(handle, Tensor).state.allocator)
+    return int(handles.get(handle, NdkTensor).state.allocator)
 
 
 @export
 def OH_AI_TensorSetAllocator(handle: int, allocator_handle: int) -> None:
-    tensor = handles.get(handle, Tensor)
+    tensor = handles.get(handle, NdkTensor)
     status = Status.PARAM_INVALID if allocator_handle else Status.NULLPTR
     tensor.set_allocator(handles.get(allocator_handle, Allocator, status))

@@ -5,21 +5,23 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from ohai.capi import engine, handles
+from ohai.capi.arguments import read_content, read_path
 from ohai.capi.boundary import Refusal, Status, export, read_string, required
 from ohai.capi.building import build, check_model_type
-from ohai.capi.exports.model import read_content, read_path
 from ohai.capi.model import Model
 from ohai.capi.native import CData, ffi, lib, malloc_array, malloc_string, read_items
 from ohai.capi.settings import TrainConfig
 from ohai.capi.tensor_lists import read_tensors
+from ohai.errors import InputError
 from ohai.support.files import write_atomically
 from ohai.support.text import decode
 
 if TYPE_CHECKING:
     from ohai.capi.instance import Instance
+    from ohai.capi.training import TrainingInstance
 
 
 @export
@@ -82,25 +84,25 @@ def OH_AI_RunStep(handle: int, before: CData, after: CData) -> None:
 def OH_AI_ModelSetTrainMode(handle: int, training: bool) -> None:
     with _turn(handle, Status.UNINITIALIZED_OBJ) as instance:
         if training or instance.can_train:
-            engine.call(lambda: instance.for_training().set_training(training))
+            engine.call(lambda: _for_training(instance).set_training(training))
 
 
 @export
 def OH_AI_ModelGetTrainMode(handle: int) -> bool:
     instance = handles.get(handle, Model).built()
-    return instance.can_train and instance.for_training().engine.training
+    return instance.can_train and _for_training(instance).engine.training
 
 
 @export
 def OH_AI_ModelSetLearningRate(handle: int, rate: float) -> None:
     with _turn(handle) as instance:
-        instance.for_training().engine.learning_rate = rate
+        _for_training(instance).engine.learning_rate = rate
 
 
 @export
 def OH_AI_ModelGetLearningRate(handle: int) -> float:
     instance = handles.get(handle, Model).built()
-    return instance.for_training().engine.learning_rate if instance.can_train else 0.0
+    return _for_training(instance).engine.learning_rate if instance.can_train else 0.0
 
 
 @export
@@ -108,7 +110,7 @@ def OH_AI_ModelSetupVirtualBatch(
     handle: int, multiplier: int, rate: float, momentum: float
 ) -> None:
     with _turn(handle) as instance:
-        trainer = instance.for_training().engine
+        trainer = _for_training(instance).engine
         engine.call(lambda: trainer.set_virtual_batch(multiplier, rate, momentum))
 
 
@@ -124,7 +126,7 @@ def OH_AI_ModelUpdateWeights(handle: int, weights: CData) -> None:
         if weights.handle_num == 0:
             raise Refusal(Status.INPUT_PARAM_INVALID, "no weights were given")
         tensors = read_tensors(weights, "weight", Status.NULLPTR)
-        engine.call(lambda: instance.for_training().update_weights(tensors))
+        engine.call(lambda: _for_training(instance).update_weights(tensors))
 
 
 @export
@@ -173,7 +175,7 @@ def OH_AI_ExportWeightsCollaborateWithMicro(
     name = read_path(path, Status.PARAM_INVALID)
     names = [decode(name) for name in _read_names(changeable, count)]
     with _turn(handle, Status.ERROR) as instance:
-        trainer = instance.for_training().engine
+        trainer = _for_training(instance).engine
         check_model_type(model_type)
         if not is_inference:
             raise Refusal(Status.NOT_SUPPORT, "only the weights for inference can be exported")
@@ -186,7 +188,7 @@ def _export(
     outputs = [decode(name) for name in _read_names(names, count)]
     quantize = quantization == lib.OH_AI_WEIGHT_QUANT
     with _turn(handle, Status.ERROR) as instance:
-        write = instance.for_training().engine.export_bytes
+        write = _for_training(instance).engine.export_bytes
         check_model_type(model_type)
         return engine.call(
             lambda: write(inference_only=inference_only, quantize=quantize, outputs=outputs)
@@ -200,7 +202,15 @@ def _turn(handle: int, status_if_unbuilt: int = Status.NULLPTR) -> Iterator[Inst
         yield model.built(status_if_unbuilt)
 
 
-def _build(handle: int, source: str | bytes, model_type: int, context: int, config: int) -> None:
+def _for_training(instance: Instance) -> TrainingInstance:
+    if not instance.can_train:
+        raise InputError("the model is for inference; build a training file with TrainModelBuild")
+    return cast("TrainingInstance", instance)
+
+
+def _build(
+    handle: int, source: str | memoryview, model_type: int, context: int, config: int
+) -> None:
     settings = handles.find(config, TrainConfig)
     loss_names = [decode(name) for name in (settings or TrainConfig).loss_names]
     build(handle, source, model_type, context, loss_names)

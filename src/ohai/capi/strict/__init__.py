@@ -10,13 +10,22 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from ohai.capi.boundary import Export
 from ohai.capi.strict import arguments, lifetimes, runs
+from ohai.capi.strict.buffers import GuardedBuffer
 from ohai.capi.strict.registry import RULES
+from ohai.capi.tensor import NdkTensor
 
-__all__ = ["arguments", "checked", "lifetimes", "runs"]
+__all__ = ["arguments", "lifetimes", "runs", "switch_on"]
 
 
-def checked(body: Callable[..., Any]) -> Callable[..., Any]:
+def switch_on(functions: dict[str, Export]) -> dict[str, Export]:
+    """Guard tensors' buffers from now on. Gives the functions with their rules ahead of them."""
+    NdkTensor.buffer_override = GuardedBuffer
+    return {name: each._replace(body=_checked(each.body)) for name, each in functions.items()}
+
+
+def _checked(body: Callable[..., Any]) -> Callable[..., Any]:
     """`body`, after the rules for the function of its name."""
     rules = [rule for pattern, rule in RULES if pattern.fullmatch(body.__name__)]
 

@@ -6,7 +6,7 @@ from ohai.capi import handles
 from ohai.capi.boundary import forgive, note
 from ohai.capi.native import CData, can_read, lib
 from ohai.capi.strict.registry import before
-from ohai.capi.tensor import Tensor
+from ohai.capi.tensor import NdkTensor
 
 _PADDED_FORMATS = {
     getattr(lib, f"OH_AI_FORMAT_{name}"): name for name in ("NHWC4", "HW4", "NC4", "NC4HW4")
@@ -25,13 +25,13 @@ def getter_with_a_count(handle: int, count: CData) -> None:
 
 @before("OH_AI_TensorGetShape")
 def shape_without_a_rank(handle: int, rank: CData) -> None:
-    if not rank and (tensor := handles.peek(handle, Tensor)):
+    if not rank and (tensor := handles.peek(handle, NdkTensor)):
         _crashes_on(f"the place for the rank of {tensor} is NULL")
 
 
 @before("OH_AI_TensorSetFormat")
 def format_that_is_more_than_a_label(handle: int, format: int) -> None:
-    tensor = handles.peek(handle, Tensor)
+    tensor = handles.peek(handle, NdkTensor)
     if tensor is None or format == tensor.state.format:
         return
     if format in _PADDED_FORMATS:

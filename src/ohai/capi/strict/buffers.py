@@ -5,7 +5,7 @@ from __future__ import annotations
 from ohai.capi.boundary import forgive
 from ohai.capi.memory import Buffer
 from ohai.capi.native import ffi
-from ohai.capi.tensor import Tensor, spell
+from ohai.capi.tensor import NdkTensor, spell
 
 # As a float32 this is a NaN, and as an int32 far beyond any index.
 _UNWRITTEN = bytes.fromhex("e1c3a57f")
@@ -27,7 +27,7 @@ class GuardedBuffer(Buffer):
         words = self.size // len(_UNWRITTEN)
         self._content[: words * len(_UNWRITTEN)] = _UNWRITTEN * words
 
-    def check_end(self, tensor: Tensor) -> None:
+    def check_end(self, tensor: NdkTensor) -> None:
         found = self._guard[:]
         if found != _GUARD:
             self._guard[:] = _GUARD
@@ -37,7 +37,7 @@ class GuardedBuffer(Buffer):
                 f"at least {reach} more were written; check the type and the count of the values"
             )
 
-    def check_written(self, tensor: Tensor) -> None:
+    def check_written(self, tensor: NdkTensor) -> None:
         """What was not written becomes zeros, as it is outside strict mode."""
         if self._is_written:
             return
@@ -50,11 +50,11 @@ class GuardedBuffer(Buffer):
         self._is_written = True
 
 
-def check_end(tensor: Tensor) -> None:
+def check_end(tensor: NdkTensor) -> None:
     if isinstance(tensor.buffer, GuardedBuffer):
         tensor.buffer.check_end(tensor)
 
 
-def check_written(tensor: Tensor) -> None:
+def check_written(tensor: NdkTensor) -> None:
     if isinstance(tensor.buffer, GuardedBuffer) and tensor.address == tensor.buffer.address:
         tensor.buffer.check_written(tensor)

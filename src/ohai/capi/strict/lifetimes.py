@@ -12,23 +12,23 @@ from ohai.capi.native import CData, address_of
 from ohai.capi.settings import Context, TrainConfig
 from ohai.capi.strict.buffers import check_end
 from ohai.capi.strict.registry import before
-from ohai.capi.tensor import Tensor
+from ohai.capi.tensor import NdkTensor
 
-_given_by_set_data: weakref.WeakSet[Tensor] = weakref.WeakSet()
+_given_by_set_data: weakref.WeakSet[NdkTensor] = weakref.WeakSet()
 _first_models: weakref.WeakKeyDictionary[Context, int] = weakref.WeakKeyDictionary()
 _forgotten_allocators: set[int] = set()
 
 
 @before("OH_AI_Tensor(?!Create|Destroy).*")
 def tensor_of_a_callback(handle: int, *_: object) -> None:
-    tensor = handles.peek(handle, Tensor)
+    tensor = handles.peek(handle, NdkTensor)
     if tensor and tensor.is_of_callback:
         forgive(f"{tensor} was passed to a callback, and on a phone such a handle dangles")
 
 
 @before("OH_AI_TensorSetData")
 def data_handed_over(handle: int, data: CData) -> None:
-    tensor = handles.peek(handle, Tensor)
+    tensor = handles.peek(handle, NdkTensor)
     if tensor is None:
         return
     is_own = tensor.buffer is not None and tensor.buffer.address == address_of(data)
@@ -42,13 +42,13 @@ def data_handed_over(handle: int, data: CData) -> None:
 
 @before("OH_AI_TensorSetUserData")
 def data_lent(handle: int, *_: object) -> None:
-    if tensor := handles.peek(handle, Tensor):
+    if tensor := handles.peek(handle, NdkTensor):
         _given_by_set_data.discard(tensor)
 
 
 @before("OH_AI_TensorDestroy")
 def end_of_a_tensor(variable: CData) -> None:
-    tensor = handles.peek(variable[0], Tensor) if variable else None
+    tensor = handles.peek(variable[0], NdkTensor) if variable else None
     if tensor and not tensor.belongs_to_model:
         check_release([tensor])
 
@@ -66,7 +66,7 @@ def end_of_a_model(variable: CData) -> None:
                 forgive(f"a phone would destroy the tensor that was stored in the place of {own}")
 
 
-def check_release(tensors: Iterable[Tensor]) -> None:
+def check_release(tensors: Iterable[NdkTensor]) -> None:
     """Of tensors whose data a phone frees now."""
     for tensor in tensors:
         check_end(tensor)
@@ -79,13 +79,13 @@ def check_release(tensors: Iterable[Tensor]) -> None:
 
 @before("OH_AI_TensorGetAllocator")
 def allocator_fetched(handle: int) -> None:
-    if tensor := handles.peek(handle, Tensor):
+    if tensor := handles.peek(handle, NdkTensor):
         _forgotten_allocators.discard(tensor.state.allocator)
 
 
 @before("OH_AI_TensorSetAllocator")
 def allocator_outlived(handle: int, allocator: int) -> None:
-    if allocator in _forgotten_allocators and (tensor := handles.peek(handle, Tensor)):
+    if allocator in _forgotten_allocators and (tensor := handles.peek(handle, NdkTensor)):
         forgive(
             f"a phone forgot this allocator when a model was destroyed; get it again for {tensor}"
         )

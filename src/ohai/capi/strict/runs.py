@@ -14,18 +14,18 @@ from ohai.capi.shortcut import is_library_array
 from ohai.capi.strict.buffers import GuardedBuffer, check_end, check_written
 from ohai.capi.strict.lifetimes import check_release
 from ohai.capi.strict.registry import before
-from ohai.capi.tensor import Tensor
+from ohai.capi.tensor import NdkTensor
 
 if TYPE_CHECKING:
     from ohai.capi.instance import Instance
 
-_kept_through_resize: weakref.WeakSet[Tensor] = weakref.WeakSet()
+_kept_through_resize: weakref.WeakSet[NdkTensor] = weakref.WeakSet()
 _ran_with_config: weakref.WeakSet[Instance] = weakref.WeakSet()
 
 
 @before("OH_AI_TensorGetMutableData")
 def new_buffer(handle: int) -> None:
-    tensor = handles.peek(handle, Tensor)
+    tensor = handles.peek(handle, NdkTensor)
     if tensor and tensor.has_size and not tensor.address and tensor.buffer is None:
         tensor.ensure_data()
         if isinstance(tensor.buffer, GuardedBuffer):
@@ -34,7 +34,7 @@ def new_buffer(handle: int) -> None:
 
 @before("OH_AI_Tensor(GetMutableData|SetData|SetUserData)")
 def data_renewed(handle: int, *_: object) -> None:
-    if tensor := handles.peek(handle, Tensor):
+    if tensor := handles.peek(handle, NdkTensor):
         _kept_through_resize.discard(tensor)
 
 
@@ -82,7 +82,7 @@ def plain_run_after_config(handle: int, *_: object) -> None:
         forgive("a phone would still use the text that OH_AI_ModelPredictWithConfig was given")
 
 
-def _check_tensors(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+def _check_tensors(inputs: Sequence[NdkTensor], outputs: Sequence[NdkTensor]) -> None:
     for tensor in (*inputs, *outputs):
         check_end(tensor)
     for tensor in inputs:
@@ -91,7 +91,7 @@ def _check_tensors(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
             forgive(f"on a phone, OH_AI_ModelResize has freed the data of {tensor}; fill it again")
 
 
-def _check_outputs(outputs: CData, own: Sequence[Tensor]) -> None:
+def _check_outputs(outputs: CData, own: Sequence[NdkTensor]) -> None:
     """The run itself reports a list of the right length that holds something else."""
     listed = outputs.handle_list
     if outputs.handle_num == len(own) and listed:
@@ -108,7 +108,7 @@ def _instance(handle: int) -> Instance | None:
     return model.instance if model else None
 
 
-def _live_tensors(array: CData) -> list[Tensor]:
+def _live_tensors(array: CData) -> list[NdkTensor]:
     count = array.handle_num if can_read(array.handle_list, array.handle_num) else 0
-    found = (handles.peek(array.handle_list[index], Tensor) for index in range(count))
+    found = (handles.peek(array.handle_list[index], NdkTensor) for index in range(count))
     return [tensor for tensor in found if tensor]
