@@ -1,5 +1,7 @@
 """ONNX Runtime and OpenVINO against the CPU."""
 
+import threading
+
 import numpy as np
 import pytest
 from helpers import networks
@@ -147,3 +149,16 @@ def test_openvino_options():
     urgent = CompileOptions(2, PerformanceMode.EXTREME, Priority.HIGH, fp16=True)
     wanted = {"MODEL_PRIORITY": "HIGH", "INFERENCE_PRECISION_HINT": "f16", "NPU_TURBO": "YES"}
     assert wanted.items() <= openvino.properties(urgent, ["FP32", "FP16"]).items()
+
+
+@both
+def test_a_small_stack_is_enough(device):
+    model = build(networks.cnn(), device=device, cpu=False)
+    inputs = networks.batch_for(model)
+    expected, results = model.predict(*inputs), []
+    usual = threading.stack_size(64 << 10)
+    thread = threading.Thread(target=lambda: results.extend(model.predict(*inputs)))
+    thread.start()
+    threading.stack_size(usual)
+    thread.join()
+    assert_same(results, expected)

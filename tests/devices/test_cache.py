@@ -64,8 +64,25 @@ def test_versions_only_go_up(compiles, simulate, folder):
 
 
 def test_another_model_or_option_under_the_same_name_is_compiled_again(compiles):
-    assert [compiles(), compiles(seed=1), compiles(seed=1)] == [2, 2, 0]
-    assert compiles(seed=1, options={"priority": 2}) == 2
+    assert [compiles(seed, ModelName="net") for seed in (0, 1, 1, 0)] == [2, 2, 0, 2]
+    assert compiles(ModelName="net", options={"priority": 2}) == 2
+
+
+def test_models_without_names_share_a_directory(compiles):
+    for expected in (2, 0):
+        assert [compiles(0, CacheVersion="5"), compiles(1), compiles(2)] == [expected] * 3
+
+
+def test_updates_of_a_model_without_a_name_do_not_pile_up(compiles, folder):
+    for seed in range(20):
+        compiles(seed)
+    assert len(list(folder.iterdir())) == 17
+
+
+def test_the_first_releases_cache_is_loaded(compiles, folder, monkeypatch):
+    monkeypatch.setattr("ohai.devices.compiler.__version__", "0.1.0")
+    shutil.copy(FORMAT_1.with_name("chaincache.nncache"), folder / "cache.nncache")
+    assert compiles() == 0
 
 
 def test_names_share_a_directory_and_cannot_leave_it(compiles, folder):
@@ -131,14 +148,17 @@ def test_two_processes_can_fight_over_one_file(compiles, folder, tmp_path):
     script = """if True:
         import sys, ohai
         from ohai.devices import DeviceOptions
+        extensions = [("CachePath", sys.argv[3]), ("ModelName", "net")]
         for priority in [0, 1] * 10:
-            options = DeviceOptions(sys.argv[1], 0, priority, False, [("CachePath", sys.argv[3])])
+            options = DeviceOptions(sys.argv[1], 0, priority, False, extensions)
             assert ohai.Model(sys.argv[2], 1, device=options).device
     """
     save_model(chain(), tmp_path / "chain.ms")
     command = [sys.executable, "-c", script, NAME, tmp_path / "chain.ms", folder]
     rivals = [subprocess.Popen(command, stderr=subprocess.PIPE) for _ in range(2)]
     assert [(rival.communicate()[1], rival.returncode) for rival in rivals] == [(b"", 0)] * 2
-    assert [file.name for file in folder.iterdir()] == ["cache.nncache"]
-    last = build(tmp_path / "chain.ms", CachePath=str(folder), options={"priority": 1})
+    assert [file.name for file in folder.iterdir()] == ["netcache.nncache"]
+    last = build(
+        tmp_path / "chain.ms", CachePath=str(folder), ModelName="net", options={"priority": 1}
+    )
     assert last.device.counts["compile"] == 0

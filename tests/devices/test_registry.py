@@ -7,10 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from helpers.simulation import NAME, chain
 from helpers.single_node import table
 
+import ohai
 from ohai.devices import DeviceType, find_device, list_devices
+from ohai.errors import ConfigError
 from ohai.format.writer import save_model
 
 MANUAL = Path(__file__).parents[2] / "docs" / "devices.md"
@@ -125,8 +128,12 @@ BAD_SETTINGS = {
 
 
 @table(("settings", "message"), BAD_SETTINGS)
-def test_a_bad_configuration_is_reported(simulate, capfd, settings, message):
-    assert simulate(**settings) is None
-    (line,) = capfd.readouterr().err.splitlines()
-    assert "OHAI_SIM_DEVICE" in line
-    assert message in line
+def test_a_bad_configuration_is_reported(simulate, settings, message):
+    with pytest.raises(ConfigError, match=f"OHAI_SIM_DEVICE.*{message}"):
+        simulate(**settings)
+
+
+def test_without_the_requested_device_nothing_is_built(monkeypatch, tmp_path):
+    monkeypatch.setenv("OHAI_SIM_DEVICE", str(tmp_path / "mistyped.ini"))
+    with pytest.raises(ConfigError, match=r"OHAI_SIM_DEVICE: cannot read .*mistyped"):
+        ohai.Model(chain())

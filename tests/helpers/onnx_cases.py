@@ -220,6 +220,10 @@ CASES = {
     "L2NormalizeFusion": (op("L2NormalizeFusion", axis=(-1,)), [X]),
     "LpNormalization": (op("LpNormalization", axis=1, p=3), [X]),
     "LRN": (op("LRN", depth_radius=1, bias=1.0, alpha=0.2, beta=0.75), [IMAGE]),
+    "LRN with a fractional bias": (
+        op("LRN", depth_radius=3, bias=1.5, alpha=0.1, beta=0.6),
+        [IMAGE],
+    ),
     "LSTM": (
         op("LSTM", bidirectional=True),
         [STEPS, Weight(2, 16, 3), Weight(2, 16, 4), Weight(2, 32), STATE, STATE],

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,6 +15,7 @@ from ohai.errors import Error, InputError
 from ohai.graph import Array, DType, Graph, Value
 from ohai.ops.quantization import quantize
 from ohai.runtime.model import Model
+from ohai.support.foreign import import_onnxruntime
 from ohai.support.text import dims, printable, quoted
 
 if TYPE_CHECKING:
@@ -139,11 +139,8 @@ def relative_error(got: Array, expected: Array) -> float:
 
 def source_runner(model: source.Source) -> Runner:
     """Runs an ONNX model with ONNX Runtime; without that, or if it refuses, with onnx itself."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()
+        onnxruntime = import_onnxruntime()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         # Its optimiser replaces quantised nodes with kernels that round differently.

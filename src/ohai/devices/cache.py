@@ -4,15 +4,17 @@ One model's cache is one uncompressed zip file, `<ModelName>cache.nncache`. Its 
 is the line `ohai-nncache <format> <CacheVersion> <digest>`, where the digest covers the graph, the
 device and the options. Every other member is a saved executable, named by the digest of its
 partition and shapes. The zip's checksums reveal damage, and the file is only ever replaced whole.
+
+A model without a name that finds another in `cache.nncache` uses `+<digest>cache.nncache`.
 """
 
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import hashlib
 import io
 import os
+import re
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote
@@ -22,13 +24,19 @@ import numpy as np
 from ohai.errors import ConfigError, FileError
 from ohai.graph import Graph, Value
 from ohai.support import log
+from ohai.support.drafts import taking_turns
 from ohai.support.files import read_bytes, write_atomically
 from ohai.support.text import encode, quoted
 
 _MAGIC = "ohai-nncache"
 _FORMAT = 1
 _MANIFEST = "manifest"
+_LONGEST_MANIFEST = 1024
 _LONGEST_PREFIX = 200
+_SUFFIX = "cache.nncache"
+# No name gives such a prefix. Each update of a model leaves one behind, so the oldest are removed.
+_UNNAMED = re.compile(rf"\+[0-9a-f]+{re.escape(_SUFFIX)}")
+_MOST_UNNAMED = 16
 
 
 class Cache:
@@ -36,37 +44,56 @@ class Cache:
         if not os.path.isdir(directory):
             raise ConfigError(f"the CachePath {quoted(directory)} is not a directory")
         self._directory = os.path.abspath(directory)
-        self._path = os.path.join(self._directory, _prefix(model_name) + "cache.nncache")
+        self._home = os.path.join(self._directory, _prefix(model_name) + _SUFFIX)
+        self._spare = None if model_name else os.path.join(self._directory, f"+{digest}{_SUFFIX}")
         self._version = version
         self._digest = digest
 
     def read(self) -> dict[str, bytes]:
         """The saved executables that are still good. Raises ConfigError if they are newer."""
-        try:
-            members = _unzip(read_bytes(self._path))
-            magic, format_, stored_version, digest = members.pop(_MANIFEST).decode().split()
-            version = int(stored_version)
-        except Exception as error:  # Damage shows as a dozen kinds of exception.
-            log.debug(f"no usable cache in {quoted(self._path)}: {error}")
-            return {}
-        if (magic, format_) != (_MAGIC, str(_FORMAT)):
-            return {}
-        if version > self._version:
-            raise ConfigError(
-                f"{quoted(self._path)} has the CacheVersion {version}, which is newer than "
-                f"{self._version}; ask for that version or delete the file"
-            )
-        return members if (version, digest) == (self._version, self._digest) else {}
+        return self._read(self._path())
 
     def add(self, saved: Mapping[str, bytes]) -> None:
         """Store executables beside those that are there. A failure costs only the next build."""
         manifest = f"{_MAGIC} {_FORMAT} {self._version} {self._digest}\n".encode()
         try:
             # Read again under the lock: another process may have written a newer version since.
-            with _locked(self._directory):
-                write_atomically(self._path, _zip({_MANIFEST: manifest, **self.read(), **saved}))
+            with taking_turns(self._home):
+                path = self._path()
+                write_atomically(path, _zip({_MANIFEST: manifest, **self._read(path), **saved}))
+                if path == self._spare:
+                    self._remove_oldest()
         except (ConfigError, FileError, OSError) as error:
             log.warning(f"the compiled model was not cached: {error}")
+
+    def _path(self) -> str:
+        if self._spare is None:
+            return self._home
+        is_taken = os.path.exists(self._spare) or _owner(self._home) not in (None, self._digest)
+        return self._spare if is_taken else self._home
+
+    def _remove_oldest(self) -> None:
+        names = filter(_UNNAMED.fullmatch, os.listdir(self._directory))
+        paths = [os.path.join(self._directory, name) for name in names]
+        for path in sorted(paths, key=os.path.getmtime)[:-_MOST_UNNAMED]:
+            os.unlink(path)
+
+    def _read(self, path: str) -> dict[str, bytes]:
+        try:
+            members = _unzip(read_bytes(path))
+            magic, format_, stored_version, digest = members.pop(_MANIFEST).decode().split()
+            version = int(stored_version)
+        except Exception as error:  # Damage shows as a dozen kinds of exception.
+            log.debug(f"no usable cache in {quoted(path)}: {error}")
+            return {}
+        if (magic, format_) != (_MAGIC, str(_FORMAT)):
+            return {}
+        if version > self._version:
+            raise ConfigError(
+                f"{quoted(path)} has the CacheVersion {version}, which is newer than "
+                f"{self._version}; ask for that version or delete the file"
+            )
+        return members if (version, digest) == (self._version, self._digest) else {}
 
 
 def digest_of(*parts: object) -> str:
@@ -133,15 +160,10 @@ def _unzip(content: bytes) -> dict[str, bytes]:
         return {member.filename: archive.read(member) for member in members}
 
 
-@contextlib.contextmanager
-def _locked(directory: str) -> Iterator[None]:
-    descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        with contextlib.suppress(OSError):  # Some file systems have no locks; renames still work.
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        # Closing is not enough if a child that was forked meanwhile shares the descriptor.
-        with contextlib.suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
-        os.close(descriptor)
+def _owner(path: str) -> str | None:
+    """The digest in a file's manifest, without reading its executables."""
+    with contextlib.suppress(Exception):
+        if os.path.isfile(path):
+            with zipfile.ZipFile(path) as archive, archive.open(_MANIFEST) as manifest:
+                return manifest.read(_LONGEST_MANIFEST).decode().split()[3]
+    return None

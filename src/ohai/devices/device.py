@@ -79,6 +79,8 @@ class Device(ABC):
     description = ""
     route = Route.PARTITIONS
     features = Feature.NONE
+    # Whether each executable is first run once beside the CPU, and dropped if they disagree.
+    needs_trial = True
 
     @property
     def id(self) -> int:

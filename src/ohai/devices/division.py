@@ -30,7 +30,7 @@ class Division(NamedTuple):
         needed = [partition for partition in self.partitions if partition.outputs]
         with blaming(device.name, "compile"):
             limits.partition_count.check(len(needed), "the number of partitions")
-        executables = compiler.compile([partition.graph for partition in needed])
+        executables = compiler.compile(needed)
         calls = {
             partition.nodes[0]: _call(partition, device, executable, number)
             for number, (partition, executable) in enumerate(zip(needed, executables, strict=True))
@@ -79,6 +79,5 @@ def as_in_file(compiled: Graph, source: Graph) -> Graph:
 
 
 def _call(partition: Partition, device: Device, executable: Executable, number: int) -> Node:
-    results = tuple(value.type for value in partition.graph.outputs if value.type)
-    op = DeviceCall(device=device, executable=executable, results=results)
+    op = DeviceCall(device=device, executable=executable, graph=partition.graph)
     return Node(op, partition.inputs, partition.outputs, f"{device.name}-partition{number}")

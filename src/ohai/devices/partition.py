@@ -24,6 +24,10 @@ class Partition(NamedTuple):
     inputs: Sequence[Value]
     outputs: Sequence[Value]
 
+    @property
+    def sample(self) -> list[TensorType]:
+        return [value.type for value in self.graph.inputs if value.type]
+
 
 class SizedGraph:
     """A normalised graph at one set of input shapes."""
@@ -109,13 +113,15 @@ class DeviceCall(Operator):
 
     device: Device
     executable: Executable
-    results: tuple[TensorType, ...]
+    graph: Graph
 
     def infer(self, *inputs: Operand) -> Sequence[TensorType]:
-        return self.results
+        return [value.type for value in self.graph.outputs if value.type]
 
     def reference(self, *inputs: Array) -> list[Array]:
-        outputs = [np.empty(result.shape, result.dtype) for result in self.results]
+        outputs = [
+            np.empty(result.shape, result.dtype) for result in self.infer(*map(Operand.of, inputs))
+        ]
         self.run_into([np.asarray(array, order="C") for array in inputs], outputs)
         return outputs
 

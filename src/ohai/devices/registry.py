@@ -7,6 +7,7 @@ listing, so it must be quick.
 from __future__ import annotations
 
 import functools
+import os
 from typing import TYPE_CHECKING
 
 from ohai.devices.device import Device, DeviceType
@@ -29,6 +30,7 @@ _reported: set[str] = set()
 
 def list_devices() -> tuple[Device, ...]:
     """Every device, NPUs first. A plug-in that fails is reported on stderr, once, and skipped."""
+    require_requested()
     found: dict[str, Device] = {}
     with _lock:
         for entry in _entry_points():
@@ -41,6 +43,14 @@ def list_devices() -> tuple[Device, ...]:
                 if found.setdefault(device.name, device) is not device:
                     _report(f"skipping a second device named {quoted(device.name)}")
     return tuple(sorted(found.values(), key=lambda device: not device.name.startswith("NPU_")))
+
+
+def require_requested() -> None:
+    """Raises ConfigError if OHAI_SIM_DEVICE asks for a device in vain."""
+    if os.environ.get("OHAI_SIM_DEVICE"):
+        from ohai.devices.backends import simulated
+
+        simulated.devices()
 
 
 def find_device(wanted: int | str) -> Device | None:

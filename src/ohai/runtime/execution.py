@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -64,6 +65,10 @@ def _device_options(
 
 
 def executor_for(program: Program, context: Context, threads: int) -> CpuOnly | Delegate:
+    if os.environ.get("OHAI_SIM_DEVICE"):  # An app that finds no device goes on to the CPU.
+        from ohai.devices.registry import require_requested
+
+        require_requested()
     cpus = cores.worker_cpus(context)
     device = _device_options(context.device)
     if device is None:

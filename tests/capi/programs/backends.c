@@ -1,7 +1,10 @@
 /* Models on the real devices, and all devices at once. */
 
+#include <signal.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "check.h"
 
@@ -16,7 +19,7 @@ static Model build_on(const char *path, const char *name, const char *cache) {
   OK(OH_AI_DeviceInfoAddExtension(device, "CachePath", cache, strlen(cache)));
   OK(OH_AI_DeviceInfoAddExtension(device, "ModelName", name, strlen(name)));
   Context context = OH_AI_ContextCreate();
-  OH_AI_ContextSetThreadNum(context, 1);
+  OH_AI_ContextSetThreadNum(context, 2);
   OH_AI_ContextAddDeviceInfo(context, device);
   Model model = OH_AI_ModelCreate();
   OK(build_into(model, path, context));
@@ -52,6 +55,51 @@ CASE(a_second_build_leaves_the_cache_as_it_is) {
     }
     CHECK(builds[0].st_ino == builds[1].st_ino); /* Compiling would have replaced the file. */
   }
+}
+
+static void *run_real_devices(void *unused) {
+  for (size_t i = 0; i < 2; i++) {
+    Model model = build_on("dynamic.ms", names[i], "");
+    OK(resize(model, DIMS(7, 4)));
+    memset(OH_AI_TensorGetMutableData(input(model, 0)), 0, 7 * 4 * sizeof(float));
+    OK(predict(model));
+    OH_AI_ModelDestroy(&model);
+  }
+  return unused;
+}
+
+CASE(real_devices_run_on_a_small_stack) { on_threads(1, 64 << 10, run_real_devices, NULL); }
+
+CASE(real_devices_leave_the_environment_as_it_is) {
+  run_real_devices(NULL);
+  CHECK(!getenv("ORT_DISABLE_TELEMETRY") && !getenv("OPENVINO_TELEMETRY_OPTOUT"));
+  CHECK(setenv("LATER", "1", 1) == 0 && getenv("LATER"));
+}
+
+CASE(real_devices_take_no_signal_that_the_host_blocks_later) {
+  for (size_t i = 0; i < 2; i++) check_scores(build_on("dense.ms", names[i], ""));
+  sigset_t awaited;
+  sigemptyset(&awaited);
+  sigaddset(&awaited, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &awaited, NULL);
+  kill(getpid(), SIGTERM); /* It ends the process if any thread takes it. */
+  CHECK(sigwaitinfo(&awaited, NULL) == SIGTERM);
+}
+
+CASE(in_a_forked_child_a_real_device_works_or_fails_at_once) {
+  Model models[] = {build_on("dense.ms", names[0], ""), build_on("dense.ms", names[1], "")};
+  for (size_t i = 0; i < 2; i++) check_scores(models[i]);
+  pid_t child = fork();
+  if (!child) {
+    alarm(60);
+    check_scores(models[0]);
+    GIVES(OP_EXECUTE_FAILURE, predict(models[1]));
+    SAYS("forked");
+  }
+  for (size_t i = 0; i < 2; i++) OH_AI_ModelDestroy(&models[i]);
+  if (!child) exit(0);
+  int status;
+  CHECK(waitpid(child, &status, 0) == child && status == 0);
 }
 
 static atomic_size_t turns;

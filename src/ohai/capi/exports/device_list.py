@@ -49,7 +49,7 @@ def _info_for(matches: list[Device], wanted: str) -> int:
 
 @export
 def OH_AI_GetAllNNRTDeviceDescs(count: CData) -> CData:
-    required(count, "the place for the count")
+    required(count, "the place for the count")[0] = 0
     described = [(device.id, device.type, encode(device.name)) for device in _devices()]
     entries = ffi.new("NNRTDeviceDesc[]", described)
     for index in range(len(entries)):

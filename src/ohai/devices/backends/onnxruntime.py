@@ -8,6 +8,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from ohai.devices.backends.forks import Library
 from ohai.devices.backends.onnx_device import OnnxDevice, package_directory, processor
 from ohai.devices.device import Device, DeviceType, Executable, Feature
 from ohai.devices.errors import one_line
@@ -15,6 +16,7 @@ from ohai.devices.options import CompileOptions, PerformanceMode
 from ohai.errors import DeviceError
 from ohai.support import log
 from ohai.support.files import read_bytes
+from ohai.support.foreign import call_with_room, import_onnxruntime, signals_blocked
 
 if TYPE_CHECKING:
     from ohai.graph import Array, Graph
@@ -33,6 +35,8 @@ _FP16_OPTIONS = {
 # The others turn the graph into nodes of their own, which ONNX Runtime cannot save.
 _SAVING_PROVIDERS = ("CPU", "CUDA")
 _FATAL_ONLY = 4
+
+_use = Library("ONNX Runtime", shares_threads=False)
 
 
 @functools.cache
@@ -77,12 +81,23 @@ class OnnxRuntimeDevice(OnnxDevice):
 class _Session(Executable):
     def __init__(self, provider: str, model: bytes, options: CompileOptions) -> None:
         self._open = functools.partial(_open, provider, model, options)
-        self.session = self._open(session_options(options))
+        self._options = options
+        self._start()
+        _use.owns(self)
+
+    def _start(self) -> None:
+        self.session = self._open(session_options(self._options))
         self._binding = self.session.io_binding()
         self._inputs = [tensor.name for tensor in self.session.get_inputs()]
         self._outputs = [tensor.name for tensor in self.session.get_outputs()]
+        self._forks = _use.forks
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+        call_with_room(lambda: self._run(inputs, outputs))
+
+    def _run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+        if self._forks != _use.forks:
+            self._start()
         for name, x in zip(self._inputs, inputs, strict=True):
             self._binding.bind_input(name, "cpu", 0, x.dtype, x.shape, x.ctypes.data)
         for name, y in zip(self._outputs, outputs, strict=True):
@@ -128,18 +143,17 @@ def provider_options(provider: str, options: CompileOptions) -> dict[str, str]:
 def _open(provider: str, model: bytes, options: CompileOptions, settings: Any) -> Any:
     chosen = [(provider + _SUFFIX, provider_options(provider, options))]
     # Its own fallback would print to stdout and report the CPU's work as the provider's.
-    session = _library().InferenceSession(model, settings, chosen, enable_fallback=False)
+    with _use.starting():
+        session = _library().InferenceSession(model, settings, chosen, enable_fallback=False)
     if provider + _SUFFIX not in session.get_providers():
         raise DeviceError(f"ONNX Runtime could not start its {provider}{_SUFFIX}")
     return session
 
 
+@functools.cache
 def _library() -> Any:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-    return onnxruntime
+    with signals_blocked():
+        return import_onnxruntime()
 
 
 def _is_plain_build(directory: str) -> bool:

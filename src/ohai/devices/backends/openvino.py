@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import glob
 import io
-import os
 import sys
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ohai.devices.backends.forks import Library
 from ohai.devices.backends.onnx_device import (
     OnnxDevice,
     computed_types,
@@ -18,6 +18,7 @@ from ohai.devices.backends.onnx_device import (
 )
 from ohai.devices.device import Device, DeviceType, Executable, Feature
 from ohai.devices.options import CompileOptions, PerformanceMode, Priority
+from ohai.support.foreign import signals_blocked
 from ohai.support.locks import Lock
 
 if TYPE_CHECKING:
@@ -40,13 +41,15 @@ _INEXACT_ON_INTEGERS = (
 )
 
 _lock = Lock()
+_use = Library("OpenVINO", shares_threads=True)
 
 
 @functools.cache
 def devices() -> list[Device]:
     if package_directory("openvino") is None:
         return []
-    targets = _core().available_devices if any(map(glob.glob, _HARDWARE)) else ["CPU"]
+    with signals_blocked():
+        targets = _core().available_devices if any(map(glob.glob, _HARDWARE)) else ["CPU"]
     return [OpenVinoDevice(target) for target in targets]
 
 
@@ -76,16 +79,19 @@ class OpenVinoDevice(OnnxDevice):
         return super().objection(node)
 
     def version(self) -> str:
-        hardware = _core().get_property(self._target, "FULL_DEVICE_NAME")
+        with _use.starting():
+            hardware = _core().get_property(self._target, "FULL_DEVICE_NAME")
         return f"{_library().get_version()} {hardware} {processor()}"
 
     def compile_onnx(self, model: bytes, options: CompileOptions) -> Executable:
-        parsed = _core().read_model(model)
-        return _Request(_core().compile_model(parsed, self._target, self._properties(options)))
+        with _use.starting():
+            parsed = _core().read_model(model)
+            return _Request(_core().compile_model(parsed, self._target, self._properties(options)))
 
     def load(self, saved: bytes, graph: Graph, options: CompileOptions) -> Executable:
         stream = io.BytesIO(saved)
-        return _Request(_core().import_model(stream, self._target, self._properties(options)))
+        with _use.starting():
+            return _Request(_core().import_model(stream, self._target, self._properties(options)))
 
     def _properties(self, options: CompileOptions) -> dict[str, str]:
         supported = _core().get_property(self._target, "SUPPORTED_PROPERTIES")
@@ -124,8 +130,10 @@ class _Request(Executable):
         self.compiled = compiled
         self._request = compiled.create_infer_request()
         self._tensor = _library().Tensor
+        _use.owns(self)
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+        _use.require_usable()
         for index, array in enumerate(inputs):
             # It shares only memory that it may write, although it writes no input.
             writable = array if array.flags.writeable else array.copy()
@@ -139,14 +147,14 @@ class _Request(Executable):
 
     def save(self) -> bytes:
         stream = io.BytesIO()
-        self.compiled.export_model(stream)
+        with _use.starting():
+            self.compiled.export_model(stream)
         return stream.getvalue()
 
 
 def _library() -> Any:
     with _lock:
         if "openvino" not in sys.modules:
-            os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
             sys.modules[_CONVERTER] = None  # type: ignore[assignment]  # Makes its import fail.
         try:
             import openvino

@@ -15,7 +15,7 @@ from ohai.devices.backends.simulated_config import Config, parse_config
 from ohai.devices.device import Device, Executable, Feature, Preprocessor
 from ohai.devices.errors import DeviceLostError
 from ohai.devices.options import CompileOptions
-from ohai.errors import DeviceError, Error
+from ohai.errors import ConfigError, DeviceError, Error
 from ohai.support.files import read_text
 from ohai.support.locks import Lock
 from ohai.support.text import quoted
@@ -29,7 +29,10 @@ _SAVED = b"simulated executable"
 
 def devices() -> list[Device]:
     path = os.environ.get("OHAI_SIM_DEVICE")
-    return [_device(path, read_text(path, "surrogateescape"))] if path else []
+    try:
+        return [_device(path, read_text(path, "surrogateescape"))] if path else []
+    except Error as error:
+        raise ConfigError(f"OHAI_SIM_DEVICE: {error}") from None
 
 
 @functools.lru_cache(maxsize=16)
@@ -38,7 +41,7 @@ def _device(path: str, text: str) -> Device:
     try:
         return SimulatedDevice(parse_config(text))
     except Error as error:
-        raise error.at(f"OHAI_SIM_DEVICE {quoted(path)}") from None
+        raise error.at(quoted(path)) from None
 
 
 class SimulatedDevice(Device):
@@ -48,6 +51,7 @@ class SimulatedDevice(Device):
     """
 
     description = "Simulated: computes on the CPU, for tests"
+    needs_trial = False  # It is the CPU, and a trial would count as a run.
 
     def __init__(self, config: Config) -> None:
         self.name, self.type = config.name, config.type

@@ -93,11 +93,14 @@ def lp_normalization(b: Builder, op: ops.LpNormalization, results: Results, x: T
 
 @rule(ops.LRN, types=FLOATS)
 def local_response(b: Builder, op: ops.LRN, results: Results, x: Tensor) -> Source:
-    if x.rank != 4 or min(op.alpha, op.beta) <= 0:
-        raise Untranslatable("ONNX's LRN needs an image, and alpha and beta above 0")
+    """The bias is factored out, because OpenVINO cuts it to a whole number."""
+    if x.rank != 4 or min(op.alpha, op.beta, op.bias) <= 0:
+        raise Untranslatable("ONNX's LRN needs an image, and alpha, beta and bias above 0")
     size = 2 * min(op.depth_radius, x.size(3)) + 1
-    factors = {"alpha": float(op.alpha * size), "beta": float(op.beta), "bias": float(op.bias)}
-    return b.transpose(b.op("LRN", b.transpose(x, TO_NCHW), size=size, **factors), TO_NHWC)
+    factors = {"alpha": op.alpha * size / op.bias, "beta": float(op.beta), "bias": 1.0}
+    y = b.op("LRN", b.transpose(x, TO_NCHW), size=size, **factors)
+    y = y if op.bias == 1 else b.op("Mul", y, x.scalar(np.power(op.bias, -op.beta)))
+    return b.transpose(y, TO_NHWC)
 
 
 def _scale_and_shift(b: Builder, y: Source, affine: Sequence[Tensor], shape: Shape) -> Source:
