@@ -63,7 +63,8 @@ INLINE words scrambled(words x) {
 KERNEL(dropout) {
   const struct dropout_args a = *args;
   const struct share part = share_of(task, a.per_task, a.size);
-  const uint32_t seed = a.key[0], step = a.key[1];
+  const words seed = scrambled(scrambled((words){0} + (uint32_t)a.key[0]) + (uint32_t)a.stream);
+  const words step = scrambled(seed ^ (uint32_t)a.key[1]);
   const int32_t threshold = a.probability * (1 << 30);
   words positions;
   for (int i = 0; i < LANES; i++) positions[i] = part.begin + i;

@@ -8,6 +8,7 @@ from ohai.ops.activation import Activation
 from ohai.ops.arithmetic import AddFusion, BiasAdd, MulFusion
 from ohai.ops.attributes import ActivationType, PadMode
 from ohai.ops.convolution import Conv2DFusion
+from ohai.ops.dropout import Dropout
 from ohai.ops.indexing import Gather
 from ohai.ops.layout import Transpose
 from ohai.ops.matmul import MatMulFusion
@@ -71,7 +72,18 @@ def cnn(batch=4):
     return ending(graph, graph.add(Softmax(axis=(-1,)), x, name="probabilities"))
 
 
-def encoder(batch=1):
+def dropping(batch=4):
+    """With a batch norm and two dropouts: all the state that a step can have."""
+    graph = Graph()
+    x = dense(graph, "body", graph.input("x", (batch, 5)), 5, 16)
+    statistics = [Graph.constant(np.ones(16), "float32", f"norm.{role}") for role in "sbmv"]
+    x = graph.add(FusedBatchNorm(epsilon=1e-5), x, *statistics, name="norm")
+    x = graph.add(Dropout(keep_prob=0.8), activated(graph, x, "TANH", "hidden"))
+    x = graph.add(Dropout(keep_prob=0.8), x)
+    return ending(graph, dense(graph, "head", x, 16, CLASSES))
+
+
+def encoder(batch=1, with_states=False):
     """One attention layer as converters write it, with the batch size baked into its reshapes."""
     graph = Graph()
     tokens = graph.input("tokens", (batch, 3), "int32")
@@ -96,7 +108,7 @@ def encoder(batch=1):
         norm, graph.add(AddFusion(), x, mixed), weight("gamma", 4), weight("beta", 4), name="states"
     )
     first = graph.add(Gather(), x, Graph.constant(0, "int32"), ints(1))
-    return ending(graph, x, dense(graph, "head", first, 4, CLASSES))
+    return ending(graph, *[x] * with_states, dense(graph, "head", first, 4, CLASSES))
 
 
 def batch_for(model, seed=0):

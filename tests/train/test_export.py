@@ -92,19 +92,51 @@ def test_chosen_outputs():
         trainer.export_bytes(outputs=["head", "hiden"])
 
 
+def int8_constants(content):
+    stored = (value for value in read_model(content).graph.values() if value.data is not None)
+    return {v.name: v.quantization.scale.size for v in stored if v.data.dtype == np.int8}
+
+
 @pytest.mark.parametrize("inference_only", [True, False])
-def test_quantized_exports_hold_int8_matrices(inference_only):
-    trainer = trained(networks.cnn())
+@pytest.mark.parametrize(
+    ("network", "channels"),
+    [
+        (networks.cnn, {"conv.weight": 4, "head.weight": 3}),
+        (
+            networks.encoder,
+            {"table": 7, "query.weight": 4, "key.weight": 4, "value.weight": 4, "head.weight": 3},
+        ),
+    ],
+)
+def test_int8_is_per_channel_and_only_for_weights(network, channels, inference_only):
+    trainer = trained(network())
     content = trainer.export_bytes(inference_only=inference_only, quantize=True)
-    exact = weights_of(trainer)
-    stored = [value for value in read_model(content).graph.values() if value.name in exact]
-    assert {(v.data.ndim > 1, v.data.dtype.name) for v in stored} == {
-        (True, "int8"),
-        (False, "float32"),
-    }
+    assert int8_constants(content) == channels
     x, _ = batch_for(trainer)
     reloaded = ohai.Model(content).predict(x) if inference_only else Trainer(content).evaluate(x)
     np.testing.assert_allclose(reloaded[0], trainer.evaluate(x)[0], atol=0.03)
+
+
+@pytest.mark.parametrize(("steps", "mark"), [(0, "DynamicQuant"), (90, "QuantDTypeCast")])
+def test_a_full_int8_export_is_calibrated_if_there_were_batches(steps, mark):
+    trainer = trained(networks.cnn(), steps)
+    trainer.evaluate(np.zeros((4, 4, 4, 2)))  # Neither of these two says anything of the ranges.
+    trainer.evaluate(np.full((4, 4, 4, 2), np.nan))
+    content = trainer.export_bytes(quantize="full", batch_size=1)
+    assert mark in primitives(content)
+    assert set(int8_constants(content)) == {"conv.weight", "head.weight"}
+    x, _ = batch_for(trainer)
+    np.testing.assert_allclose(ohai.Model(content).predict(x)[0], trainer.evaluate(x)[0], atol=0.05)
+    with pytest.raises(InputError, match="choose weights or full"):
+        trainer.export_bytes(quantize="int4")
+
+
+def test_an_export_is_private_even_over_a_public_file(tmp_path):
+    trainer, path = trained(networks.mlp()), tmp_path / "net.ms"
+    for _ in range(2):
+        trainer.export(path)
+        assert stat.S_IMODE(path.stat().st_mode) == 0o600
+        path.chmod(0o644)
 
 
 def test_a_quantized_adam_state_takes_no_wild_step():

@@ -212,6 +212,7 @@ def test_a_virtual_batch_equals_a_real_one():
 def test_a_partial_virtual_batch_waits_and_is_applied_once(finish):
     plain, virtual = trainer_for(networks.mlp()), trainer_for(networks.mlp())
     virtual.set_virtual_batch(4, plain.learning_rate)
+    virtual.training = True
     before = weights_of(virtual)["head.weight"]
     for trainer in plain, virtual:
         trainer.step(*batch_for(trainer))
@@ -221,12 +222,24 @@ def test_a_partial_virtual_batch_waits_and_is_applied_once(finish):
     assert_same_weights(virtual, weights_of(plain), 1e-5)
 
 
-def test_switching_a_virtual_batch_off_restores_the_files_rate():
+def test_a_rate_that_was_set_survives_a_change_of_the_virtual_batch():
     trainer = trainer_for(networks.mlp(), learning_rate=0.5)
     trainer.learning_rate = 2
-    for arguments, expected in ((4,), 0.5), ((2,), 0.25), ((2, 3), 3), ((1,), 0.5):
+    changes = ((1,), 2), ((4,), 0.5), ((4,), 0.5), ((2,), 1), ((2, 3), 3), ((2,), 3), ((1,), 2)
+    for arguments, expected in changes:
         trainer.set_virtual_batch(*arguments)
         assert trainer.learning_rate == expected
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_setting_the_present_mode_changes_nothing(training):
+    calm, fussy = trainer_for(networks.mlp()), trainer_for(networks.mlp())
+    for trainer in calm, fussy:
+        trainer.set_virtual_batch(3)
+    for seed in range(7):
+        fussy.training = training
+        assert fussy.step(*batch_for(calm, seed)) == calm.step(*batch_for(calm, seed))
+    assert fussy.pending_steps == 1
 
 
 class Recorder:

@@ -23,13 +23,13 @@ struct adam_args {
   int64_t size, per_task, nesterov;
 };
 
-// Keeps each element with a probability, as a hash of its position and the two words of `key`
-// decides. out = x * mask * scale.
+// Keeps each element with a probability, as a hash of its position, `stream` and the two words of
+// `key` decides. out = x * mask * scale.
 struct dropout_args {
   const float *x;
   const int32_t *key;
   float *out, *mask;
-  int64_t size, per_task;
+  int64_t size, per_task, stream;
   double probability, scale;
 };
 

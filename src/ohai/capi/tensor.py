@@ -63,6 +63,7 @@ class NdkTensor(Handled):
     # Set for a model's tensors, which callers cannot destroy.
     belongs_to_model = False
     is_of_callback = False
+    is_weight = False
     # Entered while the type, shape or buffer changes; a model keeps C from running meanwhile.
     guard: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
 

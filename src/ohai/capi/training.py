@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ohai.capi.arrays import describe, model_tensor, show, view
-from ohai.capi.boundary import Refusal, Status
+from ohai.capi.boundary import STRICT, Refusal, Status, forgive
 from ohai.capi.instance import Instance
 from ohai.capi.ports import Ports
 from ohai.capi.shortcut import Shortcut
@@ -29,9 +29,19 @@ class TrainingInstance(Instance):
             model_tensor(name, data.dtype, data.shape, format)
             for name, data, format in engine.weights
         ]
+        for weight in self.weights:
+            weight.is_weight = True
         self._show_weights()
+        for tensor in self.inputs.tensors:  # As on a phone, a step can run at once.
+            if tensor.has_size:
+                _allocate(tensor)
 
     def set_training(self, training: bool) -> None:
+        if training and self.engine.training and self.engine.pending_steps:
+            forgive(
+                "on a phone, setting train mode again restarts the virtual batch's count, "
+                "so that its update may never come; set the mode once"
+            )
         self.engine.training = training
         self.outputs = self._outputs_of[training]
 
@@ -73,6 +83,14 @@ def build_for_training(
     except NotTrainable:
         return Instance(Model(source, context=context, weights_dir=weights_dir), shortcut)
     return TrainingInstance(trainer, shortcut)
+
+
+def _allocate(tensor: NdkTensor) -> None:
+    if STRICT:
+        from ohai.capi.strict.runs import new_buffer
+
+        new_buffer(tensor.handle)
+    tensor.ensure_data()
 
 
 def _contents(tensor: NdkTensor) -> Array | TensorType:

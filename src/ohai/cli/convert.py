@@ -45,6 +45,7 @@ _TRAINING_OPTIONS = (
     "weight_decay",
     "batch_size",
     "train_only",
+    "train_output",
 )
 
 
@@ -123,6 +124,9 @@ def convert(
     train_only: Annotated[
         list[str] | None, _option(_TRAINING, "Train only these weights.", metavar="PATTERN")
     ] = None,
+    train_output: Annotated[
+        str | None, _option(_TRAINING, "The output that the loss reads.", metavar="NAME")
+    ] = None,
 ) -> None:
     """Convert an ONNX model to .ms, or a .ms model to ONNX.
 
@@ -163,7 +167,9 @@ def convert(
         quantizing = converting.Quantizing(weights)
     else:
         quantizing = converting.Quantizing(Dynamic(min_size, skip or ()) if quantize else None)
-    training = {name: context.params[name] for name in _TRAINING_OPTIONS if name != "train_only"}
+    training = {name: context.params[name] for name in _TRAINING_OPTIONS}
+    training["trainable"] = training.pop("train_only") or None
+    training["output"] = training.pop("train_output")
     conversion = converting.from_onnx(
         source,
         destination,
@@ -172,7 +178,7 @@ def convert(
         input_format.value,
         output_format=output_format.value,
         fp16=fp16,
-        trainable=trainable and training | {"trainable": train_only or None},
+        trainable=trainable and training,
         verify=list(map(inputs.load_arrays, verify_on)) if verify_on else verify,
         tolerance=tolerance,
     )

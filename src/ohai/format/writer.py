@@ -129,8 +129,11 @@ class _Tables:
 
     def _node(self, graph: Graph, node: Node) -> Record:
         primitive = operator_record(node.op)
-        for position in range(len(node.inputs)):
-            self._check_channels(node, position)
+        for position, value in enumerate(node.inputs):
+            # A reader that is marked as quantised decides for those that are not.
+            others = graph.users(value) if value.quantization and not node.quant_type else ()
+            if not any(other.quant_type for other in others):
+                self._check_channels(node, position)
         return {
             "name": node.name,
             "primitive": primitive,

@@ -10,6 +10,7 @@ from ohai.errors import BadAttribute
 from ohai.graph import Array, Operand, Operator, TensorType
 from ohai.ops.losses import require_alike
 from ohai.ops.registry import operator
+from ohai.ops.shapes import require_size
 
 
 class _Dropping(Operator):
@@ -24,30 +25,47 @@ class _Dropping(Operator):
         return 1 / self.keep_prob if self.keep_prob else 0.0
 
 
-class _Forward(_Dropping):
+@operator
+class Dropout(_Dropping):
     """Gives the result, and a mask that is 1 where an element was kept."""
 
     def infer(self, x: Operand) -> list[TensorType]:
         self.scale()
         return [x, x]
 
-
-@operator
-class Dropout(_Forward):
     def reference(self, x: Array) -> list[Array]:
         return [x, np.ones_like(x)]
 
 
-class TrainingDropout(_Forward):
-    """What a Dropout node does in a training step."""
+class TrainingDropout(_Dropping):
+    """What a Dropout node does in a training step.
+
+    The mask is a hash of `stream`, of each position and of the bits of `key`, which is two floats.
+    """
 
     primitive: ClassVar[str] = "Dropout"
-    pure: ClassVar[bool] = False
 
-    def reference(self, x: Array) -> list[Array]:
-        draws = np.random.default_rng().random(x.shape, np.float32)
-        mask = np.asarray(draws < self.keep_prob, x.dtype)
+    stream: int = 0  # Tells apart the nodes that share a key.
+
+    def infer(self, x: Operand, key: Operand) -> list[TensorType]:
+        self.scale()
+        require_size(key, 2, "the key")
+        return [x, x]
+
+    def reference(self, x: Array, key: Array) -> list[Array]:
+        seed, step = key.astype(np.float32).reshape(2, 1).view(np.uint32)
+        seed = _scrambled(_scrambled(seed) + np.uint32(self.stream))
+        positions = np.arange(x.size, dtype=np.uint32)
+        draws = _scrambled(_scrambled(positions ^ seed) + _scrambled(step ^ seed)) >> 2
+        mask = (draws < int(self.keep_prob * 2**30)).astype(x.dtype).reshape(x.shape)
         return [x * mask * self.scale(), mask]
+
+
+def _scrambled(x: Array) -> Array:
+    """MurmurHash3's finaliser, on uint32."""
+    x = (x ^ x >> 16) * np.uint32(0x85EBCA6B)
+    x = (x ^ x >> 13) * np.uint32(0xC2B2AE35)
+    return np.asarray(x ^ x >> 16)
 
 
 @operator

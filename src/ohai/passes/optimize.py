@@ -18,6 +18,7 @@ from ohai.passes.rewrites import (
     layers,
     norms,
     spelled_out,
+    trained,
     transposes,
 )
 from ohai.passes.rewriting import Site, rewrite_all
@@ -42,7 +43,7 @@ def fuse(source: Graph, input_types: Sequence[TensorType | None], cpu: integer.C
     rewrite_all(site, transposes.REWRITES)
     rewrite_all(site, [*spelled_out.REWRITES, *norms.REWRITES])
     rewrite_all(site, [attention.fuse_attention])
-    rewrite_all(site, layers.REWRITES)
+    rewrite_all(site, [*trained.REWRITES, *layers.REWRITES])
     rewrite_all(site, [chains.extend_chain])
     rewrite_all(site, [clamped_norms.fuse_clamp_gradient])
     rewrite_all(site, [clamped_norms.fuse_clamp])

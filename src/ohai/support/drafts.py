@@ -47,8 +47,11 @@ class Draft:
         mode = old.st_mode & 0o777
         if os.fstat(descriptor).st_gid != old.st_gid:  # Another group must gain nothing.
             mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
+        self.set_mode(mode)
+
+    def set_mode(self, mode: int) -> None:
         with contextlib.suppress(OSError):  # FAT has no modes.
-            os.fchmod(descriptor, mode)
+            os.fchmod(self._file.fileno(), mode)
 
     def write(self, *pieces: bytes | bytearray | memoryview) -> None:
         """All of the content."""

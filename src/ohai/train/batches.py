@@ -13,6 +13,7 @@ from ohai.graph import Array, Shape
 from ohai.runtime.tensor import TensorInfo, as_input
 from ohai.support.integers import divide_up
 from ohai.support.text import dims, quoted
+from ohai.train.draws import random_numbers
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -96,7 +97,7 @@ def run_epochs(
     progress: bool | None,
 ) -> list[float]:
     """Each epoch's mean loss."""
-    random = np.random.default_rng(seed)
+    random = random_numbers(seed)
     means = []
     with _progress_bar(epochs * samples.batch_count, progress) as advance:
         for epoch in range(1, epochs + 1):

@@ -2,32 +2,35 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Sequence
+from typing import Literal
 
 import numpy as np
 
 from ohai import limits
 from ohai.errors import InputError, ModelError
 from ohai.format.writer import write_model
-from ohai.graph import Graph, NeedsData, TensorType, Value, dtypes
+from ohai.graph import Array, Graph, NeedsData, TensorType, Value, dtypes
 from ohai.ops.dropout import Dropout
-from ohai.ops.optimizers import Adam, AdamWeightDecay
 from ohai.passes.inference import Folder, infer_types, stored_operands
 from ohai.passes.normalize import normalize
 from ohai.passes.quantizer import quantize_weights
 from ohai.support import log
+from ohai.support.files import Path, drafting
 from ohai.support.text import quoted
-from ohai.train import modes, roles
+from ohai.train import modes, quantization, roles
 from ohai.train.fusion import fuse
 from ohai.train.graphs import bypass, clone
+from ohai.train.rebatching import with_batch_size
 
-_INT8_STEPS = 255
+Scheme = Literal["weights", "full"] | None
+
+_PRIVATE = 0o600
 
 
-def network(
-    whole: Graph, loss_names: Sequence[str], outputs: Sequence[str] = (), fold: bool = True
-) -> Graph:
-    """The inference model within a training one. Its constants are the live weights."""
+def network(whole: Graph, loss_names: Sequence[str], outputs: Sequence[str] = ()) -> Graph:
+    """The inference model within a training one, with all its inputs and the live weights."""
     graph = modes.evaluation_graph(whole, roles.eval_outputs(whole, loss_names))
     if outputs:
         graph.outputs = _named_results(whole, graph, outputs)
@@ -39,23 +42,61 @@ def network(
         node = graph.producer(result)
         if node and not any(map(graph.is_used, node.outputs[1:])):
             bypass(graph, node)
-    if fold:
-        _fold_constants(graph)
+    _fold_constants(graph)
     fuse(graph)
-    graph.inputs = [value for value in graph.inputs if graph.is_used(value)]
     return graph
 
 
-def serialize(source: Graph, quantize: bool) -> bytes:
+def inference_file(
+    graph: Graph, scheme: Scheme, batch_size: int | None, batches: Sequence[Sequence[Array]]
+) -> bytes:
+    """Of what `network` gave. `batches` hold an array for each of its inputs."""
+    used = [graph.is_used(value) for value in graph.inputs]
+    graph.inputs = list(itertools.compress(graph.inputs, used))
+    if batch_size is not None:
+        graph = with_batch_size(graph, batch_size)
+    graph = _with_result_types(graph)
+    if scheme == "full":
+        graph = quantization.in_int8(graph, [list(itertools.compress(b, used)) for b in batches])
+    elif scheme == "weights":
+        graph = quantize_weights(graph)
+    return write_model(graph)
+
+
+def training_file(whole: Graph, loss_names: Sequence[str], scheme: Scheme = None) -> bytes:
+    """Gradients need float activations, so either scheme gives int8 weights."""
+    graph = _with_result_types(whole)
+    if scheme:
+        outputs = roles.eval_outputs(graph, loss_names)
+        forward = Graph(graph.inputs, outputs, graph.ancestors(outputs))
+        graph = quantization.step_with_int8_weights(graph, forward)
+    return write_model(graph)
+
+
+def scheme_for(quantize: bool | str | None) -> Scheme:
+    if not isinstance(quantize, str):
+        return "weights" if quantize else None
+    name = quantize.strip().lower()
+    if name not in ("weights", "full"):
+        raise InputError(f"there is no quantisation {quoted(quantize)}; choose weights or full")
+    return "full" if name == "full" else "weights"
+
+
+def save(path: Path, content: bytes) -> None:
+    """Trained weights tell of their owner's data, so nobody else may read them."""
+    with drafting(path, _PRIVATE) as draft:
+        draft.set_mode(_PRIVATE)
+        draft.write(content)
+        draft.commit()
+
+
+def _with_result_types(source: Graph) -> Graph:
+    """A file stores its results' shapes too, and a resize or a grown weight has changed them."""
     graph = _frozen(source)
-    # A file stores its results' shapes too, and a resize or a grown weight has changed them.
     input_types = [value.type for value in graph.inputs]
     for value, known in infer_types(normalize(graph), input_types).items():
         value.type = TensorType(known.dtype, known.shape)
-    if quantize:
-        _raise_second_moments(graph)
-        graph = quantize_weights(graph, per_channel=False, every_constant=True)
-    return write_model(graph)
+    return graph
 
 
 def micro_weights(graph: Graph, fp16: bool, changeable: Collection[str]) -> bytes:
@@ -105,12 +146,3 @@ def _fold_constants(graph: Graph) -> None:
                 graph.remove(node)
                 for value, result in zip(node.outputs, results, strict=True):
                     value.data, value.type = result.data, TensorType(result.dtype, result.shape)
-
-
-def _raise_second_moments(graph: Graph) -> None:
-    """Adam divides by their roots, so one that int8 rounded to 0 would blow its weight up."""
-    for node in graph.nodes:
-        if isinstance(node.op, Adam | AdamWeightDecay):
-            moment = node.inputs[2]
-            if moment.data is not None and moment.data.ndim > 1 and moment.data.size:
-                moment.data = np.maximum(moment.data, moment.data.max() / _INT8_STEPS)

@@ -5,6 +5,7 @@ Both share the file's variables, so that each sees at once what the other, or a 
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 from ohai.graph import Graph, Node, Value, dtypes
@@ -14,10 +15,10 @@ from ohai.ops.normalization import FusedBatchNorm
 from ohai.ops.normalization_gradients import BatchNormGrad, TrainingBatchNorm, VarianceCorrection
 from ohai.ops.optimizers import MovingAverage, Optimizer, Snapshot
 from ohai.ops.unary import Cast
-from ohai.train import roles
+from ohai.train import draws, roles
+from ohai.train.guards import with_guards
+from ohai.train.roles import BOOKKEEPING
 
-# The name of the nodes that are not in the file. Observers are not told of them.
-BOOKKEEPING = "(training state)"
 _BATCH_NORM_OUTPUTS = 5
 
 
@@ -30,17 +31,19 @@ def evaluation_graph(whole: Graph, outputs: Sequence[Value]) -> Graph:
 def step_graph(whole: Graph, momenta: Mapping[Value, Value]) -> Graph:
     """`momenta` holds a variable for each batch norm that learns, by the norm's result."""
     graph = Graph(whole.inputs, roles.train_outputs(whole), name=whole.name)
+    key, streams = draws.key_of(whole), itertools.count()
     for node in whole.nodes:
         if isinstance(node.op, FusedBatchNorm) and node.outputs[0] in momenta:
             _add_learning_batch_norm(graph, node, node.op.epsilon, momenta[node.outputs[0]])
-        elif isinstance(node.op, Dropout):
-            graph.insert(node.replace(op=TrainingDropout(keep_prob=node.op.keep_prob)))
+        elif isinstance(node.op, Dropout) and key:
+            op = TrainingDropout(keep_prob=node.op.keep_prob, stream=next(streams))
+            graph.insert(node.replace(op=op, inputs=(*node.inputs, key)))
         elif isinstance(node.op, BatchNormGrad):
             graph.insert(_modern_batch_norm_gradient(whole, node))
         else:
             graph.insert(_in_single_precision(node))
     graph.prune()
-    return _with_writes_last(graph)
+    return _with_writes_last(with_guards(graph))
 
 
 def _in_single_precision(node: Node) -> Node:

@@ -12,6 +12,10 @@ from ohai.ops.optimizers import Optimizer
 
 DEFAULT_LOSS_NAMES = ("loss_fct", "_loss_fn", "SigmoidCrossEntropy")
 GRADIENT_NAME = "Gradients"
+# What the names of the loss nodes that `make_trainable` adds start with.
+LOSS_SCOPE = "Default/_loss_fn"
+# The name of the nodes that are not in the file. Observers are not told of them.
+BOOKKEEPING = "(training state)"
 
 
 class Update(NamedTuple):
@@ -53,6 +57,10 @@ def written(node: Node) -> list[Value]:
 
 def is_trainable(graph: Graph, loss_names: Sequence[str]) -> bool:
     return any(node.op.writes or _is_loss(node, loss_names) for node in graph.nodes)
+
+
+def is_derived_loss(node: Node) -> bool:
+    return node.name.startswith(f"{LOSS_SCOPE}/")
 
 
 def train_outputs(graph: Graph) -> list[Value]:

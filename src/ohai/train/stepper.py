@@ -7,12 +7,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ohai.cpu import Observer
+from ohai.errors import RunError
 from ohai.graph import Array, Graph, Node, Operator, Value, dtypes
+from ohai.ops.dropout import TrainingDropout
+from ohai.ops.guards import OutOfBounds
 from ohai.ops.optimizers import Assign, AssignAdd
 from ohai.runtime.context import Context
 from ohai.runtime.model import Model
 from ohai.train import roles
-from ohai.train.modes import BOOKKEEPING
+from ohai.train.roles import BOOKKEEPING
 
 
 class Stepper:
@@ -20,8 +23,7 @@ class Stepper:
 
     def __init__(self, step: Graph, context: Context, multiplier: int = 1) -> None:
         self.multiplier = multiplier
-        self._count = 0
-        self._pending = False
+        self._count = np.zeros(1, dtypes.INT32)
         self._sums: list[Array] = []
         self._kept: list[Array] = []
         self._stand_ins: dict[str, Operator] = {}
@@ -39,33 +41,46 @@ class Stepper:
     ) -> list[Array]:
         if observer is not None:
             observer = _FileObserver(observer, self._stand_ins)
-        results = self.model.run(inputs, outputs, observer)
-        self._pending = True
-        self._count += 1
-        if self._count >= self.multiplier:
-            self.flush()
+        try:
+            results = self.model.run(inputs, outputs, observer)
+        except OutOfBounds as error:
+            raise RunError(error.reason) from None
+        if self._update is not None:
+            self._count += 1
+            if self.pending >= self.multiplier:
+                self.flush()
         return results
+
+    @property
+    def pending(self) -> int:
+        """The steps whose gradients wait to be applied."""
+        return int(self._count[0])
+
+    @property
+    def state(self) -> dict[str, Array]:
+        """The live arrays of a half-finished virtual batch."""
+        sums = {f"sum.{index}": total for index, total in enumerate(self._sums)}
+        kept = {f"last.{index}": scalar for index, scalar in enumerate(self._kept)}
+        return {"steps": self._count} | sums | kept
 
     def flush(self) -> None:
         """Apply the gradients summed so far."""
-        pending, self._pending, self._count = self._pending, False, 0
-        if pending and self._update is not None:
+        if self.pending and self._update is not None:
             try:
                 self._update.run([])
             finally:
-                for total in self._sums:
-                    total.fill(0)
+                self.discard()
 
-    def restart_count(self) -> None:
-        self._count = 0
+    def discard(self) -> None:
+        for array in (self._count, *self._sums):
+            array.fill(0)
 
     def continue_from(self, other: Stepper) -> None:
         """Take over a half-finished virtual batch, except for weights that changed shape."""
-        self._count, self._pending = other._count, other._pending
-        for mine, theirs in (self._sums, other._sums), (self._kept, other._kept):
-            for new, old in zip(mine, theirs, strict=False):
-                if new.shape == old.shape:
-                    new[...] = old
+        theirs = other.state
+        for name, array in self.state.items():
+            if name in theirs and array.shape == theirs[name].shape:
+                array[...] = theirs[name]
 
     def _split_off_updates(self, step: Graph) -> Graph:
         """Make `step` sum its gradients, and give the graph that applies the sums."""
@@ -101,13 +116,17 @@ class _FileObserver:
 
     def before(self, node: Node, inputs: Sequence[Array]) -> None:
         if node.name != BOOKKEEPING:
-            self._observer.before(self._as_in_file(node), inputs)
+            node = self._as_in_file(node)
+            self._observer.before(node, inputs[: len(node.inputs)])
 
     def after(self, node: Node, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         if node.name != BOOKKEEPING:
-            self._observer.after(self._as_in_file(node), inputs, outputs)
+            node = self._as_in_file(node)
+            self._observer.after(node, inputs[: len(node.inputs)], outputs)
 
     def _as_in_file(self, node: Node) -> Node:
         if isinstance(node.op, AssignAdd) and node.name in self._stand_ins:
             return node.replace(op=self._stand_ins[node.name])
+        if isinstance(node.op, TrainingDropout):
+            return node.replace(inputs=node.inputs[:1])
         return node

@@ -15,12 +15,13 @@ from ohai.runtime.context import Context
 from ohai.runtime.loading import Source
 from ohai.runtime.model import Model
 from ohai.runtime.tensor import TensorInfo
-from ohai.support.files import Path, write_atomically
-from ohai.train import batches, export, modes, roles
+from ohai.support.files import Path
+from ohai.train import batches, checkpoints, export, modes, roles
+from ohai.train.draws import Draws
 from ohai.train.errors import NotTrainable
 from ohai.train.graphs import read_graph, with_input_types
+from ohai.train.quantization import SeenBatches
 from ohai.train.rates import Rates, checked_rate
-from ohai.train.rebatching import with_batch_size
 from ohai.train.stepper import Stepper
 from ohai.train.weights import Changes, NewWeights, Weight, weights_of, with_own_variables
 
@@ -28,6 +29,9 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from ohai.devices.allocator import Allocator
+
+# What the names of a checkpoint's tensors for a virtual batch start with.
+_VIRTUAL = "virtual_batch."
 
 
 class Trainer(Model):
@@ -49,6 +53,7 @@ class Trainer(Model):
         context: Context | None = None,
         weights_dir: Path | None = None,
         loss_names: Iterable[str] = roles.DEFAULT_LOSS_NAMES,
+        seed: int | None = None,
     ) -> None:
         graph = read_graph(source, weights_dir)
         self._loss_names = _names(loss_names)
@@ -62,10 +67,13 @@ class Trainer(Model):
         if context and not context.cpu:
             raise DeviceError("training runs on the CPU, which the context does not list; add it")
         self._whole = with_own_variables(graph)
+        saved = checkpoints.take(self._whole, _VIRTUAL)
+        self._draws = Draws(self._whole, seed)
+        self._seen = SeenBatches()
         self._training = False
         self._workspace: Array | None = None
         self._rates = Rates(self._whole)
-        self._file_rates = [(rate, rate.copy()) for rate in self._rates.stored]
+        self._undivided_rates = self._rates.read()  # While a virtual batch is on.
         self._file_momenta = {
             node.outputs[0]: node.op.momentum
             for node in self._whole.nodes
@@ -75,6 +83,8 @@ class Trainer(Model):
         on_cpu = (context or Context())._replace(device=None)
         super().__init__(self._evaluation(self._whole), threads, context=on_cpu)
         self._stepper = self._new_stepper(self._whole, 1)
+        if saved:
+            self._resume_virtual_batch(saved)
 
     def __getstate__(self) -> NoReturn:
         raise UnsupportedError("a Trainer cannot be pickled; send its export_bytes() instead")
@@ -105,6 +115,7 @@ class Trainer(Model):
         with self._lock:
             self.require_known_shapes()
             samples = batches.Samples(self._in_order(arrays, {}), self.inputs)
+            self._draws.suggest(seed)
             losses = batches.run_epochs(
                 self._loss_of_step, samples, epochs, shuffle, seed, progress
             )
@@ -123,12 +134,34 @@ class Trainer(Model):
 
             def run(batch: Sequence[Array]) -> list[Array]:
                 given = dict(zip(used, batch, strict=True))
-                return Model.run(self, [given.get(i, zeros) for i, zeros in enumerate(unused)])
+                return self._evaluate([given.get(i, zeros) for i, zeros in enumerate(unused)])
 
             return batches.run_all(run, batches.Samples(arrays, [inputs[i] for i in used]))
 
     def _loss_of_step(self, inputs: Sequence[Array]) -> float:
-        return float(self._stepper.run(inputs)[0].mean())
+        return float(self._step(inputs)[0].mean())
+
+    def _step(
+        self,
+        inputs: Sequence[Array],
+        outputs: Sequence[Array | None] | None = None,
+        observer: Observer | None = None,
+    ) -> list[Array]:
+        self._draws.settle()
+        results = self._stepper.run(inputs, outputs, observer)
+        self._draws.advance()
+        self._seen.offer(inputs)
+        return results
+
+    def _evaluate(
+        self,
+        inputs: Sequence[Array],
+        outputs: Sequence[Array | None] | None = None,
+        observer: Observer | None = None,
+    ) -> list[Array]:
+        results = super().run(inputs, outputs, observer)
+        self._seen.offer(inputs)
+        return results
 
     # Modes
 
@@ -140,9 +173,7 @@ class Trainer(Model):
     @training.setter
     def training(self, training: bool) -> None:
         with self._lock:
-            if training:
-                self._stepper.restart_count()
-            else:
+            if self._training and not training:
                 self._stepper.flush()
             self._training = bool(training)
 
@@ -162,9 +193,9 @@ class Trainer(Model):
         preprocessing: str | None = None,
     ) -> list[Array]:
         with self._lock:
-            if self._training and preprocessing is None:
-                return self._stepper.run(inputs, outputs, observer)
-            return super().run(inputs, outputs, observer, preprocessing=preprocessing)
+            if preprocessing is not None:
+                inputs = self._executor.preprocess(preprocessing, inputs)
+            return (self._step if self._training else self._evaluate)(inputs, outputs, observer)
 
     def resize(self, shapes: Sequence[Iterable[int]] | Mapping[str, Iterable[int]]) -> None:
         with self._lock:
@@ -223,45 +254,80 @@ class Trainer(Model):
     def learning_rate(self, rate: float) -> None:
         rate = checked_rate(rate)
         with self._lock:
-            if not self._rates.are_stored:
-                self._rebuild(self._rates.graph_with_stored())
-            for stored in self._rates.stored:
-                stored.fill(rate)
+            self._end_schedule()
+            self._rates.write(rate)
+            self._undivided_rates = self._rates.read()
+
+    def _end_schedule(self) -> None:
+        if not self._rates.are_stored:
+            self._rebuild(self._rates.graph_with_stored())
+
+    # Virtual batches
 
     def set_virtual_batch(
         self, multiplier: int, learning_rate: float = -1.0, momentum: float = -1.0
     ) -> None:
         """Sum the gradients of `multiplier` steps for each update; 1 switches that off.
 
-        `momentum` is that of the batch norms' statistics. If it or the rate is negative, the
-        present value is divided by `multiplier`. Switching off restores the file's values.
+        `momentum` is that of the batch norms' statistics. A new multiplier divides the file's
+        momentum, and the rate that was last set or else the file's, unless they are given here.
         """
         checked_rate(max(learning_rate, 0))
         checked_rate(max(momentum, 0), "the momentum")
         multiplier = max(multiplier, 1)
         with self._lock:
-            was_on = self._stepper.multiplier > 1
-            stepper = self._stepper
-            if was_on or multiplier > 1:
-                stepper = self._new_stepper(self._resized(self._whole), multiplier)
-            self._stepper.flush()
-            self._stepper = stepper
-            self._lend_again()
-            if was_on or multiplier == 1:
-                for rate, file_rate in self._file_rates:
-                    rate[...] = file_rate
-            for y, file_momentum in self._file_momenta.items():
-                replaced = multiplier > 1 and momentum >= 0
-                self._momenta[y].fill(momentum if replaced else file_momentum / multiplier)
-            if multiplier > 1:
-                divided = self.learning_rate / multiplier
-                self.learning_rate = learning_rate if learning_rate >= 0 else divided
+            if multiplier != self._stepper.multiplier:
+                self._change_multiplier(multiplier)
+            if multiplier > 1 and learning_rate >= 0:
+                self._rates.write(learning_rate)
+            if multiplier > 1 and momentum >= 0:
+                for stored in self._momenta.values():
+                    stored.fill(momentum)
+
+    @property
+    def pending_steps(self) -> int:
+        """How many steps of the present virtual batch have been taken."""
+        return self._stepper.pending
+
+    def _change_multiplier(self, multiplier: int) -> None:
+        self._end_schedule()
+        stepper = self._new_stepper(self._resized(self._whole), multiplier)
+        self._stepper.flush()
+        if self._stepper.multiplier == 1:
+            self._undivided_rates = self._rates.read()
+        self._stepper = stepper
+        self._lend_again()
+        self._rates.write(self._undivided_rates / multiplier)
+        for y, file_momentum in self._file_momenta.items():
+            self._momenta[y].fill(file_momentum / multiplier)
+
+    def _virtual_batch_state(self, rates: Array) -> dict[str, Array]:
+        state = {"size": np.array([self._stepper.multiplier], dtypes.INT32), "rates": rates}
+        state |= {f"momentum.{index}": m for index, m in enumerate(self._momenta.values())}
+        return {_VIRTUAL + name: data for name, data in (state | self._stepper.state).items()}
+
+    def _resume_virtual_batch(self, saved: Mapping[str, Array]) -> None:
+        size = np.zeros(1, dtypes.INT32)
+        checkpoints.restore({f"{_VIRTUAL}size": size}, saved)
+        self.set_virtual_batch(int(size[0]))
+        rates = self._rates.read()
+        checkpoints.restore(self._virtual_batch_state(rates), saved)
+        self._rates.write(rates)
+
+    def _checkpoint(self) -> Graph:
+        """Its rate is undivided, for a phone, where the virtual batch must be set anew."""
+        self._draws.settle()
+        graph = self._resized(self._whole)
+        if self._stepper.multiplier > 1:
+            graph = self._rates.graph_with(graph, self._undivided_rates)
+            checkpoints.store(graph, self._virtual_batch_state(self._rates.read()))
+        return graph
 
     # Weights
 
     @property
     def weights(self) -> list[Weight]:
-        """Every float32 constant with a dimension: also optimiser state and statistics.
+        """Every float32 constant with a dimension, and all else that a step overwrites.
 
         An array stays live, at its address, until `update_weights` gives it another shape.
         """
@@ -271,6 +337,7 @@ class Trainer(Model):
         """Replace constants by name; a failure changes none. Their shapes may differ.
 
         A `TensorType` in place of an array repeats the old values to fill the new shape.
+        Replacing all of `weights` is a rollback, which drops a half-finished virtual batch.
         """
         with self._lock:
             changes = Changes(self._whole, weights)
@@ -279,6 +346,8 @@ class Trainer(Model):
                 whole.substitute(changes.replacements)
                 self._rebuild(whole)
             changes.apply_in_place()
+            if changes.names.issuperset(weight.name for weight in self.weights):
+                self._stepper.discard()
 
     # Exports
 
@@ -286,30 +355,29 @@ class Trainer(Model):
         self,
         *,
         inference_only: bool = True,
-        quantize: bool = False,
+        quantize: bool | str = False,
         outputs: Iterable[str] = (),
         batch_size: int | None = None,
     ) -> bytes:
         """The network alone, or else the training model with its optimiser's state.
 
-        `quantize` stores the weights as int8. For the network alone, `outputs` names the tensors
-        to end at, and `batch_size` replaces the one that it was trained with.
+        `quantize` is "weights" (or True) for int8 weights, or "full" for int8 arithmetic too. For
+        the network alone, `outputs` names the tensors to end at, and `batch_size` replaces the one
+        that it was trained with.
         """
+        scheme = export.scheme_for(quantize)
         with self._lock:
-            whole = self._resized(self._whole)
             if not inference_only:
-                return export.serialize(whole, quantize)
-            network = export.network(whole, self._loss_names, _names(outputs), fold=not quantize)
-            if batch_size is not None:
-                network = with_batch_size(network, batch_size)
-            return export.serialize(network, quantize)
+                return export.training_file(self._checkpoint(), self._loss_names, scheme)
+            network = export.network(self._resized(self._whole), self._loss_names, _names(outputs))
+            return export.inference_file(network, scheme, batch_size, self._seen.kept)
 
     def export(
         self,
         path: Path,
         *,
         inference_only: bool = True,
-        quantize: bool = False,
+        quantize: bool | str = False,
         outputs: Iterable[str] = (),
         batch_size: int | None = None,
     ) -> None:
@@ -317,7 +385,7 @@ class Trainer(Model):
         content = self.export_bytes(
             inference_only=inference_only, quantize=quantize, outputs=outputs, batch_size=batch_size
         )
-        write_atomically(path, content)
+        export.save(path, content)
 
     def export_micro_weights(
         self, path: Path, *, fp16: bool = False, changeable: Iterable[str] = ()
@@ -329,7 +397,7 @@ class Trainer(Model):
         with self._lock:
             network = export.network(self._resized(self._whole), self._loss_names)
             content = export.micro_weights(network, fp16, _names(changeable))
-        write_atomically(path, content, mode=0o600)
+        export.save(path, content)
 
     # Building
 

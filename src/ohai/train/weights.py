@@ -47,11 +47,20 @@ def with_own_variables(source: Graph) -> Graph:
 
 
 def weights_of(graph: Graph) -> list[Weight]:
+    state = _state(graph)
     return [
         Weight(value.name, value.data, value.format)
         for value in graph.values()
-        if value.is_variable and value.data is not None and _is_weight(value.data)
+        if value.is_variable
+        and value.data is not None
+        and (_is_weight(value.data) or value in state)
     ]
+
+
+def _state(graph: Graph) -> set[Value]:
+    """What a step overwrites. Some of it has no dimension, like Adam's powers in most files."""
+    written = (value for node in graph.nodes for value in roles.written(node))
+    return {value for value in written if value.type and value.type.size}
 
 
 def _is_weight(data: Array) -> bool:
@@ -66,11 +75,12 @@ class Changes:
         self._in_place: list[tuple[Array, Array]] = []
         # Those that only a rebuild can apply: other shapes, and what may have been folded.
         self.replacements: dict[Value, Value] = {}
-        latest: dict[str, Array] = {}
+        state, latest = _state(graph), dict[str, Array]()
         for name, new in given.items() if isinstance(given, Mapping) else given:
-            if name not in stored or stored[name][1].ndim == 0:
+            if name not in stored or not (stored[name][1].ndim or stored[name][0] in state):
                 raise InputError(f"the model has no weight named {quoted(name)}")
             latest[name] = _new_data(name, latest.get(name, stored[name][1]), new)
+        self.names = set(latest)
         for name, data in latest.items():
             value, old = stored[name]
             if value.is_variable and data.shape == old.shape:
@@ -90,8 +100,8 @@ def _new_data(name: str, old: Array, new: Array | TensorType) -> Array:
         raise WrongWeightType(
             f"weight {quoted(name)} is {dtypes.name(old.dtype)}, and cannot take {wanted}"
         )
-    if min(wanted.shape, default=0) < 1:
+    if min(wanted.shape, default=int(old.ndim == 0)) < 1:
         raise InputError(f"weight {quoted(name)} needs dimensions of 1 or more, not {wanted}")
     if isinstance(new, TensorType):
         return np.resize(old, checked_type(new).shape)
-    return np.array(new, order="C")
+    return np.array(new.reshape(()) if old.ndim == 0 and new.size == 1 else new, order="C")

@@ -1,5 +1,8 @@
 /* Training trainable.ms: dense.ms's scores, a squared error and SGD. */
 
+#include <math.h>
+#include <sys/stat.h>
+
 #include "check.h"
 
 #define NO_QUANT OH_AI_NO_QUANT
@@ -211,4 +214,55 @@ CASE(exporting) {
                                              LIST(char *, "bias")));
   read_file("micro", &size);
   CHECK(size == 12 * 2 + 4 + 3 * 2);
+}
+
+CASE(a_checkpoint_is_loaded_from_where_it_was_saved) {
+  size_t size;
+  const char *content = read_file("trainable.ms", &size);
+  FILE *file = fopen("user.ckpt", "wb");
+  CHECK(file && fwrite(content, 1, size, file) == size && fclose(file) == 0);
+  Model model = build_trainable("user.ckpt");
+  fill(weight(model, "bias"), VALUES(7, 8, 9));
+  OK(OH_AI_ExportModel(model, MINDIR, "user.ckpt", NO_QUANT, false, NULL, 0));
+  CHECK(holds(weight(build_trainable("user.ckpt"), "bias"), VALUES(7, 8, 9)));
+  struct stat saved;
+  CHECK(stat("user.ckpt.ms", &saved) == 0 && (saved.st_mode & 0777) == 0600);
+}
+
+CASE(a_step_runs_straight_after_the_build) {
+  Model model = OH_AI_ModelCreate();
+  OK(OH_AI_TrainModelBuildFromFile(model, "trainable.ms", MINDIR, cpu_context(), NULL));
+  OK(OH_AI_RunStep(model, NULL, NULL));
+  CHECK(holds(output(model, 0), VALUES(1, 2, 3)));
+}
+
+CASE(a_step_on_nan_fails) {
+  Model model = build_trainable("trainable.ms");
+  OK(OH_AI_ModelSetTrainMode(model, true));
+  *(float *)OH_AI_TensorGetMutableData(input(model, 0)) = NAN;
+  GIVES(ERROR, OH_AI_RunStep(model, NULL, NULL));
+  SAYS("holds nan at [0,0]");
+  CHECK(holds(weight(model, "bias"), VALUES(1, 2, 3)));
+}
+
+CASE(a_weight_takes_no_foreign_memory) {
+  Model model = build_trainable("trainable.ms");
+  Tensor bias = weight(model, "bias");
+  float mine[] = {7, 8, 9};
+  GIVES(NOT_SUPPORT, OH_AI_TensorSetUserData(bias, mine, sizeof mine));
+  OH_AI_TensorSetData(bias, mine);
+  SAYS("shows a weight");
+  CHECK(holds(bias, VALUES(1, 2, 3)));
+}
+
+CASE(each_quantization_gives_another_file) {
+  Model model = build_trainable("trainable.ms");
+  OH_AI_QuantizationType kinds[] = {NO_QUANT, OH_AI_WEIGHT_QUANT, OH_AI_FULL_QUANT};
+  size_t sizes[COUNT(kinds)];
+  for (size_t i = 0; i < COUNT(kinds); i++) {
+    char *data;
+    OK(OH_AI_ExportModelBuffer(model, MINDIR, &data, &sizes[i], kinds[i], true, NULL, 0));
+    free(data);
+  }
+  CHECK(sizes[0] != sizes[1] && sizes[0] != sizes[2] && sizes[1] != sizes[2]);
 }

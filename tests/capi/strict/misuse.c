@@ -70,6 +70,18 @@ CASE(training_input_never_written) {
   FORGIVEN(OH_AI_RunStep(model, NULL, NULL));
 }
 
+CASE(train_mode_set_within_a_virtual_batch) {
+  Model model = OH_AI_ModelCreate();
+  OK(OH_AI_TrainModelBuildFromFile(model, "trainable.ms", MINDIR, cpu_context(), NULL));
+  fill(input(model, 0), FEATURES);
+  fill(input(model, 1), VALUES(0, 0, 0));
+  OK(OH_AI_ModelSetupVirtualBatch(model, 2, -1, -1));
+  OK(OH_AI_ModelSetTrainMode(model, true));
+  OK(OH_AI_ModelSetTrainMode(model, true));
+  OK(OH_AI_RunStep(model, NULL, NULL));
+  FORGIVEN(OH_AI_ModelSetTrainMode(model, true));
+}
+
 CASE(request_never_written) {
   OHAI_ManagerHandle manager = OHAI_ManagerCreate(1);
   OHAI_ModelId id;

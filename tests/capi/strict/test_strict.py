@@ -20,6 +20,7 @@ REPORTS = {
     "input_never_written": ("ModelPredict", "tensor 'b' was never written"),
     "input_partly_written": ("ModelPredict", "12 bytes of tensor 'features' were never written"),
     "training_input_never_written": ("RunStep", "was never written"),
+    "train_mode_set_within_a_virtual_batch": ("ModelSetTrainMode", "update may never come"),
     "request_never_written": ("ManagerRun", "tensor 'mine' was never written"),
     "buffer_outgrown": ("TensorSetShape", "tensor 'mine' outgrew its buffer"),
     "set_data_is_freed": ("TensorDestroy", "OH_AI_TensorSetData gave to tensor 'mine'"),

@@ -306,13 +306,16 @@ def test_adam_refuses_spent_powers_and_changes_nothing(threads):
 @pytest.mark.parametrize("keep_prob", [0, 0.3, 1])
 def test_dropout_draws_independent_masks(keep_prob, threads):
     x = normal(100003)
-    model, _ = node_model(TrainingDropout(keep_prob=keep_prob), [x], 2, threads)
-    (y, mask), (_, later) = model.predict(x), model.predict(x)
+    op, key = TrainingDropout(keep_prob=keep_prob), floats([7, 0])
+    model, _ = node_model(op, [x, key], 2, threads)
+    (y, mask), (_, later) = model.predict(x, key), model.predict(x, [7, 1])
+    np.testing.assert_array_equal(mask, op.reference(x, key)[1])
+    beside = op.replace(stream=1).reference(x, key)[1]
     assert set(np.unique(mask)) <= {0, 1}
     assert_close(y, x * mask / (keep_prob or 1))
     # The margin is more than six standard deviations.
     assert mask.mean() == pytest.approx(keep_prob, abs=0.01)
-    for other in later, *(np.roll(mask, shift) for shift in (1, 8, 4096)):
+    for other in later, beside, *(np.roll(mask, shift) for shift in (1, 8, 4096)):
         assert (mask * other).mean() == pytest.approx(keep_prob**2, abs=0.01)
 
 

@@ -13,13 +13,18 @@ from ohai.format.reader import read_model
 from ohai.format.writer import write_model
 from ohai.graph import Graph
 from ohai.graph.evaluation import evaluate
-from ohai.ops.arithmetic import BiasAdd
+from ohai.ops.activation import Clip
+from ohai.ops.arithmetic import AddFusion, BiasAdd, ScaleFusion
+from ohai.ops.attributes import ActivationType
+from ohai.ops.convolution import Conv2DFusion, Conv2dTransposeFusion
 from ohai.ops.joining import Concat
 from ohai.ops.layout import TO_NCHW, Transpose
+from ohai.ops.matmul import FullConnection, MatMulFusion
 from ohai.ops.normalization import LRN, FusedBatchNorm
 from ohai.ops.normalization_gradients import TrainingBatchNorm
 from ohai.ops.reshaping import Reshape
 from ohai.ops.slicing import SliceFusion
+from ohai.ops.unary import Log
 from ohai.passes import quantizer
 from ohai.train import Trainer, make_trainable
 
@@ -31,6 +36,13 @@ def image_network(ending_activation=None):
     if ending_activation:
         x = activated(graph, x, ending_activation, "squashed")
     return ending(graph, graph.add(Transpose(), x, ints(*TO_NCHW), name="map"))
+
+
+def followed(graph, *nodes):
+    for op, *constants in nodes:
+        others = [Graph.constant(number, "float32") for number in constants]
+        graph.outputs = [graph.add(op, graph.outputs[-1], *others)]
+    return graph
 
 
 def last_output(graph, inputs, replaced):
@@ -61,7 +73,19 @@ def binary(p, targets):
 LOSSES = {
     "logits": (networks.mlp(), "cross_entropy", of_logits),
     "softmax, after a batch norm": (networks.cnn(), "cross_entropy", of_probabilities),
-    "encoder with two outputs": (networks.encoder(2), "cross_entropy", of_logits),
+    "encoder with two outputs": (networks.encoder(2, True), "cross_entropy", of_logits),
+    "softmax and a clip": (
+        followed(networks.cnn(), (Clip(), 1e-7, 1.0)),
+        "cross_entropy",
+        of_probabilities,
+    ),
+    "the logarithm of a softmax": (
+        followed(networks.cnn(), (AddFusion(), 1e-9), (Log(),)),
+        "cross_entropy",
+        lambda log_p, labels: of_probabilities(np.exp(log_p), labels),
+    ),
+    "clipped logits": (followed(networks.mlp(), (Clip(), -1.0, 1.0)), "cross_entropy", of_logits),
+    "sigmoid and a clip": (followed(image_network("SIGMOID"), (Clip(), 1e-7, 1.0)), "bce", binary),
     "a class per pixel": (image_network(), "Cross-Entropy", of_logits),
     "binary logits": (networks.mlp(), "bce", lambda x, t: binary(1 / (1 + np.exp(-x)), t)),
     "sigmoid, then a transpose": (image_network("SIGMOID"), "bce", binary),
@@ -72,7 +96,8 @@ LOSSES = {
 
 @table(("graph", "loss", "oracle"), LOSSES)
 def test_loss_and_gradients(graph, loss, oracle):
-    trainer = Trainer(make_trainable(graph, loss=loss, optimizer="momentum"), threads=1)
+    options = {"loss": loss, "optimizer": "momentum", "output": graph.outputs[-1].name}
+    trainer = Trainer(make_trainable(graph, **options), threads=1)
     *inputs, labels = batch_for(trainer)
     original = ohai.Model(graph, threads=1)
     assert trainer.outputs == original.outputs
@@ -260,6 +285,7 @@ REFUSED = {
     "weight": (MLP, {"trainable": ["tail.*"]}, InputError, "'tail.*'.*'head.bias'"),
     "no weight": (MLP, {"trainable": []}, InputError, "no weight to be trained"),
     "output": (MLP, {"output": "y"}, InputError, "the model gives 'head'"),
+    "two outputs": (networks.encoder(1, True), {}, InputError, "'states', 'head'; name one"),
     "input": (MLP, {"input_shapes": {"y": (1,)}}, InputError, "the model takes 'x'"),
     "rate": (MLP, {"learning_rate": float("nan")}, InputError, "is nan"),
     "betas": (MLP, {"betas": (0.9, 1)}, InputError, "betas"),
@@ -278,3 +304,36 @@ def test_refused(graph, options, error, message):
 def test_a_training_model_is_not_wrapped_again():
     with pytest.raises(ModelError, match="already"):
         make_trainable(make_trainable(MLP))
+
+
+def test_the_only_output_that_fits_needs_no_name():
+    graph = networks.mlp()
+    graph.outputs.append(next(value for value in graph.values() if value.name == "hidden"))
+    assert trained_names(make_trainable(graph, trainable="head.*")) == {"head.weight", "head.bias"}
+
+
+FUSED_CONSTANTS = {
+    "MatMul": (MatMulFusion(), (4, 3)),
+    "FullConnection": (FullConnection(has_bias=True, use_axis=True, axis=1), (3, 16)),
+    "convolution": (Conv2DFusion(), (3, 1, 1, 4)),
+    "transposed convolution": (Conv2dTransposeFusion(), (4, 2, 2, 3)),
+    "Scale": (ScaleFusion(axis=-1), (4,)),
+}
+
+
+@table(("op", "shape"), FUSED_CONSTANTS)
+def test_trained_constants_stand_apart_in_the_file_and_are_fused_in_the_export(op, shape):
+    graph, op = Graph(), op.replace(activation_type=ActivationType.RELU6)
+    constants = weight("w", *shape), weight("bias", 4 if len(shape) == 1 else 3)
+    ending(graph, graph.add(op, graph.input("x", (2, 2, 2, 4)), *constants, name="y"))
+    content = make_trainable(graph, loss="mse")
+    for node in read_model(content).graph.nodes:
+        assert node.op.primitive != "ScaleFusion"
+        assert node.op.primitive != op.primitive or len(node.inputs) == 2
+    trainer = Trainer(content)
+    x, target = batch_for(trainer)
+    trainer.step(x, target)
+    (fused,) = read_model(trainer.export_bytes()).graph.nodes
+    assert (fused.op.attributes, fused.outputs[0].name) == (op.attributes, "y")
+    (expected,) = evaluate(fused, [x, *(weights_of(trainer)[name] for name in ("w", "bias"))])
+    np.testing.assert_allclose(trainer.evaluate(x)[0], expected, 1e-4, 1e-6)

@@ -134,6 +134,7 @@ def OH_AI_TensorGetFormat(handle: int) -> int:
 @export
 def OH_AI_TensorSetData(handle: int, data: CData) -> None:
     tensor = handles.get(handle, NdkTensor)
+    _keep_showing_weight(tensor, data)
     tensor.borrow(address_of(data), tensor.byte_size or None)
 
 
@@ -143,8 +144,19 @@ def OH_AI_TensorSetUserData(handle: int, data: CData, size: int) -> None:
     if tensor.byte_size and size != tensor.byte_size:
         message = f"{tensor} takes {tensor.byte_size} bytes, and {size} were given"
         raise Refusal(Status.PARAM_INVALID, message)
+    _keep_showing_weight(tensor, data)
     tensor.borrow(address_of(data), size)
     tensor.set_allocator(None)
+
+
+def _keep_showing_weight(tensor: NdkTensor, data: CData) -> None:
+    """One that was given a new shape has no data, and may take some for UpdateWeights."""
+    if tensor.is_weight and tensor.address and address_of(data) != tensor.address:
+        raise Refusal(
+            Status.NOT_SUPPORT,
+            f"{tensor} shows a weight in the model's own memory; write through "
+            "OH_AI_TensorGetMutableData, or give OH_AI_ModelUpdateWeights another tensor",
+        )
 
 
 @export

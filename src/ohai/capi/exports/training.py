@@ -16,12 +16,13 @@ from ohai.capi.native import CData, ffi, lib, malloc_array, malloc_string, read_
 from ohai.capi.settings import TrainConfig
 from ohai.capi.tensor_lists import read_tensors
 from ohai.errors import InputError
-from ohai.support.files import write_atomically
 from ohai.support.text import decode
 
 if TYPE_CHECKING:
     from ohai.capi.instance import Instance
     from ohai.capi.training import TrainingInstance
+
+_SCHEMES: dict[int, bool | str] = {lib.OH_AI_WEIGHT_QUANT: "weights", lib.OH_AI_FULL_QUANT: "full"}
 
 
 @export
@@ -69,7 +70,7 @@ def OH_AI_TrainModelBuildFromFile(
     handle: int, path: CData, model_type: int, context: int, config: int
 ) -> None:
     name = read_path(path)
-    if not os.path.isfile(name) and os.path.isfile(_with_suffix(name)):
+    if os.path.isfile(_with_suffix(name)):  # That is where an export to this path went.
         name = _with_suffix(name)
     _build(handle, name, model_type, context, config)
 
@@ -141,7 +142,9 @@ def OH_AI_ExportModel(
 ) -> None:
     name = _with_suffix(read_path(path, Status.PARAM_INVALID))
     content = _export(handle, model_type, quantization, inference_only, outputs, count)
-    write_atomically(name, content)
+    from ohai.train.export import save  # Loaded with the trainer.
+
+    save(name, content)
 
 
 @export
@@ -186,7 +189,7 @@ def _export(
     handle: int, model_type: int, quantization: int, inference_only: bool, names: CData, count: int
 ) -> bytes:
     outputs = [decode(name) for name in _read_names(names, count)]
-    quantize = quantization == lib.OH_AI_WEIGHT_QUANT
+    quantize = _SCHEMES.get(quantization, False)
     with _turn(handle, Status.ERROR) as instance:
         write = _for_training(instance).engine.export_bytes
         check_model_type(model_type)

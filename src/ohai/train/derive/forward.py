@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 
 from ohai.errors import InputError
-from ohai.graph import Array, Graph, Node, QuantType, Value, dtypes
+from ohai.graph import Array, Format, Graph, Node, QuantType, Value, dtypes
 from ohai.ops import activation, arithmetic, normalization
 from ohai.ops.attributes import ActivationType
 from ohai.ops.convolution import Convolution
@@ -24,7 +24,7 @@ from ohai.ops.slicing import Slicing
 from ohai.ops.unary import Cast
 from ohai.support.text import quoted
 from ohai.train.derive.backward import fused_activation, varying
-from ohai.train.derive.terms import Builder
+from ohai.train.derive.terms import Builder, Term
 from ohai.train.graphs import bypass, with_float_weights
 
 # Operators whose first three inputs are weights, if they are constant.
@@ -41,6 +41,7 @@ _LAYERS = (
     normalization.LayerNormFusion,
     normalization.ChannelGroupNorm,
 )
+_BIASED = (Convolution, MatMulFusion, FullConnection)
 # Operators that read tables, position embeddings, class tokens and the like, but also mere numbers.
 _COMBINING = (arithmetic.AddFusion, arithmetic.MulFusion, arithmetic.Eltwise, Concat)
 _MOVING = (Gather, Slicing, Reshaping, Transpose, BroadcastTo, TileFusion, Cast)
@@ -148,8 +149,37 @@ def prepare_nodes(builder: Builder, weights: Collection[Value], freeze_batch_nor
             learns = not trained.isdisjoint(node.inputs[1:3])
             changed = node.replace(op=node.op.replace(mode=int(learns), momentum=momentum))
             builder.graph.insert(changed)
-        if not needed.isdisjoint(node.outputs) and all(map(builder.knows, node.outputs)):
+        if needed.isdisjoint(node.outputs) or not all(map(builder.knows, node.outputs)):
+            continue
+        if not _set_constants_apart(builder, changed, needed):
             _keep_enough(builder, changed)
+
+
+def _set_constants_apart(builder: Builder, node: Node, needed: Collection[Value]) -> bool:
+    """A phone copies a layer's bias and a Scale's constants once, and would miss their updates."""
+    builder.scope = node.name
+    op, inputs = node.op, [builder.term(value) for value in node.inputs]
+    if isinstance(op, _BIASED) and any(value in needed for value in node.inputs[2:]):
+        y = _with_bias_apart(builder, node, inputs[2])
+    elif isinstance(op, arithmetic.ScaleFusion) and any(v in needed for v in node.inputs[1:]):
+        x, *parameters = inputs
+        scale, *offset = (t.reshape(op.aligned_shape(x.type, t.type) or (1,)) for t in parameters)
+        y = sum(offset, x * scale)
+    else:
+        return False
+    if fused_activation(node) != ActivationType.NO_ACTIVATION:
+        y = y.apply(activation.Activation(activation_type=fused_activation(node)))
+    builder.put_in_place_of(y, node.outputs[0])
+    return True
+
+
+def _with_bias_apart(builder: Builder, layer: Node, bias: Term) -> Term:
+    op = layer.op.replace(activation_type=ActivationType.NO_ACTIVATION)
+    op = op.replace(has_bias=False) if isinstance(op, FullConnection) else op
+    (y,) = builder.insert(Node(op, layer.inputs[:2], [Value(f"{layer.name}/product")], layer.name))
+    if isinstance(op, MatMulFusion) and bias.type.shape != y.type.shape[-1:]:
+        return y + bias.reshape(bias.shape[-y.rank :])
+    return y.apply(arithmetic.BiasAdd(format=Format.NHWC), bias.reshape((bias.size,)))
 
 
 def _keep_enough(builder: Builder, node: Node) -> None:

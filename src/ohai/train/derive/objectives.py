@@ -8,7 +8,8 @@ from typing import NamedTuple
 from ohai.errors import InputError
 from ohai.graph import Node, Value, dtypes
 from ohai.ops import losses
-from ohai.ops.activation import Activation
+from ohai.ops.activation import Activation, Clip
+from ohai.ops.arithmetic import AddFusion, Maximum, Minimum
 from ohai.ops.attributes import ActivationType, ReduceMode, Reduction
 from ohai.ops.generation import Size
 from ohai.ops.layout import TO_NCHW, Transpose
@@ -16,15 +17,15 @@ from ohai.ops.reduction import ReduceFusion
 from ohai.ops.reshaping import Reshape, Reshaping
 from ohai.ops.shapes import without_axes
 from ohai.ops.softmax import LogSoftmax, Softmax
-from ohai.ops.unary import Square
+from ohai.ops.unary import Cast, Log, Square
 from ohai.support.text import dims, quoted
 from ohai.train.derive.rules.activations import sigmoid
 from ohai.train.derive.terms import Builder, Term
-from ohai.train.roles import GRADIENT_NAME
+from ohai.train.roles import GRADIENT_NAME, LOSS_SCOPE
 
-LOSS_SCOPE = "Default/_loss_fn"
 _GRADIENT_SCOPE = f"{GRADIENT_NAME}/{LOSS_SCOPE}"
 _LABEL = "label"
+_TINY = 1e-2
 
 
 class Objective(NamedTuple):
@@ -60,19 +61,24 @@ def cross_entropy(builder: Builder, output: Term) -> Objective:
     return Objective(loss, logits, gradient)
 
 
+def has_classes(builder: Builder, output: Term) -> bool:
+    return (
+        output.rank > 0 and output.type.shape[_class_axis(output, _ending(builder, output)[1])] > 1
+    )
+
+
 def binary_cross_entropy(builder: Builder, output: Term) -> Objective:
     """Against targets from 0 to 1. The output is logits, unless a sigmoid or a softmax made it."""
     head, tail = _ending(builder, output)
     squashing = head.op.activation_type if head and isinstance(head.op, Activation) else None
     labels = builder.input(_LABEL, output.shape, dtypes.FLOAT32)
-    if squashing == ActivationType.HSIGMOID or (head and isinstance(head.op, Softmax)):
+    if squashing == ActivationType.HSIGMOID:
         return _of_probabilities(builder, output, labels)
+    if head and isinstance(head.op, Softmax):
+        return _of_probabilities(builder, _moved(builder, head.outputs[0], tail), labels)
     logits = output
     if head and squashing == ActivationType.SIGMOID:
-        logits = _unlisted(builder, head.inputs[0])
-        builder.scope = LOSS_SCOPE
-        for node in tail:
-            logits = _moved_like(node, logits)
+        logits = _moved(builder, head.inputs[0], tail)
     builder.scope = LOSS_SCOPE
     loss = _mean(logits.apply(losses.SigmoidCrossEntropyWithLogits(), labels))
     builder.scope = _GRADIENT_SCOPE
@@ -112,19 +118,53 @@ def _count(x: Term) -> Term:
 
 
 def _ending(builder: Builder, output: Term) -> tuple[Node | None, list[Node]]:
-    """The last node that computes anything, and those after it that only move its result."""
+    """The last node that computes anything, and those after it that only move its result.
+
+    Models clip probabilities, add a tiny number to them or take their logarithm, to be safe in a
+    loss. So if such nodes follow a softmax or a sigmoid, that is the last one that counts.
+    """
     tail: list[Node] = []
+    plain = None
     node = builder.graph.producer(output.value)
-    while node and isinstance(node.op, Reshaping | Transpose):
-        tail.insert(0, node)
-        node = builder.graph.producer(node.inputs[0])
-    return node, tail
+    while node and (isinstance(node.op, Reshaping | Transpose) or _is_precaution(node)):
+        if _is_precaution(node):
+            plain = plain or (node, list(tail))
+        else:
+            tail.insert(0, node)
+        node = builder.graph.producer(
+            next((v for v in node.inputs if v.data is None), node.inputs[0])
+        )
+    return (node, tail) if plain is None or _gives_probabilities(node) else plain
+
+
+def _is_precaution(node: Node) -> bool:
+    if isinstance(node.op, AddFusion | Maximum | Minimum):
+        numbers = [v.data.item() for v in node.inputs if v.data is not None and v.data.size == 1]
+        return len(numbers) == 1 and min(abs(numbers[0]), abs(1 - numbers[0])) <= _TINY
+    if isinstance(node.op, Activation):
+        return node.op.bounds is not None
+    return isinstance(node.op, Clip | Log | Cast)
+
+
+def _gives_probabilities(node: Node | None) -> bool:
+    if node and isinstance(node.op, Activation):
+        return node.op.activation_type == ActivationType.SIGMOID
+    return node is not None and isinstance(node.op, Softmax | LogSoftmax)
 
 
 def _permutation(node: Node, builder: Builder) -> tuple[int, ...] | None:
     if not isinstance(node.op, Transpose):
         return None
     return node.op.arrangement(*(builder.term(value).type for value in node.inputs))[1]
+
+
+def _moved(builder: Builder, value: Value, tail: list[Node]) -> Term:
+    """An earlier value, arranged as the output is."""
+    x = _unlisted(builder, value)
+    builder.scope = LOSS_SCOPE
+    for node in tail:
+        x = _moved_like(node, x)
+    return x
 
 
 def _moved_like(node: Node, x: Term) -> Term:

@@ -100,6 +100,13 @@ class Builder:
             value.type = TensorType(result.dtype, result.shape)
         return [self.term(value) for value in node.outputs]
 
+    def put_in_place_of(self, term: Term, old: Value) -> None:
+        """The node that gives `term`, which nothing reads yet, gives `old` instead."""
+        node = self.graph.producer(term.value)
+        assert node is not None
+        self.graph.remove(node)
+        self.insert(node.replace(outputs=[old]))
+
     def _unique(self, name: str) -> str:
         while name in self._names:
             name += "_"

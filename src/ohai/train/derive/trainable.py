@@ -15,9 +15,9 @@ from ohai.support.files import Path, write_atomically
 from ohai.support.text import dims, quoted
 from ohai.train import export, roles
 from ohai.train.derive import forward
-from ohai.train.derive.backward import backpropagate
-from ohai.train.derive.objectives import LOSS_SCOPE, LOSSES
-from ohai.train.derive.terms import Builder
+from ohai.train.derive.backward import backpropagate, varying
+from ohai.train.derive.objectives import LOSSES, cross_entropy, has_classes
+from ohai.train.derive.terms import Builder, Term
 from ohai.train.derive.updating import OPTIMIZERS, Settings
 from ohai.train.graphs import read_graph, with_input_types
 from ohai.train.rates import checked_rate
@@ -48,9 +48,9 @@ def make_trainable(
     """The training `.ms` file for an inference model; it is also written to any `destination`.
 
     Its inputs are the model's and then the labels. `loss` is "cross_entropy", "bce" or "mse", and
-    applies to the output named `output`, by default the last. `optimizer` is "sgd", "momentum",
-    "adam" or "adamw". `trainable` holds the names of the weights to train, or patterns such as
-    "head.*"; by default all are trained. docs/training.md has the details.
+    applies to the output named `output`, or to the only one that fits. `optimizer` is "sgd",
+    "momentum", "adam" or "adamw". `trainable` holds the names of the weights to train, or patterns
+    such as "head.*"; by default all are trained. docs/training.md has the details.
     """
     add_loss, method = _look_up("loss", loss, LOSSES), _look_up("optimizer", optimizer, OPTIMIZERS)
     rate = checked_rate(method.learning_rate if learning_rate is None else learning_rate)
@@ -66,7 +66,11 @@ def make_trainable(
     builder = Builder(graph)
     forward.prepare_nodes(builder, weights, freeze_batch_norm)
 
-    objective = add_loss(builder, builder.term(_trained_output(builder, output)))
+    if output is None:
+        trained = _only_fitting_output(builder, weights, add_loss is cross_entropy)
+    else:
+        trained = _named_output(graph, output)
+    objective = add_loss(builder, _float_term(builder, trained))
     gradients = backpropagate(builder, objective.start, objective.gradient, weights)
     if not gradients:
         raise InputError("the output that the loss reads depends on no weight to be trained")
@@ -77,7 +81,9 @@ def make_trainable(
     graph.outputs = [objective.loss.value, *network_outputs]
     graph.prune()
     graph.outputs = [objective.loss.value]
-    content = export.serialize(_listing_outputs(graph, network_outputs), quantize=False)
+    content = export.training_file(
+        _listing_outputs(graph, network_outputs), roles.DEFAULT_LOSS_NAMES
+    )
     if destination is not None:
         write_atomically(destination, content)
     return content
@@ -133,18 +139,39 @@ def _with_shapes(graph: Graph, batch_size: int | None, given: Mapping[str, Seque
     return graph if batch_size is None else with_batch_size(graph, batch_size)
 
 
-def _trained_output(builder: Builder, name: str | None) -> Value:
-    outputs = builder.graph.outputs
-    matches = [value for value in outputs if name in (None, value.name)]
-    if not matches:
-        listed = ", ".join(quoted(value.name) for value in outputs)
-        raise InputError(f"there is no output {quoted(name or '')}; the model gives {listed}")
-    found = builder.term(matches[-1])
-    if found.type.dtype != dtypes.FLOAT32 or found.size == 0:
+def _named_output(graph: Graph, name: str) -> Value:
+    for value in graph.outputs:
+        if value.name == name:
+            return value
+    raise InputError(f"there is no output {quoted(name)}; the model gives {_listed(graph.outputs)}")
+
+
+def _only_fitting_output(builder: Builder, weights: Sequence[Value], needs_classes: bool) -> Value:
+    """If none fits, the last: what is wrong with it will be said."""
+    learning = varying(builder, weights)
+    fitting = [
+        value
+        for value in dict.fromkeys(builder.graph.outputs)
+        if value in learning
+        and builder.knows(value)
+        and (not needs_classes or has_classes(builder, builder.term(value)))
+    ]
+    if len(fitting) > 1:
+        raise InputError(f"the loss could read any of {_listed(fitting)}; name one as `output`")
+    return (fitting or builder.graph.outputs)[-1]
+
+
+def _float_term(builder: Builder, output: Value) -> Term:
+    found = builder.term(output)
+    if found.type.dtype != dtypes.FLOAT32 or found.type.size == 0:
         raise InputError(
-            f"output {quoted(found.value.name)} is {found.type}, and a loss needs float32 values"
+            f"output {quoted(output.name)} is {found.type}, and a loss needs float32 values"
         )
-    return found.value
+    return found
+
+
+def _listed(values: Iterable[Value]) -> str:
+    return ", ".join(quoted(value.name) for value in values)
 
 
 def _listing_outputs(graph: Graph, outputs: Sequence[Value]) -> Graph:
@@ -153,7 +180,7 @@ def _listing_outputs(graph: Graph, outputs: Sequence[Value]) -> Graph:
         return graph
     listing = Graph(graph.inputs, graph.outputs, graph.ancestors(outputs), graph.name)
     for index, value in enumerate(outputs):
-        listing.add(Shape(), value, name=f"{LOSS_SCOPE}/output{index}")
+        listing.add(Shape(), value, name=f"{roles.LOSS_SCOPE}/output{index}")
     for node in graph.nodes:
         if node not in listing:
             listing.insert(node)

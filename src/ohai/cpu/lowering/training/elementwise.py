@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
-
-import numpy as np
 
 from ohai._kernels import lib
 from ohai.cpu.builder import Builder
@@ -21,8 +18,6 @@ from ohai.ops.dropout import Dropout, DropoutGrad, TrainingDropout
 from ohai.ops.shapes import broadcast
 
 _NEGATE = Function(lib.FUNCTION_NEG)
-# Odd, so that a key returns only after 2^32 steps; and far from any simple fraction of that.
-_KEY_STEP = 0x61C88647
 
 
 @lowers(gradients.ActivationGrad)
@@ -125,24 +120,21 @@ def lower_idle_dropout(b: Builder, op: Operator) -> None:
 
 @lowers(TrainingDropout)
 def lower_dropout(b: Builder, op: TrainingDropout) -> None:
-    """Each plan has a random key of its own, which every run advances."""
     x = flat(b, 0)
-    key = b.table(np.frombuffer(bytearray(os.urandom(8)), dtypes.INT32), dtypes.INT32)
     tasks, per_task = b.split(x.size, 1, b.lanes)
     b.emit(
         "dropout",
         tasks,
         x=x,
-        key=key,
+        key=flat(b, 1),
         out=flat_output(b, over=x),
         mask=flat_output(b, 1) if len(b.types) > 1 else b.temporary(x.shape),
         size=x.size,
         per_task=per_task,
+        stream=op.stream,
         probability=op.keep_prob,
         scale=op.scale(),
     )
-    advance = b.table(np.array([0, _KEY_STEP]), dtypes.INT32)
-    compute(b, lib.OPERATION_INT_ADD, key, advance, out=key)
 
 
 @lowers(DropoutGrad)

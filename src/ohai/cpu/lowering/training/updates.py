@@ -1,4 +1,4 @@
-"""Optimisers and assignments: the steps that write variables, which are always dense."""
+"""Optimisers and assignments: the steps that write variables, and the checks ahead of them."""
 
 from __future__ import annotations
 
@@ -8,8 +8,10 @@ from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.lowering.training.formulas import compute, flat, give
 from ohai.cpu.steps import NotNative
 from ohai.cpu.strided import copy
+from ohai.cpu.views import View, memory_order
 from ohai.graph import Operator, dtypes
 from ohai.ops import optimizers
+from ohai.ops.guards import RequireWithin
 
 _ADDITIONS = {dtypes.FLOAT32: lib.OPERATION_ADD, dtypes.INT32: lib.OPERATION_INT_ADD}
 
@@ -72,3 +74,30 @@ def lower_moving_average(b: Builder, op: Operator) -> None:
 @lowers(optimizers.Snapshot)
 def lower_snapshot(b: Builder, op: Operator) -> None:
     copy(b, b.output(), b.input(0, None))
+
+
+@lowers(RequireWithin)
+def lower_bounds_check(b: Builder, op: RequireWithin) -> None:
+    x, *factors = map(b.input, range(len(b.inputs)))
+    factor = None
+    # A dense layer's gradient is far larger than its factors, and reading it would be felt.
+    if factors and factors[0].size + factors[1].size < x.size:
+        x, factor = factors[0], _as_it_lies(b, factors[1])
+    x = _as_it_lies(b, x)
+    tasks, per_task = b.split(x.size, 0.1, 4 * b.lanes)
+    b.emit(
+        "within",
+        tasks,
+        x=x,
+        factor=factor,
+        size=x.size,
+        factor_size=factor.size if factor else 0,
+        per_task=per_task,
+        low=op.low,
+        high=op.high,
+    )
+    give(b, b.table(0))
+
+
+def _as_it_lies(b: Builder, x: View) -> View:
+    return b.dense(x.permuted(memory_order(x)))
