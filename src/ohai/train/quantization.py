@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ohai.converter.calibration import calibrate
-from ohai.graph import Array, Graph, QuantType
+from ohai.graph import Array, Graph, QuantType, Value
 from ohai.passes.quantizer import quantize_dynamic, quantize_full, quantize_weights
 
 _MOST_BATCHES = 64
@@ -54,7 +54,7 @@ def step_with_int8_weights(whole: Graph, network: Graph) -> Graph:
     The optimiser's state stays float: a second moment that became 0 would blow its weight up.
     """
     result, quantized = whole.shallow_copy(), quantize_weights(network)
-    twins = {}
+    twins: dict[Value, Value] = {}
     for node in (node for node in quantized.nodes if node.quant_type == QuantType.WEIGHT):
         original = whole.producer(node.outputs[0])
         assert original is not None
