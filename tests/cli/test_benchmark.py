@@ -4,10 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers.command_line import ohai, refusal, write_node
+from helpers.command_line import HOSTILE, ohai, refusal, write_node
 from helpers.single_node import normal
 
 from ohai import Model
+from ohai.ops.arithmetic import AddFusion
+from ohai.ops.slicing import Unstack
 from ohai.ops.unary import Abs
 from ohai.train import Trainer, make_trainable
 
@@ -126,3 +128,23 @@ def test_training_takes_each_batch_in_each_epoch(net):
     assert "too big" in ohai(*flags, "--epochs=1", status=255).err
     labels[:2].tofile("in2.bin")
     assert "[3, 2] batches" in refusal(*flags, status=255)
+
+
+def test_a_comma_may_be_part_of_a_path(folder):
+    write_node("m.ms", AddFusion(), (2,), (2,))
+    (folder / "a,b").mkdir()
+    np.save("a,b/c,d.npy", [1, 2])
+    np.save("y.npy", [2, 4])
+    for given in ("a,b/c,d.npy,a,b/c,d.npy", "x1=a,b/c,d.npy, x0=a,b/c,d.npy"):
+        ohai("benchmark", "m.ms", "--input", given, "--expected=y.npy")
+
+
+@pytest.mark.parametrize("name", ["y", "../a\\b", HOSTILE])
+@pytest.mark.parametrize("select", [False, True])
+def test_what_run_saved_is_checked_against(name, select):
+    write_node("m.ms", Unstack(), (2, 3), name=name, outputs=2)
+    np.save("x.npy", normal(2, 3))
+    np.save("other.npy", normal(2, 3, seed=1))
+    ohai("run", "m.ms", "x.npy", "-o", "y.npz", *["--select", name] * select)
+    ohai("benchmark", "m.ms", "--input=x.npy", "--expected=y.npz")
+    ohai("benchmark", "m.ms", "--input=other.npy", "--expected=y.npz", status=255)

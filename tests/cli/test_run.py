@@ -110,3 +110,9 @@ def test_an_output_name_is_never_a_path_or_an_escape():
     assert "\x1b" not in ohai("run", "m.ms", "x.npy", "-o", "y.npz").out
     (member,) = zipfile.ZipFile("y.npz").namelist()
     assert ".." not in member.split("/")
+
+
+@pytest.mark.parametrize(("label", "encoding"), [("金鱼", "gbk"), ("café", "cp1252")])
+def test_labels_are_never_garbled(net, label, encoding):
+    Path("a.txt").write_text("\n".join([label] * 5), encoding)
+    assert "save it as UTF-8" in refusal("run", "net.ms", "x.npy", "--labels", "a.txt")

@@ -153,8 +153,8 @@ def test_openvino_options():
 
 @both
 def test_a_small_stack_is_enough(device):
-    model = build(networks.cnn(), device=device, cpu=False)
-    inputs = networks.batch_for(model)
+    graph, inputs = one_node(op("MatMulFusion"), [normal(64, 256), normal(256, 256)])
+    model = build(graph, device=device, cpu=False)
     expected, results = model.predict(*inputs), []
     usual = threading.stack_size(64 << 10)
     thread = threading.Thread(target=lambda: results.extend(model.predict(*inputs)))

@@ -130,7 +130,7 @@ def test_any_node_names_give_distinct_files_inside_the_folder(tmp_path):
     dump = model.attach(ohai.Dump(tmp_path / "deep" / "er", tensors="outputs"))
     model.predict([1])
     assert len(names(dump)) == len(list(tmp_path.rglob("*.bin"))) == len(odd)
-    assert all(name.isprintable() for name in names(dump))
+    assert all(name.isprintable() and not name.startswith(".") for name in names(dump))
 
 
 def test_a_name_that_no_node_has_is_reported_once(tmp_path, capfd):

@@ -13,7 +13,7 @@ from ohai.format.reader import read_file
 from ohai.graph import Graph, Node, Value
 from ohai.ops.control import PartialFusion
 from ohai.passes.survey import Shapes, Survey, operator_name
-from ohai.support.files import Path, write_atomically
+from ohai.support.files import Path, spare_inputs, write_atomically
 from ohai.support.text import printable, quoted
 
 _TEXT_FORMATS = ("dot", "gv")
@@ -35,6 +35,7 @@ def draw(
     if kind not in _TEXT_FORMATS + _RENDERED_FORMATS:
         suffixes = ", ".join(f".{name}" for name in _RENDERED_FORMATS + _TEXT_FORMATS)
         raise InputError(f"{quoted(os.fspath(destination))} must end in one of {suffixes}")
+    spare_inputs([destination], [model])
     text = to_dot(Survey(read_file(model)[1].graph, shapes), placement).encode()
     write_atomically(destination, text if kind in _TEXT_FORMATS else _render(text, kind))
 

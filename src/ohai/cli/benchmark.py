@@ -12,6 +12,7 @@ import typer
 import ohai
 from ohai.cli import measuring, options, output, upstream
 from ohai.errors import DeviceError, InputError, UnsupportedError
+from ohai.support.files import spare_inputs
 from ohai.support.text import dims, quoted
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ def benchmark(
             "--expected",
             "--benchmarkDataFile",
             metavar="FILE",
-            help="Check against these outputs, as text or .npz, instead of timing.",
+            help="Check against these outputs, as text or from `run -o`, instead of timing.",
         ),
     ] = None,
     threshold: measuring.Threshold = 0.5,
@@ -98,10 +99,13 @@ def benchmark(
 
     MINDSPORE_DUMP_CONFIG dumps tensors. The status is 255 after any failure.
     """
-    from ohai.cli.inputs import read_inputs
+    from ohai.cli.inputs import files_of, read_inputs, split_sources
+    from ohai.format.external import weights_path
     from ohai.runtime.tensor import as_input
 
     path = upstream.one_model(model, model_flag)
+    sources = [source for text in files or () for source in split_sources(text)]
+    spare_inputs([trace], [path, weights_path(path), config, expected, *files_of(sources)])
     build = _builder(device, threads, bind, fp16, config)
     started = time.perf_counter()
     built = build(path)
@@ -109,7 +113,7 @@ def benchmark(
     measuring.resize(built, wanted)
     measuring.report_preparation(started)
 
-    if sources := [source for text in files or () for source in options.items(text)]:
+    if sources:
         arrays = read_inputs(built.graph.inputs, sources, wanted, layout)
         measuring.resize(
             built, {i.name: a.shape for i, a in zip(built.inputs, arrays, strict=True)}
@@ -199,15 +203,12 @@ def _time(
 def _check(
     model: Model, inputs: Sequence[Array], path: str, threshold: float, cosine: float
 ) -> None:
-    from ohai.analysis.accuracy import cosine_similarity, read_expected
-    from ohai.cli.inputs import load_arrays, suffix_of
+    from ohai.analysis.accuracy import cosine_similarity
 
-    expected = load_arrays(path) if suffix_of(path) == ".npz" else read_expected(path)
-    actual = dict(zip((info.name for info in model.outputs), model.run(inputs), strict=True))
-    if set(expected) != set(actual):
-        listed, given = (", ".join(map(quoted, names)) or "nothing" for names in (expected, actual))
-        raise InputError(f"{quoted(path)} lists {listed}, and the model gives {given}")
-    pairs = {name: (array, expected[name]) for name, array in actual.items()}
+    names = [info.name for info in model.outputs]
+    expected = _expected(path, names)
+    actual = dict(zip(names, model.run(inputs), strict=True))
+    pairs = {name: (array, expected[name]) for name, array in actual.items() if name in expected}
     for name, (got, wanted) in pairs.items():
         if got.dtype.kind not in "biuf" or wanted.dtype.kind not in "biuf":
             raise UnsupportedError(f"output {quoted(name)} holds no numbers to compare")
@@ -224,6 +225,25 @@ def _check(
             raise measuring.AccuracyError(
                 f"the mean cosine similarity {mean:g} is below {cosine:g}"
             )
+
+
+def _expected(path: str, names: Sequence[str]) -> dict[str, Array]:
+    """Text lists every output. Arrays may be some of them, as `run --select` saves."""
+    from ohai.analysis.accuracy import read_expected
+    from ohai.cli.arrays import ARRAY_SUFFIXES, load_arrays
+
+    if path.lower().endswith(ARRAY_SUFFIXES):
+        expected = load_arrays(path, names)
+        if list(expected) == [""] and len(names) == 1:
+            return {names[0]: expected[""]}
+        fits = bool(expected) and set(expected) <= set(names)
+    else:
+        expected = read_expected(path)
+        fits = set(expected) == set(names)
+    if not fits:
+        listed, given = (", ".join(map(quoted, each)) or "nothing" for each in (expected, names))
+        raise InputError(f"{quoted(path)} lists {listed}, and the model gives {given}")
+    return expected
 
 
 def _trimmed(shape: Shape) -> Shape:

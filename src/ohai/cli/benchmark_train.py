@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +13,7 @@ import typer
 import ohai
 from ohai.cli import measuring, options, output, upstream
 from ohai.errors import Error, InputError
+from ohai.support.files import spare_inputs
 from ohai.support.text import quoted
 
 if TYPE_CHECKING:
@@ -91,6 +93,10 @@ def benchmark_train(
     from ohai.train import Trainer
 
     path, names = upstream.one_model(model, model_flag), options.items(loss_names)
+    exports = [file for name in (export, inference) for file, _ in _export_files(name)]
+    spare_inputs(exports, [path])
+    if len(set(map(os.path.realpath, exports))) < len(exports):
+        raise InputError("--export and --inference would write the same file; name them apart")
     started = time.perf_counter()
     built = _build(path, threads, names)
     measuring.resize(built, measuring.wanted_shapes(built, shape, shapes))
@@ -182,12 +188,16 @@ def _train(
     measuring.report_times(path, model, times)
 
 
-def _export(trainer: Trainer, name: str | None, inference_only: bool) -> list[tuple[str, bool]]:
+def _export_files(name: str | None) -> list[tuple[str, bool]]:
     """The paths, and whether each is quantised."""
     if name is None:
         return []
     stem = name.removesuffix(".ms")
-    files = [(f"{stem}_qt.ms", True), (f"{stem}.ms", False)]
+    return [(f"{stem}_qt.ms", True), (f"{stem}.ms", False)]
+
+
+def _export(trainer: Trainer, name: str | None, inference_only: bool) -> list[tuple[str, bool]]:
+    files = _export_files(name)
     for path, is_quantized in files:
         trainer.export(path, inference_only=inference_only, quantize=is_quantized)
     return files

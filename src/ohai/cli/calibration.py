@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -37,6 +38,14 @@ class Folders(NamedTuple):
         for done, sources in enumerate(zip(*columns, strict=True)):
             report("calibrate", done, counts[0])
             yield inputs.read_inputs(values, sources, {}, self.layout, self.how)
+
+    def paths(self) -> list[str]:
+        """Those of all the files that may be samples."""
+        texts = [*self.folders, *(entry.replace(":", "=") for entry in self.folders)]
+        folders = filter(os.path.isdir, map(str.strip, inputs.files_of(texts)))
+        patterns = (os.path.join(glob.escape(folder), "*") for folder in folders)
+        found = (path for pattern in patterns for path in glob.glob(pattern))
+        return [path for path in found if path.lower().endswith(self.suffixes or "")]
 
     def _files(self, entry: str, values: Sequence[Value]) -> list[str]:
         """As sources for `read_inputs`."""

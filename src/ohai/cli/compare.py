@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ohai.cli import options, output
+from ohai.support.files import spare_inputs
 from ohai.support.text import dims, quoted
 
 if TYPE_CHECKING:
@@ -51,9 +52,12 @@ def compare(
     """
     from ohai import analysis
     from ohai.cli.images import Preparation
-    from ohai.cli.inputs import read_inputs
+    from ohai.cli.inputs import files_of, read_inputs
+    from ohai.diagnostics.reproducer import replaced_files
     from ohai.format.reader import read_file
 
+    if save is not None:
+        spare_inputs(replaced_files(save), [model, reference, *files_of(files)])
     if model.lower().endswith(".onnx"):
         model, reference = reference, model
     values = read_file(model)[1].graph.inputs

@@ -12,6 +12,7 @@ import typer
 from ohai.cli import options, output
 from ohai.cli.options import Layout
 from ohai.errors import FileError
+from ohai.support.files import spare_inputs
 from ohai.support.text import quoted
 
 _CHECKING, _SMALLER, _TRAINING = "Verification", "Smaller models", "Training"
@@ -134,7 +135,8 @@ def convert(
 
     Shapes are in the source's order. For converter_lite's flags, see `ohai converter-lite --help`.
     """
-    from ohai.cli import converting, inputs
+    from ohai.cli import converting
+    from ohai.cli.arrays import load_arrays
     from ohai.cli.calibration import Folders
     from ohai.cli.converter_config import read_config
     from ohai.cli.images import Preparation
@@ -142,7 +144,9 @@ def convert(
 
     is_export = source.lower().endswith(".ms") or (destination or "").lower().endswith(".onnx")
     is_named = bool(destination)
-    destination = destination or os.path.splitext(source)[0] + (".onnx" if is_export else ".ms")
+    ending = ".onnx" if is_export else "_train.ms" if trainable else ".ms"
+    destination = destination or os.path.splitext(source)[0] + ending
+    spare_inputs([destination], [config, *(verify_on or ())])
     if is_export:
         _refuse(context, set(context.params) - {"source", "destination", "shape"}, "an ONNX source")
         if not is_named and os.path.exists(destination):
@@ -179,7 +183,7 @@ def convert(
         output_format=output_format.value,
         fp16=fp16,
         trainable=trainable and training,
-        verify=list(map(inputs.load_arrays, verify_on)) if verify_on else verify,
+        verify=list(map(load_arrays, verify_on)) if verify_on else verify,
         tolerance=tolerance,
     )
     size, graph = output.size(os.path.getsize(destination)), conversion.graph

@@ -11,6 +11,7 @@ import typer
 from ohai.cli import options, output, upstream
 from ohai.cli.options import Layout
 from ohai.errors import InputError, UnsupportedError
+from ohai.support.files import spare_inputs
 
 _IO_TYPES = {"DEFAULT": "float32", "FLOAT": "float32", "INT8": "int8", "UINT8": "uint8"}
 
@@ -85,6 +86,7 @@ def converter_lite(
     if not os.path.basename(destination):
         raise InputError(f"--outputFile={destination} names a folder; add a file's name")
     destination = destination.removesuffix(".ms") + ".ms"
+    spare_inputs([destination], [config])
     io_dtype, framework = _io_dtype(input_type, output_type), fmk.strip().upper()
     if framework == "THIRDPARTY":
         layouts = input_format, output_format

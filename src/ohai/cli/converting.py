@@ -11,10 +11,10 @@ from ohai.cli.calibration import Folders
 from ohai.cli.options import parse_shapes
 from ohai.converter.conversion import Conversion, convert
 from ohai.converter.quantization import Calibrated, Scheme
-from ohai.errors import FileError, UnsupportedError
+from ohai.errors import UnsupportedError
 from ohai.format.reader import read_file
 from ohai.graph import Array
-from ohai.support.text import quoted
+from ohai.support.files import spare_inputs
 
 _OTHER_SOURCES = {
     ".caffemodel": "Caffe",
@@ -47,6 +47,8 @@ def from_onnx(
         raise UnsupportedError(f"ohai does not convert {framework} models; export it to ONNX first")
     shapes = parse_shapes(shape_texts, _input_names(source) if shape_texts else [])
     scheme, folders = quantizing
+    if os.path.exists(destination) and not destination.endswith(".ms"):
+        spare_inputs([destination], [*_data_files(source), *(folders.paths() if folders else ())])
     warnings: list[str] = []
     with output.progress() as report:
 
@@ -69,14 +71,20 @@ def from_onnx(
 def to_onnx(source: str, destination: str, shape_texts: Sequence[str] | None) -> None:
     from ohai.format.onnx import save_onnx
 
-    require_other_file(source, destination)
-    graph = read_file(source)[1].graph
+    model = read_file(source)[1]
+    spare_inputs([destination], [source, *model.weight_files])
+    graph = model.graph
     save_onnx(graph, destination, parse_shapes(shape_texts, [v.name for v in graph.inputs]))
 
 
-def require_other_file(source: str, destination: str) -> None:
-    if os.path.realpath(source) == os.path.realpath(destination):
-        raise FileError(f"cannot write {quoted(destination)}: it is the source model")
+def _data_files(source: str) -> list[str]:
+    """Those that hold the weights of an ONNX model."""
+    from ohai.converter.source import load
+    from ohai.format.onnx.wrapped import stored_tensors
+
+    entries = (e for tensor in stored_tensors(load(source)[0]) for e in tensor.external_data)
+    locations = {entry.value for entry in entries if entry.key == "location"}
+    return [os.path.join(os.path.dirname(source), location) for location in locations]
 
 
 def _input_names(source: str) -> list[str]:

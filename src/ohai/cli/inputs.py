@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import io
 import os
-import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from ohai.analysis.tracing import from_real
 from ohai.cli import images
+from ohai.cli.arrays import ARRAY_SUFFIXES, load_arrays
 from ohai.cli.images import Preparation
 from ohai.cli.options import Layout, Shapes
-from ohai.errors import Error, FileError, InputError
+from ohai.errors import Error, InputError
 from ohai.graph import Array, Format, Shape, TensorType, Value, dtypes
 from ohai.graph.evaluation import checked_type
 from ohai.ops.layout import TO_NCHW, TO_NHWC
@@ -70,8 +68,6 @@ def read_input(
     try:
         if not isinstance(source, str):
             array = _in_layout(source, value, wanted, layout)
-        elif suffix_of(source) == ".npy":
-            array = _in_layout(load_arrays(source)[""], value, wanted, layout)
         elif suffix_of(source) in images.SUFFIXES:
             array = images.read_image(source, value, wanted, how)
         else:
@@ -98,30 +94,30 @@ def read_raw(path: str, wanted: TensorType) -> Array:
     return np.frombuffer(content, stored).astype(wanted.dtype).reshape(wanted.shape)
 
 
-def load_arrays(path: str) -> dict[str, Array]:
-    """The arrays of a .npz file by name, or that of a .npy file under the empty name."""
-    content = read_bytes(path)
-    try:
-        if suffix_of(path) == ".npy":
-            return {"": np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)}
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            return {
-                name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name))
-                for name in archive.namelist()
-            }
-    except (
-        ValueError,
-        EOFError,
-        RuntimeError,
-        MemoryError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
-        raise FileError(f"cannot read arrays from {quoted(path)}: {error}") from None
-
-
 def suffix_of(path: str) -> str:
     return os.path.splitext(path)[1].lower()
+
+
+def files_of(sources: Sequence[str] | None) -> list[str]:
+    """Every path that these `[NAME=]FILE` may mean."""
+    return [s.split("=", n)[-1] for s in sources or () for n in range(s.count("=") + 1)]
+
+
+def split_sources(text: str) -> list[str]:
+    """At the commas that are no part of a file's path."""
+    pieces, sources = text.split(","), []
+    while pieces:
+        first, *rest = pieces
+        starts = files_of([first.lstrip()])
+        joined = (
+            count
+            for count in range(len(rest), 0, -1)
+            if any(os.path.isfile(",".join([start, *rest[:count]]).rstrip()) for start in starts)
+        )
+        taken = 1 + next(joined, 0)
+        sources.append(",".join(pieces[:taken]))
+        del pieces[:taken]
+    return [source.strip() for source in sources if source.strip()]
 
 
 def _entries(source: str, names: Sequence[str]) -> Iterator[tuple[str | None, str | Array]]:
@@ -133,10 +129,10 @@ def _entries(source: str, names: Sequence[str]) -> Iterator[tuple[str | None, st
             f"{quoted(source)} is no file, and starts with none of the inputs {listed}"
         )
     path = source if name is None else source[len(name) + 1 :]
-    if suffix_of(path) != ".npz":
+    if suffix_of(path) not in ARRAY_SUFFIXES:
         yield name, path
         return
-    arrays = load_arrays(path)
+    arrays = load_arrays(path, names)
     known = [key for key in arrays if key in names and name in (None, key)]
     if known:
         yield from ((key, arrays[key]) for key in known)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import io
-import zipfile
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,8 +10,8 @@ import ohai
 from ohai.cli import options, output
 from ohai.cli.labels import read_labels
 from ohai.errors import InputError
-from ohai.support.files import write_atomically
-from ohai.support.text import dims, printable, quoted
+from ohai.support.files import spare_inputs
+from ohai.support.text import dims, quoted
 
 if TYPE_CHECKING:
     from ohai.graph import Array
@@ -56,9 +54,11 @@ def run(
     Example: ohai run net.ms photo.jpg --scale 1/255 --labels classes.txt
     """
     from ohai.analysis.tracing import to_real
+    from ohai.cli.arrays import save_arrays
     from ohai.cli.images import Preparation
-    from ohai.cli.inputs import read_inputs
+    from ohai.cli.inputs import files_of, read_inputs
 
+    spare_inputs([destination], [model, labels, *files_of(files)])
     how = Preparation.of(resize, mean, scale, std, bgr)
     built = ohai.Model(model, threads, device=device)
     graph = built.graph
@@ -71,7 +71,7 @@ def run(
         pair for pair in zip(graph.outputs, arrays, strict=True) if select in (None, pair[0].name)
     ]
     if destination is not None:
-        _save(destination, {value.name: array for value, array in results})
+        save_arrays(destination, {value.name: array for value, array in results})
     if top or labels or softmax:
         value, scores = results[0]
         _rank(value.name, to_real(scores, value), top or _TOP_WITH_LABELS, labels, softmax)
@@ -84,31 +84,6 @@ def _preview(array: Array) -> str:
     shown = array.ravel()[:_VALUES_SHOWN].tolist()
     text = " ".join(f"{x:.5g}" if isinstance(x, float) else str(x) for x in shown)
     return text + (" ..." if array.size > _VALUES_SHOWN else "")
-
-
-def _save(path: str, arrays: dict[str, Array]) -> None:
-    import numpy as np
-
-    content = io.BytesIO()
-    if path.lower().endswith(".npz"):
-        with zipfile.ZipFile(content, "w") as archive:
-            for name, array in arrays.items():
-                with archive.open(_member(name, archive), "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, array)
-    elif path.lower().endswith(".npy") and len(arrays) == 1:
-        np.lib.format.write_array(content, next(iter(arrays.values())))
-    else:
-        raise InputError(f"{quoted(path)} must end in .npz; .npy will do for one output")
-    write_atomically(path, content.getbuffer())
-
-
-def _member(name: str, archive: zipfile.ZipFile) -> str:
-    """Outputs keep their names, except where unzipping would climb out of its folder."""
-    parts = printable(name).replace("\\", "_").split("/")
-    stem = "/".join("__" if part == ".." else part for part in parts)
-    while f"{stem}.npy" in archive.NameToInfo:
-        stem += "_"
-    return f"{stem}.npy"
 
 
 def _rank(name: str, scores: Array, top: int, labels: str | None, softmax: bool) -> None:

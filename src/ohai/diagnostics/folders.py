@@ -12,10 +12,10 @@ _LONGEST_STEM_BYTES = 120
 
 
 def file_stem(name: str) -> str:
-    """`/` becomes `.`, as in MindSpore Lite's dumps."""
+    """`/` becomes `.`, as in MindSpore Lite's dumps. None comes first: it would hide the file."""
     plain = "".join(c if c.isprintable() else "_" for c in name.replace("/", "."))
     stem = plain.encode()[-_LONGEST_STEM_BYTES:].decode(errors="ignore")
-    return stem if stem.strip(".") else "unnamed"
+    return stem.lstrip(".") or "unnamed"
 
 
 def make_folder(path: Path) -> str:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,12 +12,15 @@ import numpy as np
 
 from ohai.cpu import Executor, Program
 from ohai.diagnostics.folders import make_folder
-from ohai.errors import FileError, UnsupportedError
-from ohai.format.reader import read_model
+from ohai.errors import Error, FileError, UnsupportedError
+from ohai.format.reader import read_file
 from ohai.format.writer import save_model
 from ohai.graph import Array, Graph, Node, QuantType, TensorType, Value, dtypes
 from ohai.support.files import Path, read_bytes, write_atomically
 from ohai.support.text import quoted
+
+# `ohai compare` adds the last.
+_OWN_NAMES = re.compile(r"model\.msw?|input_\d+\.bin|expected\.bin")
 
 
 class Reproducer(NamedTuple):
@@ -29,7 +34,7 @@ def save_node(node: Node, inputs: Sequence[Array], folder: Path) -> Reproducer:
     """Write `model.ms` and `input_K.bin`, given what an observer's `before` gets.
 
     Weights go into the model. The rest stay inputs, or the node would be folded when the model is
-    built, and never meet the kernel that ran it.
+    built, and never meet the kernel that ran it. Only a node that was saved before is replaced.
     """
     computed = [x for value, x in zip(node.inputs, inputs, strict=True) if value.data is None]
     if node.quant_type == QuantType.DYNAMIC and any(x.dtype == dtypes.INT8 for x in computed):
@@ -44,20 +49,42 @@ def save_node(node: Node, inputs: Sequence[Array], folder: Path) -> Reproducer:
             copies[value] = value.replace(data=array) if value.is_variable else value
     alone = node.replace(inputs=[copies[value] for value in node.inputs])
     files = _files(make_folder(folder), len(fed))
+    if replaced_files(folder) and not _is_one_node(files.model):
+        raise FileError(
+            f"cannot save the node in {quoted(os.fspath(folder))}: it holds "
+            f"{quoted(os.path.basename(replaced_files(folder)[0]))}; choose a new folder"
+        )
+    save_model(Graph(fed, alone.outputs, [alone], node.name), files.model)
     for path, array in zip(files.inputs, fed.values(), strict=True):
         write_atomically(path, array.tobytes())
-    save_model(Graph(fed, alone.outputs, [alone], node.name), files.model)
     return files
+
+
+def replaced_files(folder: Path) -> list[str]:
+    """The files there whose names a saved node may take."""
+    names = []
+    with contextlib.suppress(OSError, ValueError):
+        names = sorted(os.listdir(folder))
+    return [os.path.join(folder, name) for name in filter(_OWN_NAMES.fullmatch, names)]
 
 
 def replay(folder: Path) -> list[Array]:
     """Run what `save_node` wrote. Gives the node's outputs, or raises its error."""
-    program = Program(read_model(read_bytes(_files(folder, 0).model), folder).graph)
+    program = Program(read_file(_files(folder, 0).model)[1].graph)
     types = program.input_types
     inputs = list(map(_read_input, _files(folder, len(types)).inputs, types))
     executor = Executor(program)
     executor.prepare(types)
     return executor.run(inputs)
+
+
+def _is_one_node(model: str) -> bool:
+    """Whether `save_node` wrote it, which names the graph after the node."""
+    try:
+        graph = read_file(model)[1].graph
+    except Error:
+        return False
+    return [node.name for node in graph.nodes] == [graph.name]
 
 
 def _files(folder: Path, input_count: int) -> Reproducer:

@@ -14,6 +14,7 @@ from typing import Any
 
 from ohai.support.locks import Lock
 
+_NO_REPORTS = "ORT_DISABLE_TELEMETRY"
 _ROOMY_STACK, _NEW_STACK = 512 << 10, 8 << 20
 # Blocking these would keep the host's crash handlers from running.
 _FAULTS = {signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV, signal.SIGSYS}
@@ -28,9 +29,11 @@ _lock = Lock()
 
 def import_onnxruntime() -> Any:
     """Without its usage reporting, which only a variable stops before the first report."""
+    import numpy  # noqa: F401  # Its import changes the environment, so it comes first.
+
     with _lock:
-        is_loaded = "onnxruntime" in sys.modules
-        with contextlib.nullcontext() if is_loaded else _showing(b"ORT_DISABLE_TELEMETRY=1"):
+        is_settled = "onnxruntime" in sys.modules or _NO_REPORTS in os.environ
+        with contextlib.nullcontext() if is_settled else _showing(_NO_REPORTS, "1"):
             import onnxruntime
     onnxruntime.disable_telemetry_events()
     return onnxruntime
@@ -88,11 +91,12 @@ def _stack_is_small() -> bool:
 
 
 @contextlib.contextmanager
-def _showing(variable: bytes) -> Iterator[None]:
+def _showing(name: str, value: str) -> Iterator[None]:
     """`getenv` finds the variable meanwhile. `setenv` would free a list that others may be reading.
 
     The process gets a copy of its list with one more entry in front, and then steps past that.
     """
+    variable = f"{name}={value}".encode()
     environ, word = ctypes.c_void_p.in_dll(_libc, "environ"), ctypes.sizeof(ctypes.c_void_p)
     present = ctypes.cast(environ, ctypes.POINTER(ctypes.c_void_p)) or [None]
     entries = list(itertools.takewhile(bool, map(present.__getitem__, itertools.count())))
@@ -108,3 +112,5 @@ def _showing(variable: bytes) -> Iterator[None]:
     finally:
         if environ.value == start:
             environ.value = start + word
+        else:  # Someone has set another meanwhile, and copied this one along.
+            os.unsetenv(name)

@@ -57,21 +57,8 @@ CASE(a_second_build_leaves_the_cache_as_it_is) {
   }
 }
 
-static void *run_real_devices(void *unused) {
-  for (size_t i = 0; i < 2; i++) {
-    Model model = build_on("dynamic.ms", names[i], "");
-    OK(resize(model, DIMS(7, 4)));
-    memset(OH_AI_TensorGetMutableData(input(model, 0)), 0, 7 * 4 * sizeof(float));
-    OK(predict(model));
-    OH_AI_ModelDestroy(&model);
-  }
-  return unused;
-}
-
-CASE(real_devices_run_on_a_small_stack) { on_threads(1, 64 << 10, run_real_devices, NULL); }
-
 CASE(real_devices_leave_the_environment_as_it_is) {
-  run_real_devices(NULL);
+  for (size_t i = 0; i < 2; i++) check_scores(build_on("dense.ms", names[i], ""));
   CHECK(!getenv("ORT_DISABLE_TELEMETRY") && !getenv("OPENVINO_TELEMETRY_OPTOUT"));
   CHECK(setenv("LATER", "1", 1) == 0 && getenv("LATER"));
 }

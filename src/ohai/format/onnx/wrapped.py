@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import onnx
 from google.protobuf.message import DecodeError, Message
@@ -38,24 +38,23 @@ def _parse(blob: bytes) -> onnx.ModelProto:
         model = onnx.ModelProto()
     if not model.graph.output or not model.opset_import:
         raise ModelError(f"it reads only ONNX files, and this one starts with {blob[:8]!r}")
-    if _has_external_data(model):
+    # Anywhere, since a runtime would open whichever path it found.
+    if any(t.external_data or t.data_location == t.EXTERNAL for t in stored_tensors(model)):
         raise ModelError("the ONNX file keeps weights in other files, which a .ms cannot carry")
     return model
 
 
-def _has_external_data(model: onnx.ModelProto) -> bool:
-    """Anywhere, since a runtime would open whichever path it found."""
+def stored_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    """Those of attributes, subgraphs and functions too."""
     pending: list[Message] = [model]
     while pending:
         message = pending.pop()
         if isinstance(message, onnx.TensorProto):
-            if message.external_data or message.data_location == onnx.TensorProto.EXTERNAL:
-                return True
+            yield message
             continue
         for field, content in message.ListFields():
             if field.message_type is not None:
                 pending += [content] if isinstance(content, Message) else content
-    return False
 
 
 def _matched(
