@@ -11,8 +11,8 @@ from helpers.single_node import normal, table
 import ohai
 from ohai.errors import RunError
 from ohai.graph import Operand
-from ohai.passes.inference import Folder, infer_types
-from ohai.passes.outputs import output_types
+from ohai.shapes.inference import Folder, infer_types
+from ohai.shapes.outputs import output_types
 
 
 def test_constants_fold_and_dead_nodes_go():
@@ -63,7 +63,16 @@ def test_folding_stops_when_its_budget_is_spent():
             ),
             (-1, -1, 3),
         ),
-        "a shape that no trial fits": (lambda g, x: g("Reshape", x, [7, 3]), (-1,)),
+        "a shape that few inputs fit": (lambda g, x: g("Reshape", x, [7, 3]), (7, 3)),
+        "the first 50": (lambda g, x: g("StridedSlice", x, [0], [50], [1], [1]), (-1, -1, 3)),
+        "from 200 on": (
+            lambda g, x: g("StridedSlice", x, [200], [2**31 - 1], [1], [1]),
+            (-1, -1, 3),
+        ),
+        "a difference of sizes": (
+            lambda g, x: g("Fill", [1.0], g("SubFusion", g("Shape", x), g("Shape", x))),
+            (0, 0, 0),
+        ),
     },
 )
 def test_outputs_show_what_is_not_known_yet(build, shape):

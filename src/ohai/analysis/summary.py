@@ -15,10 +15,10 @@ from ohai.format.reader import read_file
 from ohai.format.schema import Framework
 from ohai.graph import Graph, Node, Shape, TensorType, Value, dtypes
 from ohai.passes.normalize import normalize, require_supported
-from ohai.passes.outputs import output_types
 from ohai.passes.survey import Shapes, Survey, all_nodes, operator_name
 from ohai.runtime.model import Model
 from ohai.runtime.needs import memory_needs
+from ohai.shapes.outputs import output_types
 from ohai.support.files import Path
 from ohai.train.graphs import with_input_types
 

@@ -21,8 +21,8 @@ from ohai.cpu.workspace import Workspace
 from ohai.errors import Error, InputError, ModelError
 from ohai.graph import Array, Graph, Node, TensorType
 from ohai.ops.control import ControlOperator
-from ohai.passes.inference import infer_types
-from ohai.passes.outputs import output_types
+from ohai.shapes.inference import infer_types
+from ohai.shapes.outputs import output_types
 from ohai.support import log
 
 

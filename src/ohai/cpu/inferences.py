@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ohai.graph import NeedsData, Node, Operand, Operator, TensorType, Value
 from ohai.graph.evaluation import checked_type
-from ohai.passes.inference import Folder, stored_operands
+from ohai.shapes.inference import Folder, stored_operands
 
 # Known data up to this size is compared by value, and larger data by identity.
 _COMPARED_BYTES = 1024

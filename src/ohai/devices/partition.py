@@ -12,8 +12,8 @@ from ohai.devices.device import Device, Executable, Feature
 from ohai.devices.errors import blaming
 from ohai.graph import Array, Graph, Node, Operand, Operator, TensorType, Value
 from ohai.graph.evaluation import evaluate
-from ohai.passes.inference import infer_types
 from ohai.passes.normalize import Normalized
+from ohai.shapes.inference import infer_types
 
 
 class Partition(NamedTuple):

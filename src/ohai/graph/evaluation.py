@@ -14,6 +14,7 @@ from ohai.graph import dtypes
 from ohai.graph.node import Node
 from ohai.graph.operator import Operator
 from ohai.graph.types import Array, NeedsData, Operand, TensorType
+from ohai.sizes import Size, larger
 from ohai.support.text import dims
 
 # What numpy and Python raise on operands that an operator did not think to refuse.
@@ -79,13 +80,13 @@ class running:
 
 def checked_type(result: TensorType) -> TensorType:
     """`result` as a plain type, if a tensor of that type can exist."""
-    shape = tuple(map(int, result.shape))
+    shape = tuple(size if isinstance(size, Size) else int(size) for size in result.shape)
     limits.rank.check(len(shape), "a tensor's rank")
     extent = result.dtype.itemsize
     for size in shape:
         if size < 0:
             raise ShapeError(f"the result would have the shape {dims(shape)}")
-        extent *= size or 1  # An empty tensor's other dimensions still drive loops.
+        extent *= larger(size, 1)  # An empty tensor's other dimensions still drive loops.
     if extent > limits.tensor_bytes.value:
         limits.tensor_bytes.check(extent, f"the byte size of {result}")
     return TensorType(result.dtype, shape)

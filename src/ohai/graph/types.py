@@ -68,7 +68,7 @@ class TensorType:
 
     @property
     def is_known(self) -> bool:
-        return min(self.shape, default=0) >= 0
+        return all(size >= 0 for size in self.shape)
 
     def with_shape(self, shape: Shape | list[int]) -> TensorType:
         return TensorType(self.dtype, tuple(shape))
@@ -112,13 +112,17 @@ class Operand(TensorType):
             raise NeedsData
         return self.data
 
+    def numbers(self) -> tuple[Any, ...]:
+        """The values, flattened. Unlike `values`, this lets those that vary stay symbols."""
+        return tuple(self.values().ravel().tolist())
+
     def ints(self) -> Shape:
         """The values, flattened: for shapes, axes and permutations."""
         if self.size == 0:
             return ()
         if self.dtype.kind not in "iu":
             raise ShapeError(f"a shape, axis or count must be an integer, not {self}")
-        return tuple(self.values().ravel().tolist())
+        return self.numbers()
 
     def one_int(self) -> int:
         if self.size != 1:

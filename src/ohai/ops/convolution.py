@@ -15,6 +15,7 @@ from ohai.ops.attributes import ActivationType, PadMode
 from ohai.ops.registry import operator
 from ohai.ops.shapes import require_rank, require_same_dtype, require_size
 from ohai.ops.windows import Pair, Window
+from ohai.sizes import larger
 from ohai.support.text import dims
 
 
@@ -83,7 +84,7 @@ class Convolution(Operator):
                     f"a {dims(kernel)} kernel with dilation {dims(dilation)} does not fit in "
                     f"{dims(x_shape)} with padding {dims(pads[0] + pads[1])}"
                 )
-            output.append(max(0, slack // stride[axis] + 1))
+            output.append(larger(0, slack // stride[axis] + 1))
         before = pads[0][0], pads[1][0]
         window = Window(kernel, stride, dilation, before, (output[0], output[1]))
         return windows.checked_window(window)
@@ -164,7 +165,7 @@ class Conv2dTransposeFusion(Convolution):
         forward = Window(kernel, stride, dilation, (0, 0), (x_shape[1], x_shape[2]))
         windows.checked_window(forward)
         before, output = zip(*(self._crop(forward, a, extra[a]) for a in (0, 1)), strict=True)
-        if min(output) < 0:
+        if any(size < 0 for size in output):
             raise ShapeError(f"padding {dims(self.pad_list)} leaves nothing of {dims(x_shape)}")
         return Window(kernel, stride, dilation, before, output)
 
@@ -187,7 +188,7 @@ class Conv2dTransposeFusion(Convolution):
             return 0, 0
         if windows.checked_pad_mode(self.pad_mode) == PadMode.SAME:
             output = size * stride + extra
-            return max(0, forward.reach(axis) - output) // 2, output
+            return larger(0, forward.reach(axis) - output) // 2, output
         if self.pad_mode == PadMode.VALID:  # Its size takes no account of the dilation.
             return 0, (size - 1) * stride + forward.kernel[axis] + extra
         before, after = windows.paddings(self.pad_list)[axis]

@@ -12,6 +12,7 @@ from ohai.graph import Array, Operand, Operator, Shape, TensorType
 from ohai.ops.attributes import PaddingMode
 from ohai.ops.registry import operator
 from ohai.ops.shapes import broadcast, require_one_number, resolve_axes
+from ohai.sizes import larger
 from ohai.support.text import dims
 
 _PADDING_MODES = (PaddingMode.CONSTANT, PaddingMode.REFLECT, PaddingMode.SYMMETRIC)
@@ -32,15 +33,15 @@ class PadFusion(Operator):
         if self.padding_mode not in _PADDING_MODES:
             raise BadAttribute(f"padding_mode {int(self.padding_mode)} names no way to pad")
         flat = [w for pair in self.paddings for w in pair] if paddings is None else paddings.ints()
-        if len(flat) != 2 * x.rank or min(flat, default=0) < 0:
+        if len(flat) != 2 * x.rank or any(width < 0 for width in flat):
             raise ShapeError(
                 f"paddings {dims(flat)} must be two widths of 0 or more per axis of {dims(x.shape)}"
             )
         widths = list(zip(flat[::2], flat[1::2], strict=True))
         if self.padding_mode != PaddingMode.CONSTANT:
             edge = int(self.padding_mode == PaddingMode.REFLECT)
-            for axis, widest in enumerate(map(max, widths)):
-                if widest > max(x.shape[axis] - edge, 0):
+            for axis, widest in enumerate(larger(*pair) for pair in widths):
+                if widest > larger(x.shape[axis] - edge, 0):
                     raise ShapeError(f"axis {axis} of {x} is too short to mirror {widest} elements")
         return widths
 
@@ -76,7 +77,7 @@ class TileFusion(Operator):
         """The number of copies along each axis."""
         counts = multiples.ints()
         axes = self.dims or range(len(counts))
-        if len(counts) != len(axes) or len(counts) > x.rank or min(counts, default=0) < 0:
+        if len(counts) != len(axes) or len(counts) > x.rank or any(n < 0 for n in counts):
             raise ShapeError(f"cannot repeat axes {dims(axes)} of {x} {dims(counts)} times")
         by_axis = dict(zip(resolve_axes(axes, x.rank), counts, strict=True))
         return tuple(by_axis.get(axis, 1) for axis in range(x.rank))

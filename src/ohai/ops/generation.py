@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import ClassVar
 
 import numpy as np
@@ -19,6 +20,7 @@ from ohai.ops.shapes import (
     require_size,
     resolve_axis,
 )
+from ohai.sizes import between, count_of, has_symbols
 from ohai.support.text import dims
 
 
@@ -159,7 +161,7 @@ class OneHot(Operator):
             require_one_number(on, "the on value")
             require_one_number(off, "the off value")
         axis = resolve_axis(self.axis, indices.rank + 1)
-        count = int(depth.values().item())
+        (count,) = map(_whole, depth.numbers())
         return on.with_shape((*indices.shape[:axis], count, *indices.shape[axis:]))
 
     def reference(self, indices: Array, depth: Array, *values: Array) -> Array:
@@ -171,6 +173,10 @@ class OneHot(Operator):
             on, off = (value.reshape(()) for value in values)
         rows = np.where(hot[..., None] == np.arange(count), on, off)
         return np.asarray(np.moveaxis(rows, -1, self.axis))
+
+
+def _whole(number: float) -> int:
+    return math.floor(number) if number >= 0 else math.ceil(number)
 
 
 def _step_counts(starts: Array, stops: Array, deltas: Array) -> Array:
@@ -204,9 +210,6 @@ class Range(Operator):
         given = [operand for operand in inputs if operand is not None]
         if len(given) < 2:
             return [np.array(bound, np.int32) for bound in (self.start, self.limit, self.delta)]
-        require_same_dtype(*given)
-        for operand in given:
-            require_one_number(operand, "each of start, limit and delta")
         bounds = [operand.values().reshape(()) for operand in given]
         return [*bounds, np.ones_like(bounds[0])][:3]
 
@@ -216,6 +219,14 @@ class Range(Operator):
         limit: Operand | None = None,
         delta: Operand | None = None,
     ) -> TensorType:
+        given = [operand for operand in (start, limit, delta) if operand is not None]
+        if len(given) > 1:
+            require_same_dtype(*given)
+            for operand in given:
+                require_one_number(operand, "each of start, limit and delta")
+            numbers = [number for operand in given for number in operand.numbers()]
+            if has_symbols(numbers) and all(number % 1 == 0 for number in numbers):
+                return given[0].with_shape((count_of(between(*map(math.floor, numbers))),))
         bounds = self._bounds(start, limit, delta)
         return TensorType(bounds[0].dtype, (int(_step_counts(*bounds)),))
 

@@ -14,6 +14,7 @@ from ohai.ops.quantization import round_half_away, saturate
 from ohai.ops.registry import operator
 from ohai.ops.shapes import require_integers, require_rank, require_size
 from ohai.ops.windows import Pair
+from ohai.sizes import smaller
 from ohai.support.text import dims
 
 
@@ -105,7 +106,7 @@ class Resize(Operator):
         if x.dtype.kind == "b" and self.method != ResizeMethod.NEAREST:
             raise ShapeError(f"cannot interpolate {x}")
         height, width = self._plane((x.shape[1], x.shape[2]), size)
-        if min(height, width) < (1 if x.size else 0):
+        if smaller(height, width) < (1 if x.size else 0):
             raise ShapeError(f"cannot resize {dims(x.shape)} to {dims((height, width))}")
         return _require_pixels(x, x.with_shape((x.shape[0], height, width, x.shape[3])))
 
@@ -138,13 +139,18 @@ class Resize(Operator):
             raise ShapeError(f"the size must hold 2 or 4 values, not {size}")
         spatial = slice(1, 3) if size.size == 4 else slice(None)
         if size.dtype.kind == "f":
-            scales = size.values().ravel()[spatial].tolist()
-            if not all(map(math.isfinite, scales)):
+            scales = size.numbers()[spatial]
+            if not all(math.isfinite(scale) for scale in scales if isinstance(scale, float)):
                 raise ShapeError(f"cannot scale by {dims(scales)}")
-            height, width = (math.floor(n * s + 0.5) for n, s in zip(plane, scales, strict=True))
+            height, width = map(_scaled, plane, scales)
         else:
             height, width = size.ints()[spatial]
         return height, width
+
+
+def _scaled(size: int, scale: float) -> int:
+    is_whole = isinstance(scale, float) and scale.is_integer()
+    return size * int(scale) if is_whole else math.floor(size * scale + 0.5)
 
 
 def _require_rows(table: Operand, width: int, role: str) -> None:

@@ -14,6 +14,7 @@ from ohai.ops.attributes import ActivationType, PadMode, RoundMode
 from ohai.ops.registry import operator
 from ohai.ops.shapes import require_rank
 from ohai.ops.windows import Window
+from ohai.sizes import larger
 from ohai.support.text import dims
 
 # No weights bound a pool's work, as they do a convolution's. Devices stop at 50.
@@ -103,7 +104,7 @@ class Pooling(Operator):
         if self.round_mode not in (RoundMode.FLOOR, RoundMode.CEIL):
             raise BadAttribute(f"round_mode {self.round_mode} is not FLOOR or CEIL")
         slack = size + padding - kernel + (stride - 1 if self.round_mode == RoundMode.CEIL else 0)
-        return max(1, slack // stride + 1) if size else 0
+        return larger(1, slack // stride + 1) if size else 0
 
 
 @operator

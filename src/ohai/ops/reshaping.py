@@ -63,7 +63,7 @@ class Reshape(Reshaping):
 
 def completed_shape(wanted: Shape, source: Shape) -> Shape | None:
     """`wanted` with its -1 filled in, if that holds as many elements as `source`."""
-    if wanted.count(-1) > 1 or min(wanted, default=0) < -1:
+    if wanted.count(-1) > 1 or any(size < -1 for size in wanted):
         return None
     if -1 in wanted:
         # Zeros on both sides cancel: [1,0,4,16] as [1,0,-1] is [1,0,64].

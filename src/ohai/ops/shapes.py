@@ -7,6 +7,7 @@ from collections.abc import Container, Iterable, Sequence
 from ohai import limits
 from ohai.errors import ShapeError
 from ohai.graph import Operand, Shape, TensorType
+from ohai.sizes import broadcast_size
 from ohai.support.text import dims
 
 
@@ -30,10 +31,10 @@ def broadcast(*shapes: Shape) -> Shape:
     result = [1] * rank
     for shape in shapes:
         for axis, size in enumerate(shape, rank - len(shape)):
-            if result[axis] == 1:
-                result[axis] = size
-            elif size not in (1, result[axis]):
+            merged = broadcast_size(result[axis], size)
+            if merged is None:
                 raise ShapeError(f"cannot broadcast {' with '.join(map(dims, shapes))}")
+            result[axis] = merged
     return tuple(result)
 
 
@@ -93,7 +94,7 @@ def requested_shape(sizes: Operand) -> Shape:
     """The shape that an input spells out."""
     limits.rank.check(sizes.size, "a tensor's rank")
     shape = sizes.ints()
-    if min(shape, default=0) < 0:
+    if any(size < 0 for size in shape):
         raise ShapeError(f"the shape {dims(shape)} has a negative size")
     return shape
 

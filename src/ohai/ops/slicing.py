@@ -11,10 +11,14 @@ from ohai.errors import BadAttribute, ShapeError
 from ohai.graph import Array, Operand, Operator, Shape, TensorType
 from ohai.ops.registry import operator
 from ohai.ops.shapes import resolve_axes, resolve_axis, without_axes
+from ohai.sizes import between, count_of, larger, sliced, smaller
 from ohai.support.integers import divide_up
 from ohai.support.text import dims
 
 Region = tuple[range, ...]
+
+# How files write "to the end".
+_END = (1 << 31) - 1
 
 
 def as_slices(region: Region) -> tuple[slice, ...]:
@@ -24,26 +28,27 @@ def as_slices(region: Region) -> tuple[slice, ...]:
 
 def _region(shape: Shape, chosen: Mapping[int, range]) -> Region:
     """The chosen indices on some axes, and all of them on the others."""
-    return tuple(_plain(chosen.get(axis, range(size))) for axis, size in enumerate(shape))
+    return tuple(_plain(chosen.get(axis, between(0, size))) for axis, size in enumerate(shape))
 
 
 def _plain(indices: range) -> range:
     """Without a start or a step that points outside the axis."""
-    if len(indices) > 1:
+    if count_of(indices) > 1:
         return indices
-    return range(indices[0], indices[0] + 1) if indices else range(0)
+    return between(indices.start, indices.start + 1) if indices else range(0)
 
 
 def _span(shape: Shape, axis: int, start: int, size: int) -> range:
     if not 0 <= start <= start + size <= shape[axis]:
         raise ShapeError(f"cannot take {size} from index {start} on axis {axis} of {dims(shape)}")
-    return range(start, start + size)
+    return between(start, start + size)
 
 
 def _stepped(size: int, start: int | None, stop: int | None, step: int) -> range:
     if step == 0:
         raise ShapeError("a slice's step must not be 0")
-    return range(size)[start:stop:step]
+    is_to_the_end = step > 0 and isinstance(stop, int) and stop >= _END
+    return sliced(between(0, size), start, None if is_to_the_end else stop, step)
 
 
 def _require_equal_lengths(**lists: Shape) -> None:
@@ -60,7 +65,9 @@ class Slicing(Operator):
         raise NotImplementedError
 
     def infer(self, *inputs: Any, **_: Any) -> list[TensorType]:
-        return [inputs[0].with_shape(tuple(map(len, region))) for region in self.regions(*inputs)]
+        return [
+            inputs[0].with_shape(tuple(map(count_of, region))) for region in self.regions(*inputs)
+        ]
 
     def reference(self, x: Array, *others: Array) -> list[Array]:
         operands = [Operand.of(array) for array in (x, *others)]
@@ -120,7 +127,7 @@ class StridedSlice(Slicing):
         if len(lists) < 4:
             return self._masked(x.shape, *lists)
         region = self._along_axes(x.shape, *lists)
-        return region, tuple(map(len, region))
+        return region, tuple(map(count_of, region))
 
     @staticmethod
     def _along_axes(shape: Shape, begin: Shape, end: Shape, axes: Shape, steps: Shape) -> Region:
@@ -129,7 +136,7 @@ class StridedSlice(Slicing):
         _require_equal_lengths(begin=begin, end=end, axes=axes, steps=steps)
         chosen = {
             # Unlike Python, ONNX starts at the first element if told to start before it.
-            axis: _stepped(shape[axis], max(start, -shape[axis]), stop, step)
+            axis: _stepped(shape[axis], larger(start, -shape[axis]), stop, step)
             for axis, start, stop, step in zip(axes, begin, end, steps, strict=True)
         }
         return _region(shape, chosen)
@@ -158,7 +165,7 @@ class StridedSlice(Slicing):
                 first = None if self.begin_mask & bit else start
                 limit = None if self.end_mask & bit else stop
                 chosen[axis] = _stepped(shape[axis], first, limit, stride)
-                sizes.append(len(chosen[axis]))
+                sizes.append(count_of(chosen[axis]))
                 axis += 1
         return _region(shape, chosen), (*sizes, *shape[axis:])
 
@@ -204,7 +211,7 @@ class ReverseV2(Slicing):
 
     def regions(self, x: Operand, axes: Operand | None = None) -> list[Region]:
         flipped = resolve_axes(self.axis if axes is None else axes.ints(), x.rank)
-        return [_region(x.shape, {axis: range(x.shape[axis])[::-1] for axis in flipped})]
+        return [_region(x.shape, {axis: between(x.shape[axis] - 1, -1, -1) for axis in flipped})]
 
     def infer(self, x: Operand, axes: Operand | None = None) -> list[TensorType]:
         return super().infer(x, axes)
@@ -251,10 +258,10 @@ class Split(Splitting):
             if count < 1:
                 raise BadAttribute(f"output_num must be at least 1, not {count}")
             longest = divide_up(length, count)
-            return [min(piece * longest, length) for piece in range(count + 1)]
+            return [smaller(piece * longest, length) for piece in range(count + 1)]
         rest = length - sum(size for size in sizes if size != -1)
         filled = [rest if size == -1 else size for size in sizes]
-        if sizes.count(-1) > 1 or min(filled) < 0 or sum(filled) != length:
+        if sizes.count(-1) > 1 or any(size < 0 for size in filled) or sum(filled) != length:
             raise ShapeError(f"cannot split a length of {length} into {dims(sizes)}")
         return [0, *itertools.accumulate(filled)]
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ohai.errors import BadAttribute, ShapeError
 from ohai.graph import Shape
 from ohai.ops.attributes import PadMode
+from ohai.sizes import larger
 from ohai.support.integers import divide_up
 from ohai.support.text import dims
 
@@ -35,7 +36,7 @@ class Window(NamedTuple):
 
     def after(self, plane: Shape) -> Pair:
         """The bottom and right padding that the last window reaches, over an input of `plane`."""
-        bottom, right = (max(0, self.reach(a) - self.before[a] - plane[a]) for a in (0, 1))
+        bottom, right = (larger(0, self.reach(a) - self.before[a] - plane[a]) for a in (0, 1))
         return bottom, right
 
     def reach(self, axis: int) -> int:
@@ -104,6 +105,6 @@ def same_window(plane: Shape, kernel: Pair, stride: Pair, dilation: Pair) -> Win
 
 def checked_window(window: Window) -> Window:
     reach = window.reach(0), window.reach(1)
-    if max(reach) > _LARGEST_POSITION:
+    if any(positions > _LARGEST_POSITION for positions in reach):
         raise ShapeError(f"the windows would cover {dims(reach)} positions, which is too many")
     return window

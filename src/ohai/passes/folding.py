@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ohai import limits
 from ohai.graph import Graph, NeedsData, Value
-from ohai.passes.inference import Folder, stored_operands
+from ohai.shapes.inference import Folder, stored_operands
 
 
 def derived_allowance(graph: Graph) -> int:

@@ -8,7 +8,6 @@ from ohai.graph import Graph, Node, Operand, TensorType, Value
 from ohai.ops.reshaping import Squeeze, Unsqueeze
 from ohai.ops.selection import Select
 from ohai.passes.folding import fold_constants
-from ohai.passes.inference import infer_types
 from ohai.passes.rewrites import (
     attention,
     chains,
@@ -22,6 +21,7 @@ from ohai.passes.rewrites import (
     transposes,
 )
 from ohai.passes.rewriting import Site, rewrite_all
+from ohai.shapes.inference import infer_types
 
 
 def simplify(graph: Graph) -> dict[Value, Value]:

@@ -11,7 +11,7 @@ from ohai.graph.evaluation import infer
 from ohai.ops.fused import own_activation
 from ohai.ops.reshaping import Identity
 from ohai.passes.folding import derived_allowance
-from ohai.passes.inference import stored_operands
+from ohai.shapes.inference import stored_operands
 
 _Op = TypeVar("_Op", bound=Operator)
 

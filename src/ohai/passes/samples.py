@@ -1,4 +1,4 @@
-"""Concrete shapes that a model with unknown input dimensions accepts, found by trying some."""
+"""Makes up one input that a model accepts. It says nothing of any other: see `prove_types`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,28 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ohai.errors import Error
 from ohai.graph import Graph, Operand, TensorType, Value
-from ohai.passes.inference import infer_types
+from ohai.shapes.inference import infer_types
+
+# For an unknown dimension: (as the first, elsewhere). Multiples of 32 suit networks that halve an
+# image, small sizes those with a table of positions, and the long ones audio.
+_SIZES = ((1, 32), (1, 224), (1, 4), (1, 640), (2, 32), (1, 1), (1, 16000), (2, 2), (32, 32))
+
+
+def candidate_types(declared: Sequence[TensorType]) -> Iterator[list[TensorType]]:
+    """Ways to fill in the unknown dimensions, the likeliest first."""
+    ways = (tuple(filled(given, *sizes) for given in declared) for sizes in _SIZES)
+    return map(list, dict.fromkeys(ways))
+
+
+def valid_types(graph: Graph, declared: Sequence[TensorType]) -> list[TensorType] | None:
+    """The first candidate that the normalised `graph` accepts."""
+    for types in candidate_types(declared):
+        try:
+            infer_types(graph, types)
+        except Error:
+            continue
+        return types
+    return None
 
 
 def samples(

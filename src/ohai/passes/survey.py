@@ -8,9 +8,9 @@ from ohai.errors import Error, InputError, UnsupportedError
 from ohai.graph import Graph, NeedsData, Node, Operand, TensorType, Value
 from ohai.graph.evaluation import checked_type
 from ohai.ops.registry import CustomOperator, Unsupported
-from ohai.passes.inference import Folder, stored_operands
 from ohai.passes.normalize import normalize
 from ohai.passes.samples import samples
+from ohai.shapes.inference import Folder, stored_operands
 from ohai.support.text import dims, quoted
 
 Shapes = Mapping[str, Sequence[int]]

@@ -13,9 +13,9 @@ from ohai.errors import InputError, ModelError
 from ohai.format.writer import write_model
 from ohai.graph import Array, Graph, NeedsData, TensorType, Value, dtypes
 from ohai.ops.dropout import Dropout
-from ohai.passes.inference import Folder, infer_types, stored_operands
 from ohai.passes.normalize import normalize
 from ohai.passes.quantizer import quantize_weights
+from ohai.shapes.inference import Folder, infer_types, stored_operands
 from ohai.support import log
 from ohai.support.files import Path, drafting
 from ohai.support.text import quoted

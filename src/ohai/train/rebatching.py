@@ -25,8 +25,8 @@ from ohai.ops.arithmetic import AddFusion, MulFusion
 from ohai.ops.expanding import TileFusion
 from ohai.ops.joining import Concat
 from ohai.ops.reshaping import Reshape
-from ohai.passes.inference import Folder, infer_types, stored_operands
 from ohai.runtime.model import Model
+from ohai.shapes.inference import Folder, infer_types, stored_operands
 from ohai.support.text import quoted
 from ohai.train.graphs import with_input_types
 

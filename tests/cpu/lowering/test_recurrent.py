@@ -3,7 +3,7 @@ from helpers.engines import assert_agree, reference, run
 from helpers.native_cases import LAYOUTS, Case, Placed, check, constant
 from helpers.single_node import normal
 
-from ohai.passes.inference import Folder
+from ohai.shapes.inference import Folder
 
 # Steps, batch, input width and hidden width.
 SIZES = [(1, 1, 1, 1), (2, 3, 5, 7), (3, 1, 8, 8), (9, 7, 4, 17), (4, 40, 9, 70), (5, 2, 3, 4)]

@@ -12,10 +12,10 @@ from ohai.errors import LimitError, UnsupportedError
 from ohai.format.onnx.translation import Known, translate
 from ohai.graph import Graph, Operand, Value
 from ohai.ops.third_party import blob_of
-from ohai.passes.inference import infer_types
 from ohai.passes.normalize import normalize, require_supported
 from ohai.passes.samples import samples
 from ohai.passes.survey import Shapes, declared_types
+from ohai.shapes.inference import infer_types
 from ohai.support.files import Path, write_atomically
 
 # A size is taken to be fixed if it is the same in all of these that the model accepts, so they lie

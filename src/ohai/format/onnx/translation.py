@@ -14,7 +14,7 @@ from ohai.format.onnx import rules  # noqa: F401
 from ohai.format.onnx.builder import Builder, Tensor, Untranslatable
 from ohai.format.onnx.registry import require_type, rule_for
 from ohai.graph import Graph, NeedsData, Node, Operand, Value, dtypes
-from ohai.passes.inference import infer_types
+from ohai.shapes.inference import infer_types
 from ohai.support.text import printable
 
 # The first with LayerNormalization; every maintained runtime reads it.

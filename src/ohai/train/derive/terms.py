@@ -33,7 +33,7 @@ from ohai.ops.reduction import ReduceFusion
 from ohai.ops.reshaping import Reshape
 from ohai.ops.slicing import SliceFusion
 from ohai.ops.unary import Cast, Neg
-from ohai.passes.inference import Folder, infer_types
+from ohai.shapes.inference import Folder, infer_types
 from ohai.support.text import quoted
 
 if TYPE_CHECKING:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from ohai.errors import RunError
 from ohai.graph import Array, Graph, NeedsData, Node, Operand, TensorType, Value, dtypes
 from ohai.graph.evaluation import checked_type, evaluate_into, infer
+from ohai.shapes.arithmetic import fold_symbols, is_symbolic
 
 # Shape arithmetic is always this small, and always folded.
 _FREE_BYTES = 1024
@@ -28,6 +29,8 @@ class Folder:
     def results(self, node: Node, operands: Sequence[Operand]) -> list[Operand]:
         """Raises NeedsData if the shapes depend on values that are not known."""
         types = infer(node, [self._metered(node, operand) for operand in operands])
+        if any(map(is_symbolic, operands)):
+            return fold_symbols(node.op, operands, types)
         inputs = self._known_inputs(node, operands, types)
         if inputs is not None:
             outputs = [np.empty(result.shape, result.dtype) for result in types]
@@ -95,11 +98,19 @@ def infer_types(graph: Graph, input_types: Sequence[TensorType | None]) -> dict[
 
     Values that depend on an input of unknown shape, or whose shape depends on data, are left out.
     """
-    known = stored_operands(graph.values())
-    for value, given in zip(graph.inputs, input_types, strict=True):
-        if given is not None and given.is_known:
-            known[value] = Operand(given.dtype, checked_type(given).shape)
-    folder = Folder()
+    inputs = {
+        value: Operand(given.dtype, checked_type(given).shape)
+        for value, given in zip(graph.inputs, input_types, strict=True)
+        if given is not None and given.is_known
+    }
+    return infer_from(graph, inputs, Folder())
+
+
+def infer_from(
+    graph: Graph, inputs: Mapping[Value, Operand], folder: Folder
+) -> dict[Value, Operand]:
+    """As `infer_types`, from what is known of some inputs, which may be symbolic."""
+    known = {**stored_operands(graph.values()), **inputs}
     for node in graph.nodes:
         if all(value in known for value in node.inputs):
             try:
