@@ -39,7 +39,7 @@ IMAGE_CASES = {
     "layout is followed through splits and joins": (
         """a, c = Split<axis=1, num_outputs=2>(x) s = Sigmoid(a) g = Mul(a, s)
         j = Concat<axis=1>(c, g) k = Conv(j, w) y = Transpose<perm=[0,2,3,1]>(k)""",
-        ["Split", "Activation", "Concat", "Conv2DFusion"],
+        ["Reshape", "Split", "Activation", "Concat", "Conv2DFusion"],
     ),
     "patches become tokens without a transpose": (
         """c = Conv<strides=[3,3]>(x, w) t = Constant<value_ints=[0,4,-1]>() r = Reshape(c, t)
@@ -68,7 +68,7 @@ TOKEN_CASES = {
     "layer norm, spelled out": (
         """u = ReduceMean<axes=[-1]>(x) d = Sub(x, u) s = Pow(d, two) e = ReduceMean<axes=[-1]>(s)
         a = Add(e, step) r = Sqrt(a) n = Div(d, r) g = Mul(n, v) y = Add(g, b)""",
-        ["LayerNormFusion"],
+        ["Reshape", "LayerNormFusion"],
     ),
     "bias and GELU, spelled out": (
         """p = MatMul(x, m) h = Add(b, p) d = Div(h, root) e = Erf(d) a = Add(e, one)
@@ -187,8 +187,8 @@ def test_a_backward_slice_starts_inside_its_axis():
         "(float[4] x) => (float[] y) { y = Slice(x, start, end, axes, step) }",
         **{name: [n] for name, n in {"start": 4, "end": 0, "axes": 0, "step": -1}.items()},
     )
-    (node,) = assert_agrees(model, [normal(4)]).nodes
-    assert node.inputs[1].data == 3
+    _, backward = assert_agrees(model, [normal(4)]).nodes
+    assert backward.inputs[1].data == -1
 
 
 def test_pytorch_gru_in_both_directions():

@@ -28,14 +28,24 @@ def to_nhwc(array):
     return array.transpose(0, 2, 3, 1) if array.ndim == 4 else array
 
 
-def assert_agrees(model, *samples):
-    """One converted file gives ONNX Runtime's results on every sample. Returns its graph."""
-    conversion = ohai.convert(model)
-    converted = ohai.Model(conversion.to_bytes())
+def reference(model):
+    """The model in ONNX Runtime, for inputs of any size."""
+    relaxed = onnx.ModelProto()
+    relaxed.CopyFrom(model)
+    for info in relaxed.graph.input:
+        for size in info.type.tensor_type.shape.dim:
+            size.Clear()
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return onnxruntime.InferenceSession(relaxed.SerializeToString(), options)
+
+
+def assert_agrees(model, *samples, **options):
+    """One converted file gives ONNX Runtime's results on every sample. Returns its graph."""
+    conversion = ohai.convert(model, **options)
+    converted = ohai.Model(conversion.to_bytes())
+    session = reference(model)
     for sample in samples:
         arrays = [np.asarray(array) for array in sample]
         feeds = {info.name: a for info, a in zip(session.get_inputs(), arrays, strict=True)}

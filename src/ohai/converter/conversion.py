@@ -83,7 +83,12 @@ def convert(
 
     report("import", 0, 1)
     imported = import_onnx(
-        source, input_format, output_format, input_shapes, functools.partial(report, "import")
+        source,
+        input_format,
+        output_format,
+        input_shapes,
+        functools.partial(report, "import"),
+        avoid_loops=training is not None or isinstance(scheme, Calibrated),
     )
     warnings = [*imported.warnings, *_device_warnings(imported.graph)]
     for message in warnings:

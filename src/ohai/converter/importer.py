@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import onnx
 
-from ohai.converter import functions, source
+from ohai.converter import fixed_sizes, functions, source
 from ohai.converter.algebra import flow, folding, symbols
 from ohai.converter.algebra.tensor import TO_NHWC, Tensor
 from ohai.converter.continuations import copy_of, make_tail_calls
+from ohai.converter.fixed_sizes import Draft, FixedAxis
 from ohai.converter.fusion import fuse
 from ohai.converter.labels import settle_labels
 from ohai.converter.translation import Scope, Translation, Unconvertible
@@ -55,15 +57,41 @@ def import_onnx(
     output_format: str = "NCHW",
     input_shapes: InputShapes | None = None,
     progress: Callable[[int, int], None] | None = None,
+    *,
+    avoid_loops: bool = False,
 ) -> Imported:
-    """The formats apply to tensors of four axes. `input_shapes` are in the source's order."""
+    """The formats apply to tensors of four axes. `input_shapes` are in the source's order.
+
+    `avoid_loops` writes a short recurrent layer out step by step, at the price of a fixed length.
+    """
     layouts = _layout("input", input_format), _layout("output", output_format)
-    proto, folder = source.load(model)
+    shapes = {name: _sizes(name, given) for name, given in (input_shapes or {}).items()}
+    draft = functools.partial(_draft, *source.load(model), layouts, shapes, avoid_loops)
+    return fixed_sizes.most_resizable(lambda free: draft(None if free else progress, free))
+
+
+def _draft(
+    proto: onnx.ModelProto,
+    folder: str | None,
+    layouts: tuple[Format, Format],
+    shapes: InputShapes,
+    avoid_loops: bool,
+    progress: Callable[[int, int], None] | None,
+    free: Collection[FixedAxis],
+) -> Draft[Imported]:
     shared = Translation(proto, folder)
     builder, graph = shared.builder, proto.graph
+    builder.avoids_loops = avoid_loops
     try:
         scope = Scope(shared, _opsets(proto), ChainMap())
-        _declare_inputs(scope, graph, layouts[0], dict(input_shapes or {}))
+        _declare_inputs(scope, graph, layouts[0], shapes)
+        fixed_axes = [
+            axis
+            for value in builder.graph.inputs
+            for axis in fixed_sizes.axes_of(scope.tensor(value.name))
+        ]
+        for axis in free:
+            scope.tensors[axis.input] = fixed_sizes.freed(scope.tensor(axis.input), axis)
         inputs = {value.name: _held(scope.tensor(value.name)) for value in builder.graph.inputs}
         names = [output.name for output in graph.output]
         scope.run(graph.node, names, [*graph.initializer, *graph.sparse_initializer], progress)
@@ -78,6 +106,7 @@ def import_onnx(
     flow.drop_unused(result)
     for part in (result, *result.subgraphs):
         fuse(part)
+    fixed_sizes.settle(result, fixed_axes, free)
     make_tail_calls(result)
     for part in (result, *result.subgraphs):
         settle_labels(part, is_entry=part is result)
@@ -87,7 +116,9 @@ def import_onnx(
     _make_names_unique(result)
     present = set(result.values())
     tensors = {name: held for name, held in tensors.items() if held.value in present}
-    return Imported(result, inputs, tensors, list(builder.warnings))
+    imported = Imported(result, inputs, tensors, list(builder.warnings))
+    orders = [tensors[name].order for name in names]
+    return Draft(imported, result, fixed_axes, orders, builder.must_resize)
 
 
 def _layout(role: str, name: str) -> Format:
@@ -106,7 +137,7 @@ def _opsets(model: onnx.ModelProto) -> dict[str, int]:
 
 
 def _declare_inputs(
-    scope: Scope, graph: onnx.GraphProto, layout: Format, shapes: dict[str, Iterable[int]]
+    scope: Scope, graph: onnx.GraphProto, layout: Format, shapes: InputShapes
 ) -> None:
     weights = {tensor.name for tensor in graph.initializer}
     inputs = [info for info in graph.input if info.name not in weights]
@@ -147,16 +178,20 @@ def _order(rank: int, layout: Format) -> Shape:
     return TO_NHWC if rank == 4 and layout == Format.NHWC else tuple(range(rank))
 
 
+def _sizes(name: str, given: Iterable[int]) -> Shape:
+    try:
+        return tuple(map(operator.index, given))
+    except TypeError:
+        raise InputError(f"input {quoted(name)}: {given!r} is not a shape") from None
+
+
 def _input_shape(declared: onnx.TypeProto.Tensor, given: Iterable[int] | None) -> Shape:
     """Sizes of one name get symbols of their own, because models reuse names carelessly."""
     shape = [max(d.dim_value, -1) if d.HasField("dim_value") else -1 for d in declared.shape.dim]
     if given is not None:
-        try:
-            wanted = [operator.index(size) for size in given]
-        except TypeError:
-            raise InputError(f"{given!r} is not a shape") from None
+        wanted = list(given)
         fits = len(wanted) == len(shape) and all(
-            old in (-1, new) for old, new in zip(shape, wanted, strict=True)
+            old == new or -1 in (old, new) for old, new in zip(shape, wanted, strict=True)
         )
         if min(wanted, default=0) < -1 or (declared.HasField("shape") and not fits):
             raise InputError(f"the shape {dims(wanted)} does not fit the source's {dims(shape)}")

@@ -66,8 +66,8 @@ def completed_shape(wanted: Shape, source: Shape) -> Shape | None:
     if wanted.count(-1) > 1 or any(size < -1 for size in wanted):
         return None
     if -1 in wanted:
-        # Zeros on both sides cancel: [1,0,4,16] as [1,0,-1] is [1,0,64].
-        total = math.prod(size for size in source if size or 0 not in wanted)
+        # Zeros on both sides cancel in pairs: [1,0,4,16] as [1,0,-1] is [1,0,64].
+        total = math.prod(size for size in source if size or source.count(0) > wanted.count(0))
         known = math.prod(size for size in wanted if size > 0)
         wanted = with_size(wanted, wanted.index(-1), total // known)
     return wanted if math.prod(wanted) == math.prod(source) else None

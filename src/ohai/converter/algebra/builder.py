@@ -43,6 +43,8 @@ class Builder:
         self.label = ""  # What is being built: new nodes and values are named after it.
         self.warnings: dict[str, None] = {}
         self.before_reshape: dict[Value, Tensor] = {}
+        self.must_resize = False  # Set by a rule that is worth any work that free sizes add.
+        self.avoids_loops = False
         self._emitted: dict[Hashable, list[Tensor]] = {}
         self._parameters: dict[Hashable, Value] = {}
         self._node_count = 0

@@ -65,6 +65,14 @@ def loop(count: Tensor, go: Tensor | None, states: Sequence[Tensor], body: Body)
     return _rolled(count, go, [x.plain() for x in states], body)
 
 
+def over_time(steps: Tensor, states: Sequence[Tensor], body: Body) -> Step:
+    """A loop even if it is short, so that the sequence can be resized. One step is just a cell."""
+    if steps.number == 1 or steps.builder.avoids_loops:
+        return loop(steps, None, states, body)
+    steps.builder.must_resize = True
+    return _rolled(steps, None, [x.plain() for x in states], body)
+
+
 def _holds(condition: Tensor | None) -> bool:
     return condition is None or bool(condition.number)
 

@@ -19,10 +19,11 @@ def reshape(x: Tensor, target: Tensor | Sequence[Size], zero_copies: bool = Fals
     """`zero_copies` says that a 0 in `target` stands for the size that `x` has there."""
     target = vector(x.builder, target)
     if not symbols.is_static(target.shape):
-        return x.builder.emit("Reshape", x, target, shape=None)
+        return x.builder.emit("Reshape", x if zero_copies else _flat(x), target, shape=None)
     if x.stored_shape is None:
         shape = tuple(size or symbols.fresh() for size in dimensions(target))
-        return x.builder.emit("Reshape", x, target, shape=shape)
+        is_safe = zero_copies or len(_possible_zeros(target)) < 2
+        return x.builder.emit("Reshape", x if is_safe else _flat(x), target, shape=shape)
     entries = target.entries()
     if zero_copies:
         entries = tuple(entry or x.shape[axis] for axis, entry in enumerate(entries))
@@ -39,17 +40,40 @@ def reshape(x: Tensor, target: Tensor | Sequence[Size], zero_copies: bool = Fals
     # The source's own constant is kept: its 0 and -1 let a fixed batch size be changed.
     if (target.data is None or x.is_empty) and (constant := _constant_target(x.shape, shape)):
         return _reshaped(x.plain(), constant, shape)
-    return _reshaped(x.plain(), target, shape)
+    return _reshaped(x.plain(), target, shape, zero_copies)
 
 
-def _reshaped(x: Tensor, target: Tensor | Shape, shape: Shape) -> Tensor:
+def _reshaped(x: Tensor, target: Tensor | Shape, shape: Shape, zero_copies: bool = False) -> Tensor:
     original = x.builder.before_reshape.get(x.value, x)
     if shape == original.shape:
         return original
+    target = x.builder.integers(target)
+    if not zero_copies and _may_copy_wrongly(x.shape, target, shape):
+        x = _flat(x)
     result = x.builder.emit("Reshape", x, target, shape=shape)
     if result.data is None:
         x.builder.before_reshape[result.value] = original
     return result
+
+
+def _possible_zeros(target: Tensor) -> list[int]:
+    entries = target.entries()
+    if -1 in entries:  # It could not be worked out beside a size of 0.
+        return []
+    return [axis for axis, entry in enumerate(entries) if entry == 0 or entry <= symbols.UNKNOWN]
+
+
+def _may_copy_wrongly(source: Shape, target: Tensor, shape: Shape) -> bool:
+    """The primitive reads 0 as "copy" unless the count is then wrong, which a second 0 hides."""
+    zeros = _possible_zeros(target)
+    is_misread = any(axis < len(source) and source[axis] != shape[axis] for axis in zeros)
+    return is_misread and len(zeros) > 1 and len(source) > 1
+
+
+def _flat(x: Tensor) -> Tensor:
+    """With one axis. If a target holds a 0, so does this shape, and copying it does no harm."""
+    count = symbols.product(x.shape) if x.has_rank else symbols.fresh()
+    return x.builder.emit("Reshape", x, [-1], shape=(count,))
 
 
 def reshape_like(x: Tensor, model: Tensor) -> Tensor:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ohai.converter.algebra.builder import Builder
 
 TO_NHWC = (0, 2, 3, 1)
+UNKNOWN_RANK = "only a run tells an operand's rank; give each Squeeze its axes, or fix input shapes"
 
 
 class Tensor:
@@ -47,7 +48,7 @@ class Tensor:
     @property
     def shape(self) -> Shape:
         if self.stored_shape is None:
-            raise UnsupportedError("the rank of an operand is not known; fix the input shapes")
+            raise UnsupportedError(UNKNOWN_RANK)
         return tuple(self.stored_shape[place] for place in inverse(self.order))
 
     @property

@@ -7,8 +7,20 @@ from collections.abc import Sequence
 from typing import Any
 
 from ohai.converter.algebra import symbols
-from ohai.converter.algebra.movement import END, along, concat, cut, gather, size, size_list, split
-from ohai.converter.algebra.reshaping import merge, reshape
+from ohai.converter.algebra.movement import (
+    END,
+    along,
+    concat,
+    cut,
+    full,
+    gather,
+    pad,
+    size,
+    size_list,
+    sizes,
+    split,
+)
+from ohai.converter.algebra.reshaping import element_count, merge, reshape
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.rules import windows
 from ohai.converter.rules.registry import SourceNode, rule
@@ -51,6 +63,8 @@ def _convolve(
     if len(axes) > 2:
         y = _convolve_slices(x, w, axes, group)
         return y if bias is None else y + along(bias, 1, y.rank)
+    if axes[0].same == "SAME_LOWER":
+        x, axes = windows.with_zeros(x, axes), [axis.unpadded for axis in axes]
     image, (height, width) = windows.as_image(x), windows.planar(axes)
     batch, rows, columns, _ = image.shape
     y = x.builder.emit(
@@ -83,9 +97,15 @@ def _convolve_slices(x: Tensor, w: Tensor, axes: Sequence[Axis], group: int) -> 
 
 @rule("ConvTranspose")
 def conv_transpose(node: SourceNode, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
-    axes, group = _cropping(node, x, _kernel(node, w)), node["group"]
+    return _deconvolve(x, w, bias, _cropping(node, x, _kernel(node, w)), node["group"])
+
+
+def _deconvolve(
+    x: Tensor, w: Tensor, bias: Tensor | None, axes: Sequence[Axis], group: int
+) -> Tensor:
     if len(axes) > 2:
-        raise UnsupportedError("only one or two spatial axes are supported")
+        y = _deconvolve_slices(x, w, axes, group)
+        return y if bias is None else y + along(bias, 1, y.rank)
     if group == 1 or w.shape[:2] == (group, 1):
         return _spread(x, w, bias, axes, group)
     # Devices take one group, or one for each channel.
@@ -93,6 +113,28 @@ def conv_transpose(node: SourceNode, x: Tensor, w: Tensor, bias: Tensor | None =
     pairs = zip(split(x, lengths, 1), split(w, lengths, 0), strict=True)
     y = concat([_spread(part, weights, None, axes, 1) for part, weights in pairs], 1)
     return y if bias is None else y + along(bias, 1, y.rank)
+
+
+def _deconvolve_slices(x: Tensor, w: Tensor, axes: Sequence[Axis], group: int) -> Tensor:
+    """Each tap of the kernel's first axis adds to one of `stride` interleaved phases."""
+    depth, *rest = axes
+    batch = merge(x.move(2, 1), 2, *[1] * (x.rank - 2))
+    spare = (depth.extent - 1) // depth.stride
+    phases: dict[int, Tensor] = {}
+    for tap in range(depth.kernel):
+        slices = _deconvolve(batch, gather(w, tap, 2), None, rest, group).move(1, -1)
+        plane = size_list(slices)[1:]
+        rows = reshape(slices, [size(x, 0), size(x, 2), element_count(x, plane)])
+        shift, phase = divmod(tap * depth.dilation, depth.stride)
+        rows = pad(rows, [(0, 0), (shift, spare - shift), (0, 0)])
+        phases[phase] = phases[phase] + rows if phase in phases else rows
+    zeros = full(x.builder, sizes(rows), 0, rows.dtype)
+    y = concat([phases.get(phase, zeros) for phase in range(depth.stride)], 2)
+    y = reshape(y, [size(x, 0), size(rows, 1) * depth.stride, size(rows, 2)])
+    excess = (spare + 1) * depth.stride - depth.extent + depth.after
+    y = pad(y, [(0, 0), (0, max(0, -excess)), (0, 0)])
+    y = cut(y, 1, depth.before, -excess if excess > 0 else END)
+    return reshape(y, [*size_list(y)[:2], *plane]).move(-1, 1)
 
 
 def _cropping(node: SourceNode, x: Tensor, kernel: Shape) -> list[Axis]:

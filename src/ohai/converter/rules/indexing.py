@@ -12,6 +12,8 @@ from ohai.graph import dtypes
 
 def wrapped(indices: Tensor, lengths: Tensor) -> Tensor:
     """Counted from the front. Gather is the only primitive that takes negative indices."""
+    if indices.data is not None and (indices.data >= 0).all():
+        return indices
     return indices + (indices < 0).cast(dtypes.INT32) * lengths
 
 

@@ -11,7 +11,6 @@ from ohai.converter.algebra.arithmetic import arg_best, reduce, total
 from ohai.converter.algebra.movement import (
     arange,
     full,
-    pad,
     size,
     size_list,
     squeeze,
@@ -77,7 +76,7 @@ def _read(node: SourceNode, x: Tensor) -> tuple[list[Axis], list[Axis]]:
 
 def _is_primitive(x: Tensor, axes: Sequence[Axis]) -> bool:
     simple = all(a.extent == a.kernel and max(a.before, a.after) <= _MOST_PADDING for a in axes)
-    return simple and x.is_float and len(axes) <= 2
+    return simple and x.is_float and len(axes) <= 2 and axes[0].same != "SAME_LOWER"
 
 
 def _pool(x: Tensor, axes: Sequence[Axis], primitive: str) -> Tensor:
@@ -109,9 +108,9 @@ def average_pool(node: SourceNode, x: Tensor) -> Tensor:
         if axes != given and any(axis.dilation > 1 for axis in axes):
             raise UnsupportedError("runtimes disagree on what a dilated window past the end counts")
         # The primitive counts only real pixels, so the padding becomes real ones.
-        x = pad(x, [(0, 0), (0, 0), *(axis.widths for axis in given)])
+        x = windows.with_zeros(x, given)
         axes = [
-            a._replace(before=0, after=a.after - g.after) for a, g in zip(axes, given, strict=True)
+            a.unpadded._replace(after=a.after - g.after) for a, g in zip(axes, given, strict=True)
         ]
     if _is_primitive(x, axes):
         return _pool(x, axes, "AvgPoolFusion")

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 
+from ohai.converter.algebra import symbols
 from ohai.converter.algebra.arithmetic import matmul, total, where
 from ohai.converter.algebra.movement import expand, positions, size_list, unsqueeze
 from ohai.converter.algebra.reshaping import merge, reshape
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.rules.registry import SourceNode, rule
+from ohai.graph import Shape
 
 # A tensor, with a letter for each of its axes.
 Labelled = tuple[Tensor, str]
@@ -82,6 +84,11 @@ def _arranged(operand: Labelled, order: str) -> Tensor:
     return unsqueeze(x, [axis for axis, label in enumerate(order) if label not in labels])
 
 
+def _may_stretch(depth: Shape) -> bool:
+    """A single axis of the wrong size fails the product, but several may merge to the right one."""
+    return 1 in depth or (len(depth) > 1 and not symbols.is_static(depth))
+
+
 def _contract(first: Labelled, second: Labelled, needed: str) -> Labelled:
     first, second = _summed(first, needed + second[1]), _summed(second, needed + first[1])
     batch = "".join(label for label in first[1] if label in second[1] and label in needed)
@@ -94,8 +101,9 @@ def _contract(first: Labelled, second: Labelled, needed: str) -> Labelled:
     a, b = _arranged(first, batch + rows + depth), _arranged(second, batch + depth + columns)
     lead, inner = len(batch), len(depth)
     # An axis that is summed over may be 1 on one side only.
-    a = expand(a, size_list(b)[lead : lead + inner]) if 1 in a.shape[-inner:] else a
-    if 1 in b.shape[lead : lead + inner]:
+    if _may_stretch(a.shape[-inner:]):
+        a = expand(a, size_list(b)[lead : lead + inner])
+    if _may_stretch(b.shape[lead : lead + inner]):
         b = expand(b, [*size_list(a)[-inner:], *[1] * len(columns)])
     y = matmul(merge(a, *[1] * lead, len(rows), inner), merge(b, *[1] * lead, inner, len(columns)))
     shape = [*size_list(y)[:lead], *size_list(a)[lead:-inner], *size_list(b)[lead + inner :]]

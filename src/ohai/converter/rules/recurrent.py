@@ -49,21 +49,21 @@ class _Cell(NamedTuple):
         limit = self.node.get("clip")
         return self.functions[function](x if limit is None else clip(x, -limit, limit))
 
-    def _parts(self, x: Tensor) -> list[Tensor]:
-        width = self.recurrent.shape[1]
-        return split(x, [width] * (x.shape[-1] // width), -1)
+    def _parts(self, x: Tensor, count: int) -> list[Tensor]:
+        return split(x, [self.recurrent.shape[1]] * count, -1)
 
     def _gru(self, gates: Tensor, h: Tensor) -> Tensor:
         resets_after = self.node.get("linear_before_reset")
-        xz, xr, xn = self._parts(gates)
-        hz, hr, *hn = self._parts(self._product(h, 0, 3 if resets_after else 2))
+        xz, xr, xn = self._parts(gates, 3)
+        count = 3 if resets_after else 2
+        hz, hr, *hn = self._parts(self._product(h, 0, count), count)
         update, reset = self._gate(0, xz + hz), self._gate(0, xr + hr)
         new = self._gate(1, xn + (reset * hn[0] if hn else self._product(reset * h, 2, 3)))
         return new + update * (h - new)
 
     def _lstm(self, gates: Tensor, c: Tensor) -> list[Tensor]:
-        i, o, f, candidate = self._parts(gates)
-        peep = None if self.peepholes is None else self._parts(self.peepholes)
+        i, o, f, candidate = self._parts(gates, 4)
+        peep = None if self.peepholes is None else self._parts(self.peepholes, 3)
         i = self._gate(0, i + peep[0] * c if peep else i)
         f = 1 - i if self.node["input_forget"] else self._gate(0, f + peep[2] * c if peep else f)
         c = f * c + i * self._gate(1, candidate)
@@ -103,7 +103,9 @@ def recurrent(
         functions = [_function(name) for name in names]
         results = []
         for index in range(count):
-            input_bias, recurrent_bias = split(gather(bias, index, 0), [w.shape[1]] * 2, 0)
+            input_bias, recurrent_bias = split(
+                gather(bias, index, 0), [_GATES[node.op_type] * width] * 2, 0
+            )
             share = len(functions) // count
             own_peepholes = None if peepholes is None else gather(peepholes, index, 0)
             own_functions = functions[index * share : (index + 1) * share]
@@ -154,5 +156,5 @@ def _scan(
         kept = [where(ended, old, state) for old, state in zip(states, new, strict=True)]
         return flow.Step(kept, [where(ended, 0, new[0])])
 
-    last = flow.loop(steps, None, states, body)
+    last = flow.over_time(steps, states, body)
     return [flip(last.items[0], 0) if backward else last.items[0], *last.states]

@@ -35,7 +35,8 @@ def _reduced(
     if axes is None or axes.is_empty:
         return reduce(x, mode, () if is_noop else range(x.rank), keep)
     if axes.data is None:
-        shape = symbols.fresh_shape(x.rank if keep else x.rank - len(axes.entries()))
+        count = len(axes.entries())  # It must be fixed, as an empty list means something else.
+        shape = symbols.fresh_shape(x.rank if keep else x.rank - count)
         return node.builder.emit("ReduceFusion", x, axes, shape=shape, mode=mode, keep_dims=keep)
     listed = sorted(map(x.axis, axes.entries()))
     if mode == ReduceMode.ReduceMean and x.is_float and x.order == TO_NHWC and listed == [2, 3]:

@@ -9,12 +9,28 @@ import numpy as np
 
 from ohai.converter.algebra import symbols
 from ohai.converter.algebra.arithmetic import clip, floor, maximum, minimum, reduce, total, where
-from ohai.converter.algebra.movement import along, arange, gather, size, unsqueeze, vector
+from ohai.converter.algebra.movement import (
+    END,
+    along,
+    arange,
+    gather,
+    pad,
+    size,
+    strided_slice,
+    unsqueeze,
+    vector,
+)
 from ohai.converter.algebra.tensor import TO_NHWC, Tensor
 from ohai.converter.rules.registry import SourceNode, rule
 from ohai.errors import UnsupportedError
 from ohai.graph import Format, dtypes
-from ohai.ops.attributes import CoordinateTransformMode, NearestMode, ReduceMode, ResizeMethod
+from ohai.ops.attributes import (
+    CoordinateTransformMode,
+    NearestMode,
+    PaddingMode,
+    ReduceMode,
+    ResizeMethod,
+)
 
 _TRANSFORMS = (
     "asymmetric",
@@ -39,9 +55,8 @@ class _Stretch(NamedTuple):
     length: Tensor
     output: Tensor
     scale: Tensor
-    is_exact: (
-        bool  # True if `scale` is the ratio of the two sizes, as the primitive takes it to be.
-    )
+    # True if the ratio of the two sizes, which the primitive goes by, gives the right positions.
+    is_exact: bool
 
 
 class _Options:
@@ -75,7 +90,7 @@ def resize(node: SourceNode, x: Tensor, *parameters: Tensor | None) -> Tensor:
         raise ValueError("it has neither scales nor sizes")
     may_shrink = any((stretch.scale.number or 0) < 1 for stretch in stretches.values())
     if node.version == 10 and options.method == ResizeMethod.NEAREST and may_shrink:
-        raise UnsupportedError("opset 10 does not define which pixel is nearest when shrinking")
+        options.rounding = "up_if_shrinking"  # Opset 10 leaves it open; ONNX Runtime does this.
     if (direct := _primitive(options, x, stretches)) is not None:
         return direct
     y = x if options.method == ResizeMethod.NEAREST else x.cast(dtypes.FLOAT32)
@@ -130,13 +145,13 @@ def _from_scales(
             continue
         product = _real(length) * scale
         is_exact = product.number is not None and product.number == int(product.number)
-        is_fractional = factor is None or (product.number is not None and not is_exact)
-        if options.crops or (options.transform == "align_corners" and is_fractional):
+        aligns = options.transform == "align_corners"
+        if options.crops or (aligns and factor is None):
             raise UnsupportedError(
                 f"runtimes disagree on {options.transform} with scales that may not give whole "
                 "sizes; export the model with sizes"
             )
-        stretches[axis] = _Stretch(length, product.cast(dtypes.INT32), scale, is_exact)
+        stretches[axis] = _Stretch(length, product.cast(dtypes.INT32), scale, is_exact or aligns)
     return stretches
 
 
@@ -151,10 +166,17 @@ def _primitive(options: _Options, x: Tensor, stretches: dict[int, _Stretch]) -> 
     plane = [changed[axis].output if axis in changed else size(x, axis) for axis in order[1:3]]
     outputs = [symbols.as_dimension(*length.entries()) for length in plane]
     factors = [changed[axis].scale.number if axis in changed else 1 for axis in order[1:3]]
-    # Whole factors are written as such, so that the model can still be resized.
-    are_whole = all(factor is not None and factor == int(factor) for factor in factors)
-    image = x.transpose(order)
-    return x.builder.emit(
+    are_whole = all(factor is not None and factor % 1 == 0 for factor in factors)
+    image, margins = x.transpose(order), [0, 0]
+    if options.method == ResizeMethod.CUBIC and transform == CoordinateTransformMode.HALF_PIXEL:
+        if not are_whole:
+            return None
+        # The primitive clamps positions at 0, which a cubic filter can tell; a border moves them.
+        margins = [int(factor) if factor and factor > 1 else 0 for factor in factors]
+        widths = [(0, 0), *((int(margin > 0),) * 2 for margin in margins), (0, 0)]
+        image = pad(image, widths, mode=PaddingMode.SYMMETRIC)
+        outputs = [symbols.total((n, 2 * m)) for n, m in zip(outputs, margins, strict=True)]
+    y = x.builder.emit(
         "Resize",
         image,
         x.like([1, *factors, 1]) if are_whole else vector(x.builder, plane),
@@ -164,7 +186,9 @@ def _primitive(options: _Options, x: Tensor, stretches: dict[int, _Stretch]) -> 
         coordinate_transform_mode=transform,
         cubic_coeff=options.cubic,
         nearest_mode=NearestMode.FLOOR,
-    ).viewed(order)
+    )
+    ends = [-margin or END for margin in margins]
+    return strided_slice(y, margins, ends, (1, 2), (1, 1)).viewed(order)
 
 
 def _primitive_transform(
@@ -186,8 +210,8 @@ def _primitive_transform(
         repeats = repeats and all(factor % 1 == 0 for factor in factors)
         floors = (transform, options.rounding) == ("asymmetric", "floor")
         return CoordinateTransformMode.ASYMMETRIC if repeats or floors else None
-    if method == ResizeMethod.CUBIC and (options.excludes_outside or transform == "half_pixel"):
-        return None  # The primitive clamps positions at 0, which only a linear filter cannot tell.
+    if method == ResizeMethod.CUBIC and options.excludes_outside:
+        return None
     return CoordinateTransformMode.__members__.get(transform.upper())
 
 
@@ -227,6 +251,8 @@ def _sampled(
         shift = {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(options.rounding, 0)
         rounds_up = options.rounding in ("ceil", "round_prefer_floor")
         nearest = (positions + shift).apply("Ceil" if rounds_up else "Floor")
+        if options.rounding == "up_if_shrinking":
+            nearest = where(stretch.scale < 1, positions.apply("Ceil"), nearest)
         return gather(x, clip(nearest.cast(dtypes.INT32), 0, last), axis)
     is_cubic = options.method == ResizeMethod.CUBIC
     narrowing = minimum(stretch.scale, 1) if options.antialias else x.like(1)

@@ -43,9 +43,16 @@ def sliced(
 
 def _cut_either_way(x: Tensor, axis: int, start: Tensor, end: Tensor, step: Tensor) -> Tensor:
     """Devices would start a backward slice one past the last element, if it asks for that."""
-    if (step.number or 0) < 0 and (start.number is None or start.number > 0):
-        start = minimum(start, size(x, axis) - 1)
-    return cut(x, axis, start, end, step)
+    first, limit = start.number, end.number
+    if (step.number or 0) >= 0 or (first is not None and first <= 0):
+        return cut(x, axis, start, end, step)
+    if first is None or limit is None:
+        return cut(x, axis, minimum(start, size(x, axis) - 1), end, step)
+    if first >= END - 1:
+        return cut(x, axis, -1, end, step)
+    # A forward slice keeps within the axis by itself, whatever its size.
+    lowest = 0 if limit <= -END else END if limit == -1 or limit >= END else int(limit) + 1
+    return cut(cut(x, axis, lowest, int(first) + 1), axis, -1, -END, step)
 
 
 @rule("Pad")
@@ -68,10 +75,23 @@ def pad(
     if mode == "reflect" and all(map(_reflects_once, x.shape, widths)):
         return movement.pad(x, widths, mode=PaddingMode.REFLECT)
     for axis, (before, after) in enumerate(widths):
-        if (before.number, after.number) != (0, 0):
-            length = size(x, axis)
-            x = gather(x, _folded_index(arange(-before, length + after), length, mode), axis)
+        x = _extended(x, axis, before, after, mode)
     return x
+
+
+def _extended(x: Tensor, axis: int, before: Tensor, after: Tensor, mode: str) -> Tensor:
+    if (before.number, after.number) == (0, 0):
+        return x
+    length = size(x, axis)
+    if before.number is None or after.number is None:
+        return gather(x, _folded_index(arange(-before, length + after), length, mode), axis)
+    # Only the borders are gathered, so that no shape waits for `length`.
+    if mode == "edge":
+        head, tail = arange(0, before) * 0, arange(0, after) * 0 - 1
+    else:
+        head = _folded_index(arange(-before, before.like(0)), length, mode)
+        tail = _folded_index(arange(0, after) + length, length, mode)
+    return movement.concat([gather(x, head, axis), x, gather(x, tail, axis)], axis)
 
 
 def _folded_index(index: Tensor, length: Tensor, mode: str) -> Tensor:

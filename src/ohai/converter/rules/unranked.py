@@ -11,7 +11,7 @@ from ohai.converter.algebra import symbols
 from ohai.converter.algebra.arithmetic import matmul
 from ohai.converter.algebra.movement import cut, size
 from ohai.converter.algebra.reshaping import reshape
-from ohai.converter.algebra.tensor import Tensor
+from ohai.converter.algebra.tensor import UNKNOWN_RANK, Tensor
 from ohai.converter.rules.reduction import MODES
 from ohai.converter.rules.registry import RULES, Rule, SourceNode
 from ohai.errors import UnsupportedError
@@ -25,9 +25,9 @@ Operands = Sequence[Tensor | None]
 def adapted(node: SourceNode, inputs: Operands) -> tuple[Rule, Operands]:
     """The rule for `node`, and the operands to give it."""
     usual, x = RULES[node.op_type], inputs[0] if inputs else None
-    if x is None or x.has_rank:
+    if x is None or all(operand is None or operand.has_rank for operand in inputs):
         return usual, inputs
-    if (rank := _needed_rank(node, inputs)) is not None:
+    if not x.has_rank and (rank := _needed_rank(node, inputs)) is not None:
         return usual, [Tensor(x.builder, x.value, x.dtype, symbols.fresh_shape(rank)), *inputs[1:]]
     return _WITHOUT_RANK.get(node.op_type, usual), inputs
 
@@ -45,7 +45,7 @@ def _needed_rank(node: SourceNode, inputs: Operands) -> int | None:
 
 def _require(is_served: object) -> None:
     if not is_served:
-        raise UnsupportedError("the rank of an operand is not known; fix the input shapes")
+        raise UnsupportedError(UNKNOWN_RANK)
 
 
 def _axes(node: SourceNode, given: Tensor | None) -> tuple[int, ...]:
@@ -82,11 +82,28 @@ def _reduction(node: SourceNode, x: Tensor, axes: Tensor | None = None) -> Tenso
 
 
 def _gather(node: SourceNode, x: Tensor, indices: Tensor) -> Tensor:
-    return node.builder.emit("Gather", x, indices, [node["axis"]])
+    return node.builder.emit("Gather", x, indices, [node["axis"]], shape=None)
 
 
 def _concat(node: SourceNode, *parts: Tensor) -> Tensor:
-    return node.builder.emit("Concat", *parts, axis=node.get("axis", 1))
+    return node.builder.emit("Concat", *parts, shape=None, axis=node.get("axis", 1))
+
+
+def _slice(
+    node: SourceNode,
+    x: Tensor,
+    starts: Tensor | None = None,
+    ends: Tensor | None = None,
+    axes: Tensor | None = None,
+    steps: Tensor | None = None,
+) -> Tensor:
+    starts, ends = node.parameter("starts", starts), node.parameter("ends", ends)
+    if starts is None or ends is None:
+        raise ValueError("it has no starts or no ends")
+    count = len(starts.entries())
+    strides = (1,) * count if steps is None else steps.ints("the steps")
+    _require(min(strides) > 0)
+    return x.apply("StridedSlice", starts, ends, _axes(node, axes) or range(count), strides)
 
 
 _WITHOUT_RANK: dict[str, Rule] = {
@@ -94,6 +111,7 @@ _WITHOUT_RANK: dict[str, Rule] = {
     "Gather": _gather,
     "MatMul": _product,
     "Shape": _shape,
+    "Slice": _slice,
     **dict.fromkeys(("Squeeze", "Unsqueeze"), _unit_axes),
     **dict.fromkeys(("Softmax", "LogSoftmax"), _softmax),
     **dict.fromkeys(MODES, _reduction),

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ohai.converter.algebra import symbols
-from ohai.converter.algebra.movement import arange, gather, pad, size, squeeze, unsqueeze
+from ohai.converter.algebra.arithmetic import maximum
+from ohai.converter.algebra.movement import Size, arange, gather, pad, size, squeeze, unsqueeze
 from ohai.converter.algebra.tensor import TO_NHWC, Tensor
 from ohai.converter.rules.registry import SourceNode
-from ohai.errors import ShapeError, UnsupportedError
+from ohai.errors import ShapeError
 from ohai.graph import Shape
 from ohai.ops.attributes import PadMode
 from ohai.support.text import dims
@@ -23,22 +24,29 @@ class Axis(NamedTuple):
     dilation: int = 1
     before: int = 0
     after: int = 0
-    # True if the padding is SAME_UPPER of a size that is not known yet: `before` and `after` are 0.
-    is_same: bool = False
+    # SAME_UPPER or SAME_LOWER if the padding depends on the size. `before` and `after` are then 0.
+    same: str = ""
 
     @property
     def extent(self) -> int:
         return (self.kernel - 1) * self.dilation + 1
 
     @property
-    def widths(self) -> tuple[int, int]:
-        if self.is_same:
-            raise UnsupportedError("SAME padding with this window needs fixed input shapes")
-        return self.before, self.after
+    def unpadded(self) -> Axis:
+        return Axis(self.kernel, self.stride, self.dilation)
+
+    def widths(self, x: Tensor, place: int) -> tuple[Size, Size]:
+        """The padding around the axis `place` of `x`."""
+        if not self.same:
+            return self.before, self.after
+        x.builder.must_resize |= self.same == "SAME_UPPER"
+        amount = maximum(self.extent - 1 - (size(x, place) - 1) % self.stride, 0)
+        less = amount / 2
+        return (less, amount - less) if self.same == "SAME_UPPER" else (amount - less, less)
 
     def output(self, length: int) -> int:
-        added = self.before + self.after - self.extent
-        if length >= 0 and not self.is_same:
+        added = -1 if self.same else self.before + self.after - self.extent
+        if length >= 0:
             return (length + added) // self.stride + 1
         return length if (self.stride, added) == (1, -1) else symbols.fresh()
 
@@ -61,7 +69,7 @@ def read_axes(node: SourceNode, x: Tensor, kernel: Shape) -> list[Axis]:
 
 
 def auto_pad(node: SourceNode) -> str:
-    return str(node.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"))
+    return str(node.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", ""))
 
 
 def read_window(node: SourceNode, x: Tensor, kernel: Shape) -> list[Axis]:
@@ -69,10 +77,9 @@ def read_window(node: SourceNode, x: Tensor, kernel: Shape) -> list[Axis]:
     if not mode.startswith("SAME"):
         return axes
     plane = x.shape[2:]
-    if any(n < 0 and axis.stride > 1 for n, axis in zip(plane, axes, strict=True)):
-        if mode == "SAME_LOWER":
-            raise UnsupportedError("SAME_LOWER with a stride needs fixed input shapes")
-        return [axis._replace(before=0, after=0, is_same=True) for axis in axes]
+    strided = [n for n, axis in zip(plane, axes, strict=True) if min(axis.stride, axis.extent) > 1]
+    if strided and (mode == "SAME_UPPER" or not symbols.is_static(strided)):
+        return [axis.unpadded._replace(same=mode) for axis in axes]
     return [
         axis.padded_by(max(0, axis.extent - (n % axis.stride or axis.stride)), mode == "SAME_UPPER")
         for n, axis in zip(plane, axes, strict=True)
@@ -97,7 +104,7 @@ def planar(axes: Sequence[Axis]) -> tuple[Axis, Axis]:
 
 
 def pad_mode(height: Axis, width: Axis) -> PadMode:
-    return PadMode.SAME if width.is_same else PadMode.PAD
+    return PadMode.SAME if width.same else PadMode.PAD
 
 
 def pad_list(height: Axis, width: Axis) -> Shape:
@@ -105,7 +112,12 @@ def pad_list(height: Axis, width: Axis) -> Shape:
 
 
 def padded(x: Tensor, place: int, axis: Axis, filler: float) -> Tensor:
-    return pad(x, [axis.widths if i == place else (0, 0) for i in range(x.rank)], filler)
+    return pad(x, [axis.widths(x, place) if i == place else (0, 0) for i in range(x.rank)], filler)
+
+
+def with_zeros(x: Tensor, axes: Sequence[Axis]) -> Tensor:
+    """`x` with the padding of all its spatial axes."""
+    return pad(x, [(0, 0), (0, 0), *(axis.widths(x, place) for place, axis in enumerate(axes, 2))])
 
 
 def taps(x: Tensor, place: int, axis: Axis, filler: float) -> Tensor:
