@@ -21,8 +21,8 @@ from ohai.converter.algebra.tensor import Tensor
 from ohai.errors import Error
 from ohai.graph import Graph, Node, Shape, TensorType, Value, dtypes
 from ohai.ops.reshaping import Reshape, Reshaping
-from ohai.passes.inference import infer_types
 from ohai.passes.survey import input_types
+from ohai.shapes.inference import infer_types
 
 # Each group of axes costs a conversion. Those beyond this many are guarded without a trial.
 _MOST_GROUPS = 8
