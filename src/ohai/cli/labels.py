@@ -20,7 +20,7 @@ def read_labels(path: str, count: int) -> list[str]:
 
 def _from_lines(text: str, count: int) -> list[str]:
     """A blank line is a class without a name, if the count says so."""
-    rows = text.rstrip("\0\x1a").removesuffix("\n").split("\n")
+    rows = text.replace("\0", "").removesuffix("\n").split("\n")
     lines = [" ".join(row.split()) for row in rows]
     names = [line for line in lines if line]
     return lines if len(lines) == count else names
