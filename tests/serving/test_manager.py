@@ -1,4 +1,5 @@
 import gc
+import itertools
 import sys
 import threading
 import weakref
@@ -7,6 +8,8 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 import numpy as np
 import pytest
 from helpers import c_models
+from helpers.c_programs import ROOT, run
+from helpers.interrupts import interrupted_at
 from helpers.processes import check_in_child
 from helpers.serving import Gate, scaling
 from numpy.testing import assert_array_equal
@@ -15,7 +18,7 @@ import ohai
 from ohai.cpu.planner import Planner
 from ohai.errors import InputError, RunError, ShapeError
 from ohai.format.writer import write_model
-from ohai.serving import NoSuchModel, NotStarted, QueueFull
+from ohai.serving import Answer, NoSuchModel, NotStarted, QueueFull
 
 X = np.float32([[1, 2, 3]])
 
@@ -241,3 +244,73 @@ def test_a_forked_child_keeps_the_models_and_none_of_the_requests(manager):
     check_in_child(serve_alone)
     gate.opened.set()
     assert_array_equal(future.result()[0], 2 * X)
+
+
+OWN_ANSWERS = {
+    "cancelled": lambda future: future.cancel(),
+    "given a result": lambda future: future.set_result("mine"),
+    "failed": lambda future: future.set_exception(TimeoutError()),
+}
+
+
+@pytest.mark.parametrize("answer", OWN_ANSWERS.values(), ids=list(OWN_ANSWERS))
+def test_a_future_that_its_owner_answers_gives_up_its_place(manager, answer, capfd, caplog):
+    model_id = started(manager, capacity=2)
+    gate, running = held(manager, model_id)
+    try:
+        kept = manager.submit(model_id, X)
+        for _ in range(3):
+            future = manager.submit(model_id, X)
+            answer(future)
+            assert not wait([future], timeout=0).not_done
+        answer(running)
+        last = manager.submit(model_id, 3 * X)
+    finally:
+        gate.opened.set()
+    assert_array_equal([kept.result(60), last.result(60)], [[2 * X], [6 * X]])
+    assert capfd.readouterr().err == caplog.text == ""
+
+
+@pytest.mark.parametrize("answer", OWN_ANSWERS.values(), ids=list(OWN_ANSWERS))
+def test_a_future_that_was_done_before_it_was_queued_is_passed_over(manager, answer):
+    model_id, future = started(manager), Answer()
+    answer(future)
+    manager.enqueue(model_id, future, X)
+    assert_array_equal(manager.submit(model_id, X).result(60)[0], 2 * X)
+
+
+def test_ctrl_c_anywhere_in_a_submission_leaves_the_manager_serving():
+    manager = ohai.ModelManager(workers=1)
+    model_id = started(manager)
+    for point in itertools.count():
+        if not interrupted_at(point, lambda: manager.submit(model_id, X)):
+            break
+        assert_array_equal(manager.submit(model_id, X).result(20)[0], 2 * X)
+    closing = threading.Thread(target=manager.close, daemon=True)
+    closing.start()
+    closing.join(20)
+    assert point > 10 and not closing.is_alive()
+
+
+EXITING = """
+import ohai, ohai.serving, time
+from helpers.serving import scaling
+
+def report(future):
+    time.sleep(0.01)
+    print(future.result()[0][0, 0], flush=True)
+    manager.submit(model_id, [[0, 0, 0]]).add_done_callback(report)  # This never runs dry.
+
+manager = ohai.ModelManager()
+model_id = manager.load(scaling(2))
+manager.start(model_id, 64)
+futures = [ohai.serving.Answer() for _ in range(10)]
+for number, future in enumerate(futures, 1):
+    future.add_done_callback(report)
+    manager.enqueue(model_id, future, [[number, 0, 0]])
+"""
+
+
+def test_requests_accepted_before_the_exit_are_answered():
+    lines = run(sys.executable, "-c", EXITING, cwd=ROOT / "tests").stdout.split()
+    assert [float(line) for line in lines if float(line)] == list(range(2, 22, 2))

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError, Future
+import contextlib
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, InvalidStateError
 from enum import Enum, auto
+from typing import TypeVar
 
 from ohai.errors import Error
 from ohai.graph import Array
 from ohai.runtime.tensor import TensorInfo
 from ohai.serving.errors import NoSuchModel, NotStarted, QueueFull
 from ohai.serving.served import Served
+
+_T = TypeVar("_T")
 
 
 class Answer(Future[list[Array]]):
@@ -21,7 +25,10 @@ class Answer(Future[list[Array]]):
 
 
 class Request:
-    """It is in one queue or with one thread at a time, and whoever has it last answers it."""
+    """It is in one queue or with one thread at a time, and whoever has it last answers it.
+
+    Its owner may cancel or complete the future at any time. That is then its answer.
+    """
 
     def __init__(self, arrays: list[Array], future: Answer, origin: Queue, number: int) -> None:
         self._arrays = arrays
@@ -33,8 +40,7 @@ class Request:
 
     def run(self, served: Served) -> bool:
         """Replace the arrays with the model's results. False if there are none."""
-        self._has_begun = self._has_begun or self._future.set_running_or_notify_cancel()
-        if not self._has_begun:
+        if not self._begin():
             return False
         try:
             self._arrays, self._future.outputs = served.run(self._arrays)
@@ -48,23 +54,34 @@ class Request:
 
     def answer(self, is_complete: bool) -> None:
         """After `run`. It is not complete if a model that was to take its results has stopped."""
-        if not self._has_begun:
-            return  # Its owner cancelled the future, which was its answer.
         if self._error is not None:
-            self._future.set_exception(self._error)
+            self._conclude(self._future.set_exception, self._error)
         elif is_complete:
-            self._future.set_result(self._arrays)
+            self._conclude(self._future.set_result, self._arrays)
         else:
             self.cancel()
 
     def cancel(self) -> None:
-        if self._has_begun:  # A future that is running can only fail.
-            self._future.set_exception(CancelledError())
-            return
         try:
             self._future.cancel()
         finally:
-            self._future.set_running_or_notify_cancel()
+            if self._begin():  # A future that is running can only fail.
+                self._conclude(self._future.set_exception, CancelledError())
+
+    def _begin(self) -> bool:
+        """Mark the future as running, or notify of its cancellation. False if it is done."""
+        future = self._future
+        if not self._has_begun:
+            self._has_begun = True
+            if future.cancelled() or not (future.done() or future.running()):
+                with contextlib.suppress(RuntimeError):  # Its owner was quicker.
+                    future.set_running_or_notify_cancel()
+        return not future.done()
+
+    @staticmethod
+    def _conclude(setter: Callable[[_T], None], outcome: _T) -> None:
+        with contextlib.suppress(InvalidStateError):  # It has its answer already.
+            setter(outcome)
 
 
 class State(Enum):
@@ -85,9 +102,10 @@ class Queue:
     def reset(self) -> None:
         self.state = State.STOPPED
         self.capacity = 0
-        self.waiting: deque[Request] = deque()
+        self.waiting: OrderedDict[int, Request] = OrderedDict()  # By number, in order of arrival.
         self.promised = 0  # Places held for results that other models are computing.
-        self.unanswered = 0  # Requests that were submitted here, wherever they are now.
+        # The numbers of the requests that were submitted here, wherever they are now.
+        self.unanswered: set[int] = set()
         self.is_busy = False
 
     @property
