@@ -39,12 +39,13 @@ OH_AI_API OH_AI_TensorHandle OH_AI_TensorClone(OH_AI_TensorHandle tensor);
 OH_AI_API void OH_AI_TensorSetName(OH_AI_TensorHandle tensor, const char *name);
 OH_AI_API const char *OH_AI_TensorGetName(const OH_AI_TensorHandle tensor);
 
-/* Converts nothing. A tensor that outgrows its own buffer loses it. */
+/* Converts nothing. A tensor that outgrows its memory has no data, as for OH_AI_TensorSetShape. */
 OH_AI_API void OH_AI_TensorSetDataType(OH_AI_TensorHandle tensor, OH_AI_DataType type);
 OH_AI_API OH_AI_DataType OH_AI_TensorGetDataType(const OH_AI_TensorHandle tensor);
 
-/* At most 32 dimensions. A tensor that outgrows its own buffer loses it. To change the shape of a
- * model's input, use OH_AI_ModelResize. */
+/* At most 32 dimensions. A tensor that outgrows its own buffer loses it, and one that is larger
+ * than the stated length of borrowed memory has no data meanwhile. To change the shape of a model's
+ * input, use OH_AI_ModelResize. */
 OH_AI_API void OH_AI_TensorSetShape(OH_AI_TensorHandle tensor, const int64_t *shape,
                                     size_t shape_num);
 
@@ -58,7 +59,8 @@ OH_AI_API OH_AI_Format OH_AI_TensorGetFormat(const OH_AI_TensorHandle tensor);
 /* Borrows `data`, aligned as its elements are. NULL leaves the tensor with no data. */
 OH_AI_API void OH_AI_TensorSetData(OH_AI_TensorHandle tensor, void *data);
 
-/* As OH_AI_TensorSetData, but checks `data_size` against the byte size and clears the allocator. */
+/* As OH_AI_TensorSetData, but checks `data_size` against the byte size and clears the allocator.
+ * An output that takes its shape from each result takes any size. */
 OH_AI_API OH_AI_Status OH_AI_TensorSetUserData(OH_AI_TensorHandle tensor, void *data,
                                                size_t data_size);
 

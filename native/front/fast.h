@@ -17,6 +17,9 @@ bool fast_OH_AI_TensorGetMutableData(OH_AI_TensorHandle tensor, void **result);
 bool fast_OH_AI_TensorGetElementNum(OH_AI_TensorHandle tensor, int64_t *result);
 bool fast_OH_AI_TensorGetDataSize(OH_AI_TensorHandle tensor, size_t *result);
 bool fast_OH_AI_TensorGetAllocator(OH_AI_TensorHandle tensor, OH_AI_AllocatorHandle *result);
+bool fast_OH_AI_TensorSetData(OH_AI_TensorHandle tensor, void *data);
+bool fast_OH_AI_TensorSetUserData(OH_AI_TensorHandle tensor, void *data, size_t size,
+                                  OH_AI_Status *result);
 
 bool fast_OH_AI_ModelGetInputs(OH_AI_ModelHandle model, OH_AI_TensorHandleArray *result);
 bool fast_OH_AI_ModelGetOutputs(OH_AI_ModelHandle model, OH_AI_TensorHandleArray *result);

@@ -1,6 +1,11 @@
 /* Running a model without Python. While Python offers a shortcut, the model's own tensors have the
  * types and shapes that the plan expects, and none of their buffers is freed. Any other tensor is
- * pinned for the run. */
+ * pinned for the run.
+ *
+ * These checks must agree with those of capi/running.py and capi/tensor_lists.py. */
+
+#include <pthread.h>
+#include <string.h>
 
 #include "fast.h"
 #include "front.h"
@@ -57,8 +62,14 @@ static Slot *own_tensor(const Shortcut *shortcut, size_t index) {
   return index < inputs ? shortcut->inputs.own[index] : shortcut->outputs.own[index - inputs];
 }
 
+static bool has_type_of(const TensorState *a, const TensorState *b) {
+  return a->data_type == b->data_type && a->rank == b->rank &&
+         memcmp(a->shape, b->shape, a->rank * sizeof(*a->shape)) == 0;
+}
+
 static bool can_stand_in(const TensorState *given, const TensorState *own, bool is_input) {
   if (is_input) return given->data_type == own->data_type && given->byte_size == own->byte_size;
+  if (given->follows_result) return has_type_of(given, own);
   return given->byte_size >= own->byte_size && given->byte_size > 0;
 }
 
@@ -81,7 +92,7 @@ static bool take_tensor(Run *run, const OH_AI_TensorHandle *given) {
   if (!slot) return false;
   shortcut->tensors[run->count++] = slot;
   shortcut->buffers[index] = (void *)slot->tensor.data;
-  run->may_overlap |= slot != own || slot->tensor.is_borrowed;
+  run->may_overlap |= slot != own || slot->tensor.data != slot->tensor.own_buffer;
 
   bool is_input = index < shortcut->inputs.array.handle_num;
   if (slot != own && !can_stand_in(&slot->tensor, &own->tensor, is_input)) return false;
@@ -130,10 +141,11 @@ bool fast_OH_AI_ModelPredict(OH_AI_ModelHandle model, OH_AI_TensorHandleArray in
                              OH_AI_KernelCallBack after, OH_AI_Status *result) {
   Slot *slot = find_slot(model, SLOT_MODEL);
   if (!slot || !outputs || before || after) return false;
+  int cancel_state = hold_off_cancellation();
   const Shortcut *shortcut = acquire_shortcut(slot, model, true);
-  if (!shortcut) return false;
-  bool is_done = predict(shortcut, inputs, outputs);
-  release_shortcut(slot);
+  bool is_done = shortcut && predict(shortcut, inputs, outputs);
+  if (shortcut) release_shortcut(slot);
+  pthread_setcancelstate(cancel_state, NULL);
   *result = OH_AI_STATUS_SUCCESS;
   return is_done;
 }

@@ -1,4 +1,5 @@
-/* The tensor getters. Each looks its handle up again after reading, in case the slot was reused. */
+/* The tensor getters, and lending a tensor memory. A slot may be reused at any time, so a getter
+ * looks its handle up again after reading, and a setter pins it. */
 
 #include <stdatomic.h>
 #include <string.h>
@@ -45,4 +46,37 @@ bool fast_OH_AI_TensorGetShape(OH_AI_TensorHandle tensor, size_t *rank, const in
   }
   *result = state->shown_shape;
   return is_still_live(tensor);
+}
+
+static void attach(TensorState *state, Attachment attachment) {
+  state->attachment = attachment;
+  state->data = attachment.address;
+}
+
+bool fast_OH_AI_TensorSetData(OH_AI_TensorHandle tensor, void *data) {
+  Slot *slot = pin_tensor(tensor);
+  if (!slot) return false;
+  TensorState *state = &slot->tensor;
+  size_t room = state->byte_size ? state->byte_size : SIZE_MAX;
+  bool suits = !state->is_weight;
+  if (suits) attach(state, (Attachment){.address = (uintptr_t)data, .room = room});
+  unpin_tensor(slot);
+  return suits;
+}
+
+bool fast_OH_AI_TensorSetUserData(OH_AI_TensorHandle tensor, void *data, size_t size,
+                                  OH_AI_Status *result) {
+  Slot *slot = pin_tensor(tensor);
+  if (!slot) return false;
+  TensorState *state = &slot->tensor;
+  bool takes_any_room = state->byte_size == 0 || state->follows_result;
+  bool fits = takes_any_room ? size >= state->byte_size : size == state->byte_size;
+  bool suits = fits && !state->is_weight;
+  if (suits) {
+    attach(state, (Attachment){.address = (uintptr_t)data, .room = size, .is_room_stated = true});
+    state->allocator = NULL;
+  }
+  unpin_tensor(slot);
+  *result = OH_AI_STATUS_SUCCESS;
+  return suits;
 }

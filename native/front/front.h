@@ -15,6 +15,11 @@ extern Front front;
 bool enter(const char *function);
 void leave(void);
 
+/* A thread that was cancelled inside a call would keep its locks for ever. So a pending request
+ * acts here, before the call has done anything, and a later one waits. Gives the state to restore.
+ */
+int hold_off_cancellation(void);
+
 /* ---- errors.c ---- */
 
 void set_last_error(const char *message);
@@ -34,15 +39,23 @@ const char *package_dir(void);
 
 bool find_python(Installation *found);
 
+/* ---- host_python.c ---- */
+
+/* Whether the process has an initialised Python. If so, its symbols are global from now on. */
+bool find_host_python(void);
+
 /* ---- python.c ---- */
 
 typedef enum Start { START_PENDING, START_DONE, START_FAILED } Start;
 
-bool python_is_running(void);
 bool launch_python(const Installation *installation);
 
 /* Runs _boot.py, which fills in `front.bodies`. Still pending if Ctrl-C cut it short. */
 Start boot_package(bool is_embedded);
+
+/* Of the Python that the package was booted in. One that was finalised never runs again. */
+bool python_is_running(void);
+bool thread_is_in_our_interpreter(void);
 
 void interrupt_python(void);
 void python_before_fork(void);

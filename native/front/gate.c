@@ -22,6 +22,7 @@ static atomic_bool is_exiting;
 static _Thread_local int own_calls_in_flight;
 static _Thread_local bool is_exiting_thread;
 static _Thread_local bool must_interrupt;
+static _Thread_local int cancel_state_of_caller;
 static _Thread_local const void *entry_frame;
 
 /* Exit unloads the libraries that other threads may be computing in, so it waits for them. */
@@ -92,8 +93,7 @@ static void embed_python_with_room(void) {
 
 static void start(void) {
   pthread_mutex_lock(&start_lock);
-  if (start_state == START_PENDING && !is_embedded && !python_is_running())
-    embed_python_with_room();
+  if (start_state == START_PENDING && !is_embedded && !find_host_python()) embed_python_with_room();
   pthread_mutex_unlock(&start_lock);
   /* Outside the lock, for which a thread that holds the GIL may be waiting. Booting twice is safe.
    */
@@ -110,10 +110,25 @@ static bool is_open(const char *function) {
     if (start_failure) set_last_error(start_failure);
     return false;
   }
-  return is_embedded || python_is_running() || fail("%s: the host's Python has ended", function);
+  if (!python_is_running()) {
+    return fail("%s: the host's Python has ended, and ohai cannot start twice in one process",
+                function);
+  }
+  return thread_is_in_our_interpreter() || fail(
+                                               "%s: this thread belongs to another Python "
+                                               "interpreter than the one that first called ohai",
+                                               function);
+}
+
+int hold_off_cancellation(void) {
+  int state;
+  pthread_testcancel();
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+  return state;
 }
 
 bool enter(const char *function) {
+  if (own_calls_in_flight == 0) cancel_state_of_caller = hold_off_cancellation();
   entry_frame = __builtin_frame_address(0);
   own_calls_in_flight++;
   calls_in_flight++;
@@ -129,11 +144,17 @@ void leave(void) {
     must_interrupt = false;
     interrupt_python();
   }
+  if (own_calls_in_flight == 0) pthread_setcancelstate(cancel_state_of_caller, NULL);
 }
 
-static bool owns_python(void) { return is_embedded && start_state == START_DONE; }
+static bool owns_python(void) {
+  return is_embedded && start_state == START_DONE && python_is_running();
+}
+
+static _Thread_local int cancel_state_before_fork;
 
 static void before_fork(void) {
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_before_fork);
   pthread_mutex_lock(&start_lock);
   if (owns_python()) python_before_fork();
 }
@@ -141,6 +162,7 @@ static void before_fork(void) {
 static void after_fork_in_parent(void) {
   if (owns_python()) python_after_fork(false);
   pthread_mutex_unlock(&start_lock);
+  pthread_setcancelstate(cancel_state_before_fork, NULL);
 }
 
 static void after_fork_in_child(void) {
@@ -148,6 +170,7 @@ static void after_fork_in_child(void) {
   reset_slots_in_child();
   if (owns_python()) python_after_fork(true);
   pthread_mutex_unlock(&start_lock);
+  pthread_setcancelstate(cancel_state_before_fork, NULL);
 }
 
 __attribute__((constructor)) static void watch_forks(void) {

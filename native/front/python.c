@@ -2,8 +2,12 @@
  * host that is itself Python gets no second interpreter. */
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
 #include <wchar.h>
 
 #include "front.h"
@@ -28,7 +32,7 @@ typedef struct PyConfig {
   long opaque[512];
 } PyConfig;
 
-enum { PY_FILE_INPUT = 257 };
+enum { PY_FILE_INPUT = 257, STREAM_COUNT = 3 };
 
 #define PYTHON_FUNCTIONS(X)                                                             \
   X(int, Py_IsInitialized, (void))                                                      \
@@ -40,6 +44,10 @@ enum { PY_FILE_INPUT = 257 };
   X(PyStatus, Py_InitializeFromConfig, (const PyConfig *))                              \
   X(PyObject *, PyImport_ImportModule, (const char *))                                  \
   X(void *, PyEval_SaveThread, (void))                                                  \
+  X(int, Py_AtExit, (void (*)(void)))                                                   \
+  X(void *, PyInterpreterState_Main, (void))                                            \
+  X(void *, PyThreadState_GetInterpreter, (void *))                                     \
+  X(void *, PyGILState_GetThisThreadState, (void))                                      \
   X(int, PyGILState_Check, (void))                                                      \
   X(int, PyGILState_Ensure, (void))                                                     \
   X(void, PyGILState_Release, (int))                                                    \
@@ -65,10 +73,44 @@ static bool resolve(void *library) {
   return true;
 }
 
-bool python_is_running(void) {
-  int (*is_initialized)(void) = Py_IsInitialized;
-  if (!is_initialized) is_initialized = (int (*)(void))dlsym(RTLD_DEFAULT, "Py_IsInitialized");
-  return is_initialized && is_initialized();
+static atomic_bool has_ended;
+static void *our_interpreter;
+
+static void note_end(void) { has_ended = true; }
+
+bool python_is_running(void) { return !has_ended && Py_IsInitialized(); }
+
+/* As cffi chooses it. In any other than ours it would run no body, and answer 0. */
+static void *interpreter_of_thread(void) {
+  void *state = PyGILState_GetThisThreadState();
+  return state ? PyThreadState_GetInterpreter(state) : PyInterpreterState_Main();
+}
+
+bool thread_is_in_our_interpreter(void) { return interpreter_of_thread() == our_interpreter; }
+
+/* Python will not start if a standard stream is open on a folder, so it is shown /dev/null there.
+ */
+typedef struct Stream {
+  int saved; /* A duplicate of the folder's descriptor, or -1. */
+  int flags;
+} Stream;
+
+static Stream hide_if_folder(int descriptor) {
+  Stream stream = {.saved = -1, .flags = fcntl(descriptor, F_GETFD)};
+  struct stat status;
+  if (fstat(descriptor, &status) != 0 || !S_ISDIR(status.st_mode)) return stream;
+  int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+  if (null < 0) return stream;
+  stream.saved = fcntl(descriptor, F_DUPFD_CLOEXEC, STREAM_COUNT);
+  if (stream.saved >= 0) dup2(null, descriptor);
+  close(null);
+  return stream;
+}
+
+static void restore(int descriptor, Stream stream) {
+  if (stream.saved < 0) return;
+  dup3(stream.saved, descriptor, stream.flags & FD_CLOEXEC ? O_CLOEXEC : 0);
+  close(stream.saved);
 }
 
 /* Isolated, so that Python reads no variable and changes no locale, signal or stream. */
@@ -81,7 +123,11 @@ static PyStatus initialize(const char *interpreter) {
   Py_SetProgramName(Py_DecodeLocale(interpreter, NULL)); /* This selects the environment. */
   static PyConfig config;
   PyConfig_InitIsolatedConfig(&config);
-  return Py_InitializeFromConfig(&config);
+  Stream streams[STREAM_COUNT];
+  for (int i = 0; i < STREAM_COUNT; i++) streams[i] = hide_if_folder(i);
+  status = Py_InitializeFromConfig(&config);
+  for (int i = 0; i < STREAM_COUNT; i++) restore(i, streams[i]);
+  return status;
 }
 
 bool launch_python(const Installation *installation) {
@@ -115,9 +161,16 @@ static const char BOOT[] =
     "    exec(compile(file.read(), file.name, 'exec'))\n"
     "failure = start(package, front, is_embedded)\n";
 
-Start boot_package(bool is_embedded) {
-  if (!is_embedded && !resolve(RTLD_DEFAULT)) return START_FAILED;
-  int gil = PyGILState_Ensure();
+/* With the GIL. Only the first call counts. */
+static bool settle_in_interpreter(void) {
+  if (our_interpreter) return true;
+  if (Py_AtExit(note_end) != 0)
+    return fail("cannot start: Python has no room for another Py_AtExit");
+  our_interpreter = interpreter_of_thread();
+  return true;
+}
+
+static Start run_boot(bool is_embedded) {
   /* Never released: see `immortal` in _boot.py. */
   PyObject *scope =
       Py_BuildValue("{s:y,s:K,s:i}", "package", package_dir(), "front",
@@ -136,6 +189,19 @@ Start boot_package(bool is_embedded) {
     fail("cannot start: %s", *failure ? failure : "interrupted");
     if (!*failure) outcome = START_PENDING;
   }
+  return outcome;
+}
+
+Start boot_package(bool is_embedded) {
+  if (!is_embedded && !resolve(RTLD_DEFAULT)) return START_FAILED;
+  if (!Py_IsInitialized()) {
+    fail(
+        "cannot start: this program has two Pythons, and the one with global symbols is not "
+        "running");
+    return START_FAILED;
+  }
+  int gil = PyGILState_Ensure();
+  Start outcome = settle_in_interpreter() ? run_boot(is_embedded) : START_FAILED;
   PyGILState_Release(gil);
   return outcome;
 }

@@ -17,15 +17,25 @@ struct NNRTDeviceDesc {
 
 typedef enum SlotKind { SLOT_OTHER, SLOT_TENSOR, SLOT_MODEL } SlotKind;
 
+/* The memory that a tensor was last given: its own buffer, or a caller's. */
+typedef struct Attachment {
+  uintptr_t address;
+  size_t room;         /* SIZE_MAX if nobody knows. */
+  bool is_room_stated; /* By the caller, as against taken from the tensor's byte size. */
+} Attachment;
+
 typedef struct TensorState {
-  uintptr_t data;
+  uintptr_t data; /* The attachment's address, or 0 while the tensor is too large for it. */
+  Attachment attachment;
+  uintptr_t own_buffer;
   size_t byte_size;
   int64_t element_count;
   const char *name;
   OH_AI_AllocatorHandle allocator;
   OH_AI_DataType data_type;
   OH_AI_Format format;
-  bool is_borrowed;
+  bool follows_result; /* Its type and shape are a run's, and the next run replaces them. */
+  bool is_weight; /* It shows a training model's memory, which must not be swapped for other. */
   size_t rank;
   int64_t shape[OH_AI_MAX_SHAPE_NUM];
   int64_t shown_shape[OH_AI_MAX_SHAPE_NUM]; /* The copy that callers see, and may scribble on. */

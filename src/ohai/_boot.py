@@ -10,6 +10,8 @@ import sys
 # interpreter, so the calls that C serves alone stay safe to the end.
 immortal: "list[object]" = []
 
+_DEPENDENCIES = ("_cffi_backend", "numpy", "flatbuffers")
+
 
 def start(package: bytes, front: int, is_embedded: bool) -> bytes:
     """On a failure, gives the reason; an empty one for Ctrl-C, after which it is tried again."""
@@ -36,9 +38,10 @@ def _import_package(package: str, is_embedded: bool) -> None:
     site = os.path.dirname(package)
     # Isolated mode leaves out a user's site. A host's path changes only if it lacks a dependency
     # and ours suit it, which the version tag of cffi's compiled module shows.
-    is_needed = is_embedded or not all(map(PathFinder.find_spec, ("_cffi_backend", "numpy")))
-    if is_needed and site not in sys.path and PathFinder.find_spec("_cffi_backend", [site]):
-        sys.path.append(site)
+    is_needed = is_embedded or not all(map(PathFinder.find_spec, _DEPENDENCIES))
+    for folder in (site, *_editable_site(package)) if is_needed else ():
+        if folder not in sys.path and PathFinder.find_spec("_cffi_backend", [folder]):
+            sys.path.append(folder)
 
     # For one import, this finder puts the package that is beside the library ahead of any other.
     class Finder:
@@ -52,3 +55,14 @@ def _import_package(package: str, is_embedded: bool) -> None:
         __import__("ohai")
     finally:
         sys.meta_path.remove(finder)
+
+
+def _editable_site(package: str) -> "list[str]":
+    """Where the dependencies are, if the package lies outside its environment."""
+    try:
+        with open(os.path.join(package, "lib", "interpreter.txt"), "rb") as file:
+            interpreter = os.fsdecode(file.read().rstrip(b"\r\n"))
+    except OSError:
+        return []
+    environment = os.path.dirname(os.path.dirname(interpreter))
+    return [os.path.join(environment, "lib", f"python3.{sys.version_info.minor}", "site-packages")]

@@ -142,7 +142,9 @@ def _thunk(function: _Function, index: int, has_fast_path: bool) -> str:
     lines = ["int saved_errno = errno;"]
     if has_result:
         lines.append(f"{result} result = {_FAILURES.get(result, '{0}')};")
-    if has_fast_path:
+    if has_fast_path and not has_result:
+        lines.append(f"if (fast_{name}({', '.join(arguments)})) return;")
+    elif has_fast_path:
         lines.append(f"{result} fast_result;")
         lines.append(f"if (fast_{name}({', '.join(arguments)}, &fast_result)) {{")
         lines += ["  errno = saved_errno;", "  return fast_result;", "}"]

@@ -1,3 +1,6 @@
+import sysconfig
+from pathlib import Path
+
 import pytest
 from helpers import c_models
 
@@ -6,6 +9,7 @@ from helpers import c_models
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     c_models.write_all(folder)
+    (folder / "libpython").write_text(str(Path(*sysconfig.get_config_vars("LIBDIR", "INSTSONAME"))))
     return folder
 
 

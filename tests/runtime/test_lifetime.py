@@ -2,7 +2,6 @@
 
 import gc
 import sys
-import weakref
 
 import numpy as np
 import pytest
@@ -14,6 +13,9 @@ from helpers.random_graphs import RandomGraph
 from helpers.single_node import normal
 
 import ohai
+from ohai.cpu import Program
+from ohai.cpu.weights import WeightStore
+from ohai.cpu.workspace import Workspace
 
 HEADS, WIDTH = 2, 16
 
@@ -76,16 +78,21 @@ def no_collector():
 
 @pytest.mark.usefixtures("no_collector")
 def test_dropping_a_model_frees_it_at_once():
+    def count_owners():
+        """Among the objects made since the last collection."""
+        return sum(
+            type(x) in (ohai.Model, Program, WeightStore, Workspace) for x in gc.get_objects(0)
+        )
+
     for seed in range(24):
         g = RandomGraph(seed)
         model = ohai.Model(g.graph, threads=2)
         for arrays in g.samples:
             model.predict(*arrays)
         model.run(g.samples[-1], observer=Recorder())
-        program = model._program
-        owners = [weakref.ref(x) for x in (model, model._executor, program, program.weights)]
-        del model, program
-        assert not any(owner() for owner in owners), f"seed {seed}"
+        assert count_owners() == 4
+        del model
+        assert count_owners() == 0, f"seed {seed}"
 
 
 @pytest.mark.usefixtures("no_collector")

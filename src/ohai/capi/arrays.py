@@ -16,11 +16,11 @@ from ohai.support.text import encode
 class _Memory:
     """Shows numpy a tensor's data, and keeps its buffer alive under the array."""
 
-    def __init__(self, tensor: NdkTensor, dtype: DType, shape: Shape) -> None:
-        self._buffer = tensor.buffer
+    def __init__(self, address: int, buffer: Buffer | None, dtype: DType, shape: Shape) -> None:
+        self._buffer = buffer
         self.__array_interface__ = {
             "version": 3,
-            "data": (tensor.address, False),
+            "data": (address, False),
             "typestr": dtype.str,
             "shape": shape,
         }
@@ -28,11 +28,15 @@ class _Memory:
 
 def view(tensor: NdkTensor, dtype: DType, shape: Shape) -> Array:
     """The tensor's data in place, as the given type. The caller has checked its size."""
-    array = tensor.cached_array
-    if array is None or array.shape != shape or array.dtype != dtype:
-        if 0 in shape:
-            return np.empty(shape, dtype)
-        array = tensor.cached_array = np.asarray(_Memory(tensor, dtype, shape))
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    address = tensor.address
+    if tensor.cached_view:
+        cached_address, array = tensor.cached_view
+        if (cached_address, array.shape, array.dtype) == (address, shape, dtype):
+            return array
+    array = np.asarray(_Memory(address, tensor.buffer, dtype, shape))
+    tensor.cached_view = address, array
     return array
 
 

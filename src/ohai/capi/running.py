@@ -54,10 +54,15 @@ def input_arrays(
 
 
 def require_data(tensor: NdkTensor, index: int) -> None:
-    if not tensor.address:
-        advice = "fill it" if tensor.has_size else "resize the model, then fill it"
-        message = f"input {index}, {tensor}, has no data; {advice} through GetMutableData"
-        raise Refusal(Status.INPUT_TENSOR_ERROR, message)
+    if tensor.address:
+        return
+    if tensor.is_borrowed:
+        fault = f"has grown to {tensor.byte_size} bytes, and was lent only {tensor.room}"
+    elif tensor.has_size:
+        fault = "has no data; fill it through GetMutableData"
+    else:
+        fault = "has no data; resize the model, then fill it through GetMutableData"
+    raise Refusal(Status.INPUT_TENSOR_ERROR, f"input {index}, {tensor}, {fault}")
 
 
 def _check_images(ports: Ports, inputs: Sequence[NdkTensor]) -> None:
@@ -105,16 +110,17 @@ def _overlap(a: NdkTensor, b: NdkTensor) -> bool:
 
 
 def _takes_result_type(tensor: NdkTensor, own: NdkTensor) -> bool:
-    return tensor is own or tensor.byte_size == 0
+    return tensor is own or tensor.takes_any_room
 
 
 def _check_room(tensor: NdkTensor, own: NdkTensor, dtype: DType, shape: Shape) -> None:
-    if not _takes_result_type(tensor, own):
-        room: int | None = tensor.byte_size
+    if _takes_result_type(tensor, own):
+        room = tensor.room
     else:
-        room = tensor.room if tensor.is_borrowed else None
+        tensor.require_within_room()
+        room = tensor.byte_size
     needed = math.prod(shape) * dtype.itemsize
-    if room is not None and room < needed:
+    if room < needed:
         raise InputError(
             f"{tensor} holds {room} bytes, and the result for {own}, "
             f"{dtypes.name(dtype)}{dims(shape)}, needs {needed}"
@@ -125,7 +131,9 @@ def _make_room(tensor: NdkTensor, own: NdkTensor, dtype: DType, shape: Shape) ->
     if _takes_result_type(tensor, own):
         wanted = dtypes.to_id(dtype), shape
         if (tensor.data_type, tensor.shape) != wanted:
-            tensor.retype(*wanted)
+            # A model's own output has the shape of its plan, unless the data decides that.
+            follows_result = tensor.takes_any_room or not tensor.belongs_to_model
+            tensor.retype(*wanted, follows_result=follows_result)
     tensor.ensure_data()
     return view(tensor, dtype, shape)
 

@@ -1,4 +1,6 @@
-"""A tensor as the C API knows it. Each change is copied to its slot, where the getters read it."""
+"""A tensor as the C API knows it. Its slot shows the front each change, and holds what the front
+may change too: the data and the allocator.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, ClassVar
 
 from ohai.capi.boundary import forgive
-from ohai.capi.handles import Handled
+from ohai.capi.handles import Handled, peek
 from ohai.capi.memory import Allocator, Buffer
 from ohai.capi.native import CData, ffi, front, lib
 from ohai.errors import InputError
@@ -36,6 +38,7 @@ _ELEMENTS: dict[int, tuple[str, int]] = {
 }
 LARGEST_DIMENSION = 2**31 - 1
 LARGEST_SIZE = 2**63 - 1
+UNKNOWN_ROOM = int(ffi.cast("size_t", -1))
 
 # Two threads that ask a tensor for data at once must get the same buffer.
 _allocating = Lock()
@@ -52,7 +55,7 @@ def spell(data_type: int, shape: Shape) -> str:
 
 
 class NdkTensor(Handled):
-    """`address` is the current data: 0 for none, else borrowed or in `buffer`, the tensor's own."""
+    """It has no data, borrowed data, or data in `buffer`, which is its own."""
 
     noun = "tensor"
     slot_kind = lib.SLOT_TENSOR
@@ -63,7 +66,7 @@ class NdkTensor(Handled):
     # Set for a model's tensors, which callers cannot destroy.
     belongs_to_model = False
     is_of_callback = False
-    is_weight = False
+    byte_size = 0
     # Entered while the type, shape or buffer changes; a model keeps C from running meanwhile.
     guard: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
 
@@ -73,7 +76,11 @@ class NdkTensor(Handled):
         super().__init__()
         self.state: CData = self.slot.tensor
         self.buffer: Buffer | None = None
+        self.state.own_buffer = 0
+        self.state.is_weight = False
         self.state.format = format
+        # The last array that was made of its data, after that data's address.
+        self.cached_view: tuple[int, Array] | None = None
         self.rename(name)
         self.set_allocator(None)
         self.borrow(0)
@@ -81,6 +88,34 @@ class NdkTensor(Handled):
 
     def __str__(self) -> str:
         return f"tensor {quoted(decode(self.name))}"
+
+    @property
+    def address(self) -> int:
+        """Of the current data; 0 if there is none."""
+        address: int = self.state.data
+        return address
+
+    @property
+    def is_borrowed(self) -> bool:
+        """Whether it was lent memory, be that large enough or not."""
+        return self.state.attachment.address not in (0, self.state.own_buffer)
+
+    @property
+    def room(self) -> int:
+        """The bytes that it could come to hold without leaving the memory that it was lent."""
+        return int(self.state.attachment.room) if self.is_borrowed else UNKNOWN_ROOM
+
+    @property
+    def takes_any_room(self) -> bool:
+        """Whether the next result decides its type and shape."""
+        return self.byte_size == 0 or bool(self.state.follows_result)
+
+    def require_within_room(self) -> None:
+        if self.byte_size > self.room:
+            raise InputError(
+                f"{self} has grown to {spell(self.data_type, self.shape)}, or {self.byte_size} "
+                f"bytes, and was lent only {self.room}; give it other data"
+            )
 
     def destroy(self) -> None:
         if self.belongs_to_model:
@@ -97,11 +132,10 @@ class NdkTensor(Handled):
         self.state.name = self._c_name = ffi.new("char[]", name)
 
     def set_allocator(self, allocator: Allocator | None) -> None:
-        self.allocator = allocator
         self.state.allocator = allocator.handle if allocator else 0
 
-    def retype(self, data_type: int, shape: Shape) -> None:
-        """Take another type and shape. The bytes stay, unless they outgrow the own buffer."""
+    def retype(self, data_type: int, shape: Shape, *, follows_result: bool = False) -> None:
+        """Take another type and shape. The bytes stay, unless they outgrow their memory."""
         count = math.prod(shape) if min(shape, default=0) >= 0 else -1
         size = count * element_size(data_type)
         with self.guard():
@@ -110,7 +144,9 @@ class NdkTensor(Handled):
             self.byte_size = size if self.has_size else 0
             if self.buffer and size > self.buffer.size:
                 self._drop_buffer()
+            self._fit_attachment()
             state = self.state
+            state.follows_result = follows_result
             state.data_type, state.shape, state.rank = data_type, shape, len(shape)
             state.element_count = count if 0 <= count <= LARGEST_SIZE else 0
             state.byte_size = self.byte_size
@@ -125,16 +161,18 @@ class NdkTensor(Handled):
 
     def borrow(self, address: int, room: int | None = None) -> None:
         """Use `address` as the data. `room` is how many bytes are there, if the caller said."""
-        self.room = room
-        self.is_borrowed = bool(address) and not (self.buffer and self.buffer.address == address)
-        self.cached_array: Array | None = None
-        self.state.is_borrowed = self.is_borrowed
-        self.state.data = self.address = address
+        if room is None:
+            self.state.attachment = address, self.byte_size or UNKNOWN_ROOM, False
+        else:
+            self.state.attachment = address, room, True
+        self.state.data = address
+        self.cached_view = None
 
     def own(self, buffer: Buffer) -> None:
         if self.buffer and self.buffer is not buffer:
             self._drop_buffer()
         self.buffer = buffer
+        self.state.own_buffer = buffer.address
         self.borrow(buffer.address)
 
     def ensure_data(self) -> int:
@@ -149,17 +187,26 @@ class NdkTensor(Handled):
                 self.own(self.buffer or self._allocate())
         return self.address
 
+    def _fit_attachment(self) -> None:
+        """Lent memory is out of reach while the tensor is larger than its owner said it is."""
+        attachment = self.state.attachment
+        if not attachment.is_room_stated:
+            attachment.room = max(attachment.room, self.byte_size)
+        self.state.data = attachment.address if self.byte_size <= self.room else 0
+
     def _allocate(self) -> Buffer:
         if NdkTensor.buffer_override:
             return NdkTensor.buffer_override(self.byte_size)
-        if self.allocator is None:
+        allocator = peek(self.state.allocator, Allocator)
+        if allocator is None:
             return Buffer.zeroed(self.byte_size)
-        return self.allocator.allocate(
+        return allocator.allocate(
             self.byte_size, self.name, self.data_type, self.shape, self.state.format
         )
 
     def _drop_buffer(self) -> None:
-        if self.buffer and self.buffer.holds(self.address):
+        if self.buffer and self.buffer.holds(self.state.attachment.address):
             self.borrow(0)
         front.wait_until_unpinned(self.slot)
-        self.buffer = self.cached_array = None
+        self.buffer = self.cached_view = None
+        self.state.own_buffer = 0

@@ -30,7 +30,7 @@ class TrainingInstance(Instance):
             for name, data, format in engine.weights
         ]
         for weight in self.weights:
-            weight.is_weight = True
+            weight.state.is_weight = True
         self._show_weights()
         for tensor in self.inputs.tensors:  # As on a phone, a step can run at once.
             if tensor.has_size:
@@ -97,6 +97,7 @@ def _contents(tensor: NdkTensor) -> Array | TensorType:
     if not tensor.has_size:
         status = Status.ERROR if element_size(tensor.data_type) else Status.PARAM_INVALID
         raise Refusal(status, f"{tensor} is {spell(tensor.data_type, tensor.shape)}")
+    tensor.require_within_room()
     info = describe(tensor)
     # A copy, because the tensor may itself be a view of a weight that is about to change.
     return view(tensor, info.dtype, info.shape).copy() if tensor.address else info.type

@@ -5,11 +5,13 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <locale.h>
 #include <malloc.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 static size_t entries_in(const char *path) {
@@ -174,6 +176,37 @@ CASE(a_running_model_is_resized_and_destroyed) {
     OH_AI_ModelDestroy(&model);
     pthread_join(thread, NULL);
   }
+}
+
+CASE(a_thread_is_cancelled_in_the_first_build) {
+  alarm(60);
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, use_a_model, NULL) == 0);
+  while (!has_mapped("numpy")) usleep(1000);
+  pthread_cancel(thread);
+  pthread_join(thread, NULL);
+  use_a_model(NULL);
+}
+
+CASE(a_thread_is_cancelled_while_it_runs_a_model) {
+  alarm(60);
+  Model model = filled_wide(2);
+  for (int round = 0; round < 5; round++) {
+    pthread_t thread = keep_busy(model);
+    void *result;
+    pthread_cancel(thread);
+    CHECK(pthread_join(thread, &result) == 0 && result == PTHREAD_CANCELED);
+    OK(predict(model));
+  }
+}
+
+CASE(standard_streams_are_open_on_a_folder) {
+  int folder = open(".", O_RDONLY);
+  CHECK(dup2(folder, STDIN_FILENO) >= 0 && dup3(folder, STDOUT_FILENO, O_CLOEXEC) >= 0);
+  use_a_model(NULL);
+  struct stat status;
+  CHECK(fstat(STDIN_FILENO, &status) == 0 && S_ISDIR(status.st_mode));
+  CHECK(fcntl(STDIN_FILENO, F_GETFD) == 0 && fcntl(STDOUT_FILENO, F_GETFD) == FD_CLOEXEC);
 }
 
 static Tensor _Atomic lent;
@@ -363,6 +396,12 @@ static void *run_without_python(void *model) {
   outputs.handle_list[1] = callers[2];
   OK(predict_with(model, TENSORS(input(model, 0), callers[0]), outputs));
   CHECK(holds(callers[1], SUM) && holds(callers[2], DIFFERENCE));
+
+  float ones[] = {1, 1, 1}, sum[3];
+  OH_AI_TensorSetData(callers[0], ones);
+  OK(OH_AI_TensorSetUserData(callers[1], sum, sizeof(sum)));
+  OK(predict_with(model, TENSORS(input(model, 0), callers[0]), outputs));
+  CHECK(are_near(sum, VALUES(11, 21, 31)));
   return NULL;
 }
 

@@ -197,6 +197,87 @@ CASE(an_output_whose_shape_depends_on_data) {
   CHECK(has_shape(distinct, DIMS(2)) && are_near(memory, VALUES(5, 6, 0)));
 }
 
+CASE(an_empty_output_takes_the_shape_of_every_result) {
+  Model model = build("unique.ms");
+  Tensor x = input(model, 0), outputs[] = {blank(DIMS(0)), blank(DIMS(-1)), output(model, 0)};
+  for (size_t i = 0; i < COUNT(outputs); i++) {
+    Tensor y = outputs[i];
+    float memory[4] = {0}, smaller[2] = {0, -1};
+    if (i > 0) OK(OH_AI_TensorSetUserData(y, memory, sizeof(memory)));
+    OK(predict_with(model, TENSORS(fill(x, VALUES(3, 1, 3, 2))), TENSORS(y)));
+    OK(predict_with(model, TENSORS(fill(x, VALUES(7, 7, 7, 7))), TENSORS(y)));
+    CHECK(has_shape(y, DIMS(1)) && holds(y, VALUES(7)));
+    OK(OH_AI_TensorSetUserData(y, memory, sizeof(memory)));
+    OK(predict_with(model, TENSORS(fill(x, VALUES(4, 3, 2, 1))), TENSORS(y)));
+    CHECK(has_shape(y, DIMS(4)) && are_near(memory, VALUES(4, 3, 2, 1)));
+
+    OK(OH_AI_TensorSetUserData(y, smaller, sizeof(float)));
+    CHECK(OH_AI_TensorGetData(y) == smaller && OH_AI_TensorGetDataSize(y) == 0);
+    GIVES(ERROR, predict_with(model, TENSORS(x), TENSORS(y)));
+    SAYS("holds 4 bytes");
+    OK(predict_with(model, TENSORS(fill(x, VALUES(5, 5, 5, 5))), TENSORS(y)));
+    CHECK(are_near(smaller, VALUES(5, -1)));
+  }
+}
+
+CASE(an_empty_output_follows_resizes_until_it_is_given_a_shape) {
+  Model model = build("pair.ms");
+  Tensor sum = blank(DIMS(0)), rest = blank(DIMS(0));
+  float memory[6];
+  OK(OH_AI_TensorSetUserData(sum, memory, sizeof(memory)));
+  int64_t shapes[][2] = {{1, 3}, {2, 3}, {3, 2}, {1, 2}};
+  for (size_t i = 0; i < 2 * COUNT(shapes); i++) {
+    const int64_t *shape = shapes[i / 2];
+    OK(resize(model, shape, 2));
+    float *x = OH_AI_TensorGetMutableData(input(model, 0));
+    x[1] = i;
+    OK(predict_with(model, TENSORS(input(model, 0), input(model, 0)), TENSORS(sum, rest)));
+    CHECK(has_shape(sum, shape, 2) && has_shape(rest, shape, 2) && memory[1] == 2 * i);
+  }
+  OH_AI_TensorSetShape(sum, DIMS(6));
+  OK(predict_with(model, TENSORS(input(model, 0), input(model, 0)), TENSORS(sum, rest)));
+  CHECK(has_shape(sum, DIMS(6)));
+  GIVES(PARAM_INVALID, OH_AI_TensorSetUserData(sum, memory, 8));
+}
+
+/* Room for `count` floats, before a page that faults. */
+static float *before_a_guard(size_t count) {
+  size_t page = sysconf(_SC_PAGESIZE);
+  char *pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  CHECK(mprotect(pages + page, page, PROT_NONE) == 0);
+  return (float *)(pages + page) - count;
+}
+
+CASE(a_tensor_never_reaches_past_the_memory_that_it_was_lent) {
+  Model model = filled_pair();
+  OK(predict(model));
+  float *two = before_a_guard(2);
+  Tensor a = input(model, 0), b = input(model, 1);
+  Tensor grown[] = {OH_AI_TensorCreate("t", FLOAT32, DIMS(2), two, 8), blank(DIMS(-1)),
+                    OH_AI_TensorCreate("t", OH_AI_DATATYPE_NUMBERTYPE_INT16, DIMS(3), two, 6)};
+  OK(OH_AI_TensorSetUserData(grown[1], two, 8));
+  for (size_t i = 0; i < COUNT(grown); i++) {
+    OH_AI_TensorSetShape(grown[i], DIMS(3));
+    OH_AI_TensorSetDataType(grown[i], FLOAT32);
+    GIVES(INPUT_TENSOR_ERROR, predict_with(model, TENSORS(a, grown[i]), (Tensors){0, NULL}));
+    SAYS("has grown to 12 bytes, and was lent only");
+    GIVES(ERROR, predict_with(model, TENSORS(a, b), TENSORS(grown[i], output(model, 1))));
+    CHECK(!OH_AI_TensorGetData(grown[i]) && !OH_AI_TensorClone(grown[i]));
+    OH_AI_TensorSetShape(grown[i], DIMS(1));
+    CHECK(OH_AI_TensorGetData(grown[i]) == two);
+    OH_AI_TensorSetShape(grown[i], DIMS(3));
+    OK(predict_with(model, TENSORS(a, fill(grown[i], VALUES(1, 2, 3))), (Tensors){0, NULL}));
+    CHECK(holds(output(model, 0), SUM) && two[0] == 0);
+  }
+
+  /* SetData gives no length, so the caller's shape is believed. */
+  Tensor trusted = blank(DIMS(1));
+  OH_AI_TensorSetData(trusted, before_a_guard(3));
+  OH_AI_TensorSetShape(trusted, DIMS(3));
+  OK(predict_with(model, TENSORS(a, b), TENSORS(trusted, output(model, 1))));
+  CHECK(holds(trusted, SUM));
+}
+
 CASE(string_tensors) {
   Model model = build("strings.ms");
   CHECK(OH_AI_TensorGetDataType(input(model, 0)) == OH_AI_DATATYPE_OBJECTTYPE_STRING);

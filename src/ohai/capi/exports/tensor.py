@@ -1,4 +1,4 @@
-"""Tensors. The front answers most getters itself, and comes here when a handle is bad."""
+"""Tensors. The front serves the getters and the lending of data, but for errors and strict mode."""
 
 from __future__ import annotations
 
@@ -61,6 +61,7 @@ def OH_AI_TensorDestroy(variable: CData) -> None:
 @export
 def OH_AI_TensorClone(handle: int) -> int:
     tensor = handles.get(handle, NdkTensor)
+    tensor.require_within_room()
     if tensor.byte_size and not tensor.address:
         raise InputError(f"{tensor} has no data to copy")
     clone = NdkTensor(
@@ -110,7 +111,7 @@ def _retype(tensor: NdkTensor, data_type: int, shape: tuple[int, ...]) -> None:
     had_data = bool(tensor.address)
     tensor.retype(data_type, shape)
     if had_data and not tensor.address:
-        forgive(f"{tensor} outgrew its buffer and lost it; a phone would overrun it")
+        forgive(f"{tensor} outgrew its buffer and has no data; a phone would overrun it")
 
 
 @export
@@ -135,23 +136,25 @@ def OH_AI_TensorGetFormat(handle: int) -> int:
 def OH_AI_TensorSetData(handle: int, data: CData) -> None:
     tensor = handles.get(handle, NdkTensor)
     _keep_showing_weight(tensor, data)
-    tensor.borrow(address_of(data), tensor.byte_size or None)
+    tensor.borrow(address_of(data))
 
 
 @export
 def OH_AI_TensorSetUserData(handle: int, data: CData, size: int) -> None:
     tensor = handles.get(handle, NdkTensor)
-    if tensor.byte_size and size != tensor.byte_size:
+    if size != tensor.byte_size and not tensor.takes_any_room:
         message = f"{tensor} takes {tensor.byte_size} bytes, and {size} were given"
         raise Refusal(Status.PARAM_INVALID, message)
     _keep_showing_weight(tensor, data)
+    if size < tensor.byte_size:  # The last result's shape says nothing of this memory.
+        tensor.retype(tensor.data_type, (-1,))
     tensor.borrow(address_of(data), size)
     tensor.set_allocator(None)
 
 
 def _keep_showing_weight(tensor: NdkTensor, data: CData) -> None:
     """One that was given a new shape has no data, and may take some for UpdateWeights."""
-    if tensor.is_weight and tensor.address and address_of(data) != tensor.address:
+    if tensor.state.is_weight and tensor.address and address_of(data) != tensor.address:
         raise Refusal(
             Status.NOT_SUPPORT,
             f"{tensor} shows a weight in the model's own memory; write through "
