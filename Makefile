@@ -2,11 +2,18 @@
 
 PYTHON ?= python3
 BIN := .venv/bin
-C_FILES = $(shell find include native examples tests benchmarks -name '*.[ch]')
-C_PROGRAMS = $(shell find examples tests/capi -name '*.c')
+SOURCES = $(shell find include native examples tests benchmarks \
+  \( -name build -o -name node_modules \) -prune -o -type f -print)
+C_FILES = $(filter %.c %.h %.cpp,$(SOURCES))
+C_PROGRAMS = $(filter examples/% tests/capi/%,$(filter %.c,$(SOURCES)))
 WARNINGS := -Wall -Wextra -Werror
 # The library runs on its host's threads, whose stacks may be small.
 SMALL_FRAMES := -Wframe-larger-than=16384
+
+# Empty without Node.js 20 and npm. Then the JavaScript is neither tested nor linted.
+NODE_MODULES := $(shell command -v npm >/dev/null && \
+  node -p 'parseInt(process.versions.node) >= 20 ? "node_modules/.installed" : ""' 2>/dev/null)
+BIOME := node_modules/.bin/biome check --error-on-warnings
 
 # For `make bench`; see docs/performance.md.
 PEERS_PYTHON ?= build/bench/peers/bin/python
@@ -35,7 +42,7 @@ demo: build
 build: .venv/installed
 	@$(BIN)/python -c "$$BUILD" src/ohai build/native
 
-test: .venv/installed-dev build
+test: .venv/installed-dev build $(NODE_MODULES)
 	$(BIN)/python -m pytest -n auto
 
 # Needs aarch64-linux-gnu-gcc and qemu-aarch64.
@@ -59,7 +66,7 @@ bench: .venv/installed-dev build $(if $(filter file,$(origin PEERS_PYTHON)),buil
 	  $(addprefix --mslite-python=,$(MSLITE_PYTHON))
 	$(PEERS_PYTHON) -m benchmarks.report
 
-lint: .venv/installed-dev build
+lint: .venv/installed-dev build $(NODE_MODULES)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -67,11 +74,18 @@ lint: .venv/installed-dev build
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	CFLAGS="$(WARNINGS) $(SMALL_FRAMES)" $(BIN)/python -c "$$BUILD" build/lint/ohai build/lint
 	$(CC) $(WARNINGS) -fsyntax-only -Iinclude -I. $(C_PROGRAMS)
+ifdef NODE_MODULES
+	@# Biome knows ArkTS only by the name of TypeScript.
+	rm -rf build/lint/*.ts
+	for file in $(filter %.ets,$(SOURCES)); do cp $$file build/lint/$${file##*/}.ts; done
+	$(BIOME)
+endif
 
-format: .venv/installed-dev
+format: .venv/installed-dev $(NODE_MODULES)
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 	$(BIN)/clang-format -i $(C_FILES)
+	$(if $(NODE_MODULES),$(BIOME) --write)
 
 docs: build
 	$(BIN)/python scripts/operator_table.py > build/operators.md
@@ -93,6 +107,10 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	@touch $@ .venv/installed
+
+node_modules/.installed: package-lock.json
+	npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
+	@touch $@
 
 build/bench/installed: benchmarks/requirements.txt
 	$(PYTHON) -m venv build/bench/peers

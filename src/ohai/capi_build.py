@@ -1,7 +1,8 @@
 """Builds the C library and the cffi module behind it, from the headers alone.
 
 Declaring a function in a header gives it an exported thunk and a place in the table of bodies;
-`ohai.capi.boundary.export` then binds a Python function of the same name to that place.
+`ohai.capi.boundary.export` then binds a Python function of the same name to that place. The
+NDK's companion libraries and the Node.js addon are plain C, and are built here too.
 
 This module imports nothing from ohai, so that setup.py can load it by path.
 """
@@ -26,7 +27,18 @@ LIBRARY = "libmindspore_lite_ndk.so"
 _ROOT = Path(__file__).resolve().parents[2]
 _INCLUDE = _ROOT / "include"
 _FRONT = _ROOT / "native" / "front"
-_PACKAGING = {"ohai.pc": "pkgconfig", "ohai-config.cmake": "cmake/ohai"}
+_COMPANIONS = _ROOT / "native" / "companions"
+_NODE = _ROOT / "native" / "node"
+# Each template, and what it becomes under lib/.
+_PACKAGING = {
+    "ohai.pc": "pkgconfig/ohai.pc",
+    "ohai-config.cmake": "cmake/ohai/ohai-config.cmake",
+    "huawei.ld": "libmindspore-lite.huawei.so",
+}
+_C_FLAGS = ["-O2", "-std=gnu11", "-Wall", "-Wextra", "-fvisibility=hidden", "-pthread"]
+_C_FLAGS += ["-D_GNU_SOURCE", f"-I{_INCLUDE}"]
+# Never unloaded: Python cannot be, and the others hold what outlives a Worker that loaded them.
+_LINK_FLAGS = ["-Wl,-z,nodelete", "-Wl,-z,defs"]
 
 # Each after those that it includes.
 _NDK_HEADERS = ("types", "status", "data_type", "format", "context", "tensor", "model")
@@ -69,6 +81,7 @@ def build_capi(package_dir: Path, work_dir: Path, *, in_place: bool = False) -> 
             _build_module(text, digest, module, work_dir)
         if _is_stale(library, [*_HEADERS, *_FRONT.iterdir()]):
             _build_library(text, digest, library, work_dir)
+        _build_for_apps(library)
         _copy_development_files(package_dir)
     if in_place:
         (library.parent / "interpreter.txt").write_bytes(os.fsencode(sys.executable) + b"\n")
@@ -127,12 +140,25 @@ def _build_library(text: str, digest: str, target: Path, work_dir: Path) -> None
         + "".join(f'#include "{header}"\n' for header in headers)
         + "".join(_thunk(f, i, f.name in fast) for i, f in enumerate(_functions(text)))
     )
-    flags = ["-O2", "-std=gnu11", "-Wall", "-Wextra", "-fvisibility=hidden", "-pthread"]
-    flags += ["-D_GNU_SOURCE", f"-DABI_DIGEST={digest}", f"-I{_INCLUDE}"]
+    flags = [*_C_FLAGS, f"-DABI_DIGEST={digest}"]
     flags += [f'-DMULTIARCH="{sysconfig.get_config_var("MULTIARCH") or ""}"']
-    # Never unloaded: Python cannot be, and it holds the addresses of these functions.
-    flags += [f"-Wl,-soname,{LIBRARY}", "-Wl,-z,nodelete", "-Wl,-z,defs", "-ldl"]
+    flags += [*_LINK_FLAGS, f"-Wl,-soname,{LIBRARY}", "-ldl"]
     _link(target, [thunks, *sorted(_FRONT.glob("*.c"))], flags)
+
+
+def _build_for_apps(library: Path) -> None:
+    """Node's headers are never read, so the result does not depend on what is installed."""
+    flags = [*_C_FLAGS, "-DOHAI_WITHOUT_NODE", *_LINK_FLAGS]
+    headers = [*_INCLUDE.rglob("*.h"), *_NODE.glob("*.h")]
+    libraries = [library]
+    for source in sorted(_COMPANIONS.glob("*.c")):
+        companion = library.with_name(f"lib{source.stem}.z.so")
+        libraries.append(companion)
+        if _is_stale(companion, [source, *headers]):
+            _link(companion, [source], [*flags, f"-Wl,-soname,{companion.name}"])
+    addon, sources = library.with_name("ohai.node"), sorted(_NODE.glob("*.c"))
+    if _is_stale(addon, [*sources, *headers]):
+        _link(addon, [*sources, *libraries], [*flags, "-Wl,-rpath,$ORIGIN"])
 
 
 def _thunk(function: _Function, index: int, has_fast_path: bool) -> str:
@@ -175,7 +201,8 @@ def _copy_development_files(package_dir: Path) -> None:
     shutil.copytree(_INCLUDE, package_dir / "include", dirs_exist_ok=True)
     package = (_ROOT / "src" / "ohai" / "__init__.py").read_text()
     (version,) = re.findall(r'^__version__ = "(.*)"', package, flags=re.MULTILINE)
-    for name, folder in _PACKAGING.items():
+    for name, place in _PACKAGING.items():
         template = (_ROOT / "native" / "packaging" / name).read_text()
-        (package_dir / "lib" / folder).mkdir(parents=True, exist_ok=True)
-        (package_dir / "lib" / folder / name).write_text(template.replace("@VERSION@", version))
+        target = package_dir / "lib" / place
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_text(template.replace("@VERSION@", version))

@@ -18,6 +18,7 @@ LIBRARY = _LIB / "libmindspore_lite_ndk.so"
 # The second folder serves the spelling "include/c_api/model_c.h".
 CFLAGS = [f"-I{_PACKAGE / 'include'}", f"-I{_PACKAGE}"]
 LIBS = [f"-L{_LIB}", f"-Wl,-rpath,{_LIB}", "-lmindspore_lite_ndk"]
+NODE_HOOK = _PACKAGE / "node" / "hook.mjs"
 
 
 def _for_shell(flags: list[str]) -> str:
@@ -26,12 +27,18 @@ def _for_shell(flags: list[str]) -> str:
     return " ".join(f if shlex.quote(plain[f]) == plain[f] else shlex.quote(f) for f in flags)
 
 
+def _for_import(path: Path) -> str:
+    """Node reads it as a URL, in which such characters as '#' and '%' mean something else."""
+    return str(path) if path.as_uri() == f"file://{path}" else path.as_uri()
+
+
 _ANSWERS = {
     "--cflags": (_for_shell(CFLAGS), "the compiler's flags"),
     "--libs": (_for_shell(LIBS), "the linker's flags, with a run-time path"),
     "--library": (LIBRARY, "the library's full path, for dlopen and ctypes"),
     "--cmake-dir": (_LIB / "cmake" / "ohai", "the value for CMake's ohai_DIR"),
     "--pkgconfig-dir": (_LIB / "pkgconfig", "the folder to add to PKG_CONFIG_PATH"),
+    "--node-hook": (_for_import(NODE_HOOK), "the value for node's --import, to run an app"),
     "--version": (ohai.__version__, "ohai's version"),
 }
 
