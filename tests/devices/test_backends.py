@@ -66,6 +66,16 @@ def test_an_index_out_of_range_fails_the_run():
     assert "\n" not in str(raised.value)
 
 
+@both
+@pytest.mark.parametrize("index", [2, -3])
+def test_so_does_one_of_a_gather(device, index):
+    graph, inputs = one_node(op("Gather"), [X, ints([0, index]), 0])
+    model = build(graph, device=device, cpu=False)
+    with pytest.raises(DeviceError, match="cannot run"):
+        model.predict(*inputs)
+    assert_same(model.predict(X, ints([1, -2])), [X[[1, 0]]])
+
+
 def test_a_failure_inside_openvino_is_raised_and_harms_no_later_model():
     graph, inputs = one_node(op("GatherNd"), [X, ints([[0, 9]])])
     executable = find_device("openvino-cpu").compile(graph, CompileOptions())

@@ -65,7 +65,7 @@ def test_a_device_that_computes_wrongly_leaves_the_model_to_the_cpu(faulty):
 
 
 @pytest.mark.parametrize(
-    "case", [(op("Log"), [STEPS]), (op("Gather"), [Weight(1, 3), np.int32([0] * 9), 0])]
+    "case", [(op("Log"), [STEPS]), (op("GatherNd"), [Weight(1, 3), np.int32([[0]] * 9)])]
 )
 def test_an_input_is_found_for_operators_that_take_only_some(faulty, case):
     graph, _ = one_node(*case)

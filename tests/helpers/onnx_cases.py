@@ -141,7 +141,7 @@ CASES = {
     "Unstack": (op("Unstack", axis=1), [X], 3),
     "ReverseV2": (op("ReverseV2", axis=(0, 2)), [X]),
     "constant indices": (op("Gather"), [X, [[2, -1]], 1]),
-    "indices out of range": (op("Gather"), [X, ints([[0, 3], [-3, -4]]), 1]),
+    "computed indices": (op("Gather"), [X, ints([[0, 2], [-3, -1]]), 1]),
     "GatherD": (op("GatherD"), [X, 2, [[[0, -1], [3, 1]]]]),
     "GatherNd": (op("GatherNd"), [X, [[1, -1], [0, 2]]]),
     "computed coordinates": (op("GatherNd"), [X, ints([[1, -1], [0, 2]])]),
@@ -273,6 +273,6 @@ CASES = {
     "large ArgMaxFusion": (op("ArgMaxFusion", axis=1), [LARGE]),
     "large CumSum": (op("CumSum"), [LARGE, 1]),
     "large Where": (op("Where"), [LARGE > 9, LARGE, NEXT]),
-    "large Gather": (op("Gather"), [LARGE, ints([2, 0, 7]), 1]),
+    "large Gather": (op("Gather"), [LARGE, ints([2, 0, -3]), 1]),
     "large padding": (op("PadFusion"), [LARGE, [0, 1, 1, 0], 2**24 + 1]),
 }

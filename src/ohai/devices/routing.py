@@ -18,13 +18,10 @@ from ohai.devices.registry import choose_device
 from ohai.errors import ConfigError, DeviceError
 from ohai.graph import Graph, TensorType, Value
 from ohai.ops.third_party import blob_of
-from ohai.passes.samples import samples
+from ohai.passes.samples import valid_types
 from ohai.support import log
 from ohai.support.files import read_text
 from ohai.support.text import dims, quoted
-
-# Sizes at which a model with unknown dimensions is shown to the device until it is resized.
-_TRIAL_SIZES = [(1, 32), (1, 4), (1, 1), (1, 224), (1, 640), (2, 2), (32, 32)]
 
 
 class Routing(NamedTuple):
@@ -68,12 +65,10 @@ class Router:
             allowed = self._extensions.allowed_shapes([given.rank for given in declared])
         except ConfigError:
             allowed = []  # Compiling will report it.
-        if not allowed:
-            tried = samples(graph, declared, _TRIAL_SIZES)
-            shapes = next(([known[v].shape for v in graph.inputs] for known in tried), None)
-        else:
-            shapes = allowed[0]
-        return None if shapes is None else tuple(map(TensorType.with_shape, declared, shapes))
+        if allowed:
+            return tuple(map(TensorType.with_shape, declared, allowed[0]))
+        types = valid_types(graph, declared)
+        return None if types is None else tuple(types)
 
     def check_resize(self, types: Sequence[TensorType]) -> None:
         """For a model that has had nodes on the device, at any shapes."""

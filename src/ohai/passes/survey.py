@@ -9,14 +9,11 @@ from ohai.graph import Graph, NeedsData, Node, Operand, TensorType, Value
 from ohai.graph.evaluation import checked_type
 from ohai.ops.registry import CustomOperator, Unsupported
 from ohai.passes.normalize import normalize
-from ohai.passes.samples import samples
+from ohai.passes.samples import valid_types
 from ohai.shapes.inference import Folder, stored_operands
 from ohai.support.text import dims, quoted
 
 Shapes = Mapping[str, Sequence[int]]
-
-# Sizes to try for dynamic dimensions: on the first axis, and on the others.
-_TRIAL_SIZES = ((1, 32), (1, 224), (2, 32), (1, 1))
 
 
 def all_nodes(graph: Graph) -> Iterator[Node]:
@@ -47,8 +44,7 @@ def input_types(graph: Graph, shapes: Shapes | None = None) -> list[TensorType]:
     types = declared_types(graph, shapes or {})
     if all(given.is_known for given in types):
         return list(map(checked_type, types))
-    trial = next(samples(normalize(graph), types, _TRIAL_SIZES), None)
-    return types if trial is None else [checked_type(trial[value]) for value in graph.inputs]
+    return valid_types(normalize(graph), types) or types
 
 
 class Survey:

@@ -24,6 +24,8 @@ class OnnxDevice(Device):
     refused_types: frozenset[str] = frozenset()
     # Whether an index out of range fails the run, instead of reading other memory.
     checks_indices = False
+    # Whether a Gather out of range is harmless, and its executables read `translate`'s flag of it.
+    reads_index_flag = False
 
     @abstractmethod
     def compile_onnx(self, model: bytes, options: CompileOptions) -> Executable:
@@ -41,12 +43,16 @@ class OnnxDevice(Device):
             return f"the device does not compute in {min(lacking)}"
         if node.op.primitive in ("GatherD", "GatherNd") and node.inputs[-1].data is None:
             return None if self.checks_indices else "the device would not check the indices"
+        if node.op.primitive == "Gather" and node.inputs[1].data is None:
+            is_checked = self.checks_indices or self.reads_index_flag
+            return None if is_checked else "the device would not check the indices"
         return None
 
     def compile(self, graph: Graph, options: CompileOptions) -> Executable:
         from ohai.format.onnx import translate
 
-        return self.compile_onnx(translate(graph).SerializeToString(), options)
+        model = translate(graph, flag_indices=self.reads_index_flag)
+        return self.compile_onnx(model.SerializeToString(), options)
 
     def compile_offline(self, blob: bytes, graph: Graph, options: CompileOptions) -> Executable:
         from ohai.format.onnx.wrapped import fitted

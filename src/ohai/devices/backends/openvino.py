@@ -18,6 +18,7 @@ from ohai.devices.backends.onnx_device import (
 )
 from ohai.devices.device import Device, DeviceType, Executable, Feature
 from ohai.devices.options import CompileOptions, PerformanceMode, Priority
+from ohai.errors import DeviceError
 from ohai.support.foreign import signals_blocked
 from ohai.support.locks import Lock
 
@@ -58,6 +59,7 @@ class OpenVinoDevice(OnnxDevice):
     refused_types = frozenset(
         {"float16", "float64", "int16", "int64", "uint16", "uint32", "uint64"}
     )
+    reads_index_flag = True
 
     def __init__(self, target: str) -> None:
         self._target = target
@@ -129,6 +131,7 @@ class _Request(Executable):
     def __init__(self, compiled: Any) -> None:
         self.compiled = compiled
         self._request = compiled.create_infer_request()
+        self._output_count = len(compiled.outputs)
         self._tensor = _library().Tensor
         _use.owns(self)
 
@@ -144,6 +147,8 @@ class _Request(Executable):
         # again, after it was freed, by the next model.
         self._request.start_async()
         self._request.wait()
+        if len(outputs) < self._output_count and self._request.get_output_tensor(len(outputs)).data:
+            raise DeviceError("the indices of a Gather are out of range")
 
     def save(self) -> bytes:
         stream = io.BytesIO()

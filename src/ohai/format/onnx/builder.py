@@ -86,7 +86,10 @@ def int64s(values: Iterable[int]) -> Array:
 class Builder:
     """Collects nodes and constants. What no output needs is left out at the end."""
 
-    def __init__(self) -> None:
+    def __init__(self, as_file: bool) -> None:
+        self.as_file = as_file
+        # For runtimes that do not check: int32 scalars that are 1 if an index is out of range.
+        self.bad_indices: list[str] = []
         self.label = ""  # New results are named after it.
         self._nodes: list[onnx.NodeProto] = []
         self._constants: dict[str, Array] = {}

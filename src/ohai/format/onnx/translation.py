@@ -31,12 +31,18 @@ def refusals(graph: Graph) -> list[str | None]:
     return [translation.add(node) for node in graph.nodes]
 
 
-def translate(graph: Graph, known: Known | None = None) -> onnx.ModelProto:
+def translate(
+    graph: Graph, known: Known | None = None, *, as_file: bool = False, flag_indices: bool = False
+) -> onnx.ModelProto:
     """The ONNX model with the same inputs and outputs, in order.
 
     `known` describes the values, with -1 for sizes that vary; by default, at the declared shapes.
+    Unless it is made `as_file`, the model runs in this process, and must not be able to end it.
+    With `flag_indices`, a model that may gather out of range gets one more output, which says so.
     """
-    translation = _Translation(graph, _at_declared_shapes(graph) if known is None else known)
+    translation = _Translation(
+        graph, _at_declared_shapes(graph) if known is None else known, as_file
+    )
     failures = [f"{node}: {reason}" for node in graph.nodes if (reason := translation.add(node))]
     if failures:
         more = len(failures) - _MOST_NODES_LISTED
@@ -44,17 +50,23 @@ def translate(graph: Graph, known: Known | None = None) -> onnx.ModelProto:
             f"; and {more} more" if more > 0 else ""
         )
         raise UnsupportedError(f"cannot translate the model to ONNX: {listed}")
-    return translation.finish()
+    return translation.finish(flag_indices)
 
 
 def _at_declared_shapes(graph: Graph) -> Known:
-    return infer_types(graph, [value.type for value in graph.inputs])
+    declared = {value: value.type for value in graph.values() if value.type}
+    if all(given.is_known for given in declared.values()):
+        return infer_types(graph, [value.type for value in graph.inputs])
+    # A partition for varying shapes, whose types were proved of the whole model.
+    return {value: Operand(t.dtype, t.shape, value.data) for value, t in declared.items()}
 
 
 class _Translation:
-    def __init__(self, graph: Graph, known: Known) -> None:
+    def __init__(self, graph: Graph, known: Known, as_file: bool = False) -> None:
         self._graph, self._known = graph, known
-        self._builder = builder = Builder()
+        varies = any(-1 in operand.shape for operand in known.values())
+        self._why_unknown = "its shapes depend on data" + ", or its rank on sizes" * varies
+        self._builder = builder = Builder(as_file)
         # The model's own names are claimed first, so that they stay as they are.
         self._tensors = {v: Tensor(known[v], builder.unique(v.name)) for v in graph.inputs}
         self._output_names = [builder.unique(value.name) for value in graph.outputs]
@@ -75,7 +87,7 @@ class _Translation:
                 self._tensors[value] = Tensor(self._known[value], "untranslated")
         return reason
 
-    def finish(self) -> onnx.ModelProto:
+    def finish(self, flag_indices: bool) -> onnx.ModelProto:
         opsets = [helper.make_opsetid("", _OPSET)]
         model = onnx.ModelProto(ir_version=_IR_VERSION, opset_import=opsets, producer_name="ohai")
         model.producer_version = ohai.__version__
@@ -85,12 +97,15 @@ class _Translation:
         for value, name in zip(self._graph.outputs, self._output_names, strict=True):
             self._builder.emit("Identity", [self._tensor(value)], [name])
             model.graph.output.append(_describe(name, self._tensor(value)))
+        if flag_indices and self._builder.bad_indices:
+            flag = self._builder.op("Max", *self._builder.bad_indices)
+            model.graph.output.append(_describe(flag, Tensor(Operand(dtypes.INT32, ()))))
         self._builder.finish(model.graph)
         return model
 
     def _add(self, node: Node) -> None:
         if any(value not in self._known for value in node.inputs + node.outputs):
-            raise Untranslatable("its shapes depend on data")
+            raise Untranslatable(self._why_unknown)
         inputs = list(map(self._tensor, node.inputs))
         results = list(map(self._tensor, node.outputs))
         for tensor in inputs + results:

@@ -45,7 +45,7 @@ def scaled(b: Builder, x: Tensor, scale: float, shift: float) -> Source:
 def binary(b: Builder, op: Operator, results: Results, x: Tensor, y: Tensor) -> Source:
     kind = _BINARY[type(op)]
     if kind == "Div":
-        _require_safe_divisor(y)
+        _require_safe_divisor(b, y)
     activation = getattr(op, "activation_type", ActivationType.NO_ACTIVATION)
     return fused(b, b.op(kind, x, y), x, activation)
 
@@ -78,14 +78,14 @@ def squared_difference(b: Builder, op: Operator, results: Results, x: Tensor, y:
 def floor_div(b: Builder, op: Operator, results: Results, x: Tensor, y: Tensor) -> Source:
     if x.dtype.kind == "f":
         return b.op("Floor", b.op("Div", x, y))
-    _require_safe_divisor(y)
+    _require_safe_divisor(b, y)
     misses = _has_other_sign(b, b.op("Mod", x, y, fmod=1), y)
     return b.op("Sub", b.op("Div", x, y), b.cast(misses, x.dtype))
 
 
 @rule(ops.Mod, ops.FloorMod, types=NUMBERS)
 def remainder(b: Builder, op: Operator, results: Results, x: Tensor, y: Tensor) -> Source:
-    _require_safe_divisor(y)
+    _require_safe_divisor(b, y)
     truncated = b.op("Mod", x, y, fmod=1)
     if isinstance(op, ops.Mod):
         return truncated
@@ -116,7 +116,8 @@ def _has_other_sign(b: Builder, remainder: Source, divisor: Tensor) -> Source:
     return b.op("Less", b.op("Mul", remainder, b.op("Sign", divisor)), divisor.scalar(0))
 
 
-def _require_safe_divisor(y: Tensor) -> None:
+def _require_safe_divisor(b: Builder, y: Tensor) -> None:
     """Dividing by 0, or the lowest integer by -1, is a processor fault that would end the host."""
-    if y.dtype.kind != "f" and (y.data is None or np.isin(y.data, (0, -1)).any()):
+    is_risky = not b.as_file if y.data is None else np.isin(y.data, (0, -1)).any()
+    if y.dtype.kind != "f" and is_risky:
         raise Untranslatable("an integer divisor must be a constant other than 0 and -1")

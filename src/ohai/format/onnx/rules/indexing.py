@@ -12,7 +12,7 @@ from ohai.format.onnx.builder import (
     Untranslatable,
     int64s,
 )
-from ohai.format.onnx.registry import INTEGERS, NUMBERS, require_type, rule
+from ohai.format.onnx.registry import NUMBERS, require_type, rule
 from ohai.graph import Array, Operator, Shape, dtypes
 from ohai.ops import indexing, scatter, selection
 
@@ -21,20 +21,17 @@ from ohai.ops import indexing, scatter, selection
 def gather(
     b: Builder, op: Operator, results: Results, x: Tensor, indices: Tensor, *given: Tensor
 ) -> Source:
-    """An index out of range gives zeros here, and is an error in ONNX."""
     axis = given[0].values.item() % x.rank if given else 0
-    sure = max(x.dims[axis], 1)
-    if indices.data is not None and -sure <= indices.data.min() <= indices.data.max() < sure:
+    if indices.data is not None and x.dims[axis] >= 0:
+        indexing.checked_indices(indices.data, x.size(axis))
         return b.op("Gather", x, b.cast(indices, dtypes.INT64), axis=axis)
-    require_type(x, NUMBERS)
-    require_type(indices, INTEGERS)
-    length = b.cast(b.size_of(x, axis), indices.dtype)
-    last = b.op("Sub", length, indices.scalar(1))
-    nearest = b.op("Min", b.op("Max", indices, b.op("Neg", length)), last)
-    inside = b.op("Equal", nearest, indices)
-    if trailing := range(indices.rank, indices.rank + x.rank - axis - 1):
-        inside = b.op("Unsqueeze", inside, int64s(trailing))
-    return b.op("Where", inside, b.op("Gather", x, nearest, axis=axis), x.scalar(0))
+    wide = b.name(b.cast(indices, dtypes.INT64))
+    length = b.name(b.size_of(x, axis))
+    outside = b.op(
+        "Or", b.op("Less", wide, b.op("Neg", length)), b.op("GreaterOrEqual", wide, length)
+    )
+    b.bad_indices.append(b.op("ReduceMax", b.cast(outside, dtypes.INT32), keepdims=0))
+    return b.op("Gather", x, wide, axis=axis)
 
 
 @rule(indexing.GatherD)

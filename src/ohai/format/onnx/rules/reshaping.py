@@ -16,7 +16,7 @@ from ohai.format.onnx.builder import (
     int64s,
 )
 from ohai.format.onnx.registry import NUMBERS, rule
-from ohai.graph import Operator, dtypes
+from ohai.graph import Operator, Shape, dtypes
 from ohai.ops import expanding, joining, layout, reshaping
 from ohai.ops.attributes import PaddingMode
 from ohai.ops.dropout import Dropout
@@ -42,12 +42,23 @@ def reshape(b: Builder, op: Operator, results: Results, x: Tensor, *given: Tenso
     if wanted.count(-1) <= 1:
         return b.reshape(x, wanted)
     if isinstance(op, reshaping.Reshape):
-        return b.op("Reshape", x, integers(b, given[0]))
+        return b.op("Reshape", x, _with_fixed_sizes(b, integers(b, given[0]), wanted))
     if isinstance(op, reshaping.Flatten):
         return b.op("Flatten", x, axis=op.axis)
     if isinstance(op, reshaping.ExpandDims):
         return b.op("Unsqueeze", x, int64s(given[0].ints()))
     return b.reshape(x, wanted)
+
+
+def _with_fixed_sizes(b: Builder, computed: Source, known: Shape) -> Source:
+    """Spells out those that never vary: a runtime must know a layer's channels to compile it."""
+    if isinstance(computed, np.ndarray) or max(known) < 0:
+        return computed
+    sizes = (
+        int64s([size]) if size >= 0 else b.op("Gather", computed, int64s([axis]))
+        for axis, size in enumerate(known)
+    )
+    return b.op("Concat", *sizes, axis=0)
 
 
 @rule(Dropout)
