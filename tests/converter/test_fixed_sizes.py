@@ -152,6 +152,13 @@ def test_an_empty_cache_is_not_taken_to_stay_empty():
         converted.predict(normal(2, 1), x)
 
 
+def test_a_batch_norm_after_a_loop_takes_a_form_that_devices_can_build():
+    body = f"""{GRU.replace("y =", "o =")} b = Constant<value_floats=[0.5, 2.0]>()
+        n = BatchNormalization(o, b, b, b, b) y = Relu(n)"""
+    graph = assert_agrees(fixed(SEQUENCES[0], body), *samples(SEQUENCES))
+    assert not any("ScaleFusion" in primitives(part) for part in graph.subgraphs)
+
+
 def test_a_short_recurrent_layer_can_still_be_trained():
     body = f"{GRU.replace('y =', 'o, h =')} {ints('a', 0)} y = ReduceSum<keepdims=0>(h, a)"
     assert not ohai.convert(fixed(SEQUENCES[0], body), trainable=True).graph.subgraphs

@@ -16,6 +16,7 @@ from ohai.converter.algebra.tensor import TO_NHWC, Tensor
 from ohai.converter.continuations import copy_of, make_tail_calls
 from ohai.converter.fixed_sizes import Draft, FixedAxis
 from ohai.converter.fusion import fuse
+from ohai.converter.fusion.scales import spell_out_scales
 from ohai.converter.labels import settle_labels
 from ohai.converter.translation import Scope, Translation, Unconvertible
 from ohai.converter.transposes import shield_transposes
@@ -106,6 +107,8 @@ def _draft(
     flow.drop_unused(result)
     for part in (result, *result.subgraphs):
         fuse(part)
+        if builder.must_resize:
+            spell_out_scales(part)
     fixed_sizes.settle(result, fixed_axes, free)
     make_tail_calls(result)
     for part in (result, *result.subgraphs):
