@@ -10,16 +10,13 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from helpers.apps import needs
 from helpers.c_programs import CC, ROOT, compile_c, run
 
 from ohai.capi import flags
 
 CLASSIFY = ROOT / "examples" / "c" / "classify.c"
 DIGITS = [ROOT / "examples" / "digits" / name for name in ("digits.ms", "test.bin")]
-
-
-def needs(tool):
-    return pytest.mark.skipif(not shutil.which(tool), reason=f"{tool} is not installed")
 
 
 def ohai_config(*options, **checks):
