@@ -1,8 +1,6 @@
 // Arithmetic, comparisons and selection, with broadcasting.
 #include "walk.h"
 
-typedef uint32_t words __attribute__((vector_size(4 * LANES)));
-
 // One operand's run: adjacent values, or one value repeated.
 struct run {
   const char *at;
@@ -30,6 +28,16 @@ INLINE void write_mask(char *out, ints mask, int64_t count) {
 INLINE floats power(floats base, floats exponent) {
   for (int i = 0; i < LANES; i++) base[i] = powf(base[i], exponent[i]);
   return base;
+}
+
+INLINE floats truncated_remainder(floats x, floats divisor) {
+  for (int i = 0; i < LANES; i++) x[i] = fmodf(x[i], divisor[i]);
+  return x;
+}
+
+INLINE floats floored_remainder(floats x, floats divisor) {
+  floats rest = truncated_remainder(x, divisor);
+  return choose((rest != 0) & ((rest < 0) != (divisor < 0)), rest + divisor, rest);
 }
 
 INLINE floats where(ints mask, floats x) { return (floats)(mask & (ints)x); }
@@ -84,6 +92,8 @@ static void combine(const struct elementwise_args *args, char *out, struct run a
     TO_FLOATS(SQUARED_DIFFERENCE, (A - B) * (A - B));
     TO_FLOATS(PRELU, choose(A < 0, A * B, A));
     TO_FLOATS(POWER, power(A, B));
+    TO_FLOATS(REMAINDER, truncated_remainder(A, B));
+    TO_FLOATS(MODULO, floored_remainder(A, B));
     TO_FLOATS(MULTIPLY_ADD, multiply_add(A, B, C));
     TO_FLOATS(RELU_GRADIENT, where((B > 0) & (B <= C), A));
     TO_FLOATS(LEAKY_RELU_GRADIENT, choose(B > 0, A, (A * C)));
@@ -99,10 +109,11 @@ static void combine(const struct elementwise_args *args, char *out, struct run a
     TO_BOOLS(LESS, A < B);
     TO_BOOLS(LESS_EQUAL, A <= B);
     TO_BOOLS(IS_INFINITE, absolute(A) == INFINITY);
+    TO_BOOLS(IS_FINITE, absolute(A) < INFINITY);
     TO_WORDS(SELECT, choose(read_mask(a, at, count), B, C));
-    TO_WORDS(INT_ADD, (words)A + (words)B);
-    TO_WORDS(INT_SUBTRACT, (words)A - (words)B);
-    TO_WORDS(INT_MULTIPLY, (words)A * (words)B);
+    TO_WORDS(INT_ADD, (unsigneds)A + (unsigneds)B);
+    TO_WORDS(INT_SUBTRACT, (unsigneds)A - (unsigneds)B);
+    TO_WORDS(INT_MULTIPLY, (unsigneds)A * (unsigneds)B);
     TO_BOOLS(INT_EQUAL, (ints)A == (ints)B);
     TO_BOOLS(INT_NOT_EQUAL, (ints)A != (ints)B);
     TO_BOOLS(INT_LESS, (ints)A < (ints)B);

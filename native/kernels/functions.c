@@ -1,9 +1,24 @@
 // Functions of one float, over runs of memory.
+#include <float.h>
+
 #include "kernel.h"
 
 INLINE floats each_lane(float (*function)(float), floats x) {
   for (int i = 0; i < LANES; i++) x[i] = function(x[i]);
   return x;
+}
+
+// These leave rare arguments to the C library, lane by lane, so that no result depends on another.
+INLINE floats logarithm(floats x) {
+  floats result = logarithm_of_normal(x);
+  ints is_rare = ~((x >= FLT_MIN) & (x < INFINITY));
+  return any_lane(is_rare) ? choose(is_rare, each_lane(logf, x), result) : result;
+}
+
+INLINE floats sine(floats x, int quarters) {
+  floats result = sine_of_bounded(x, quarters);
+  ints is_rare = ~(absolute(x) <= LARGEST_ANGLE);
+  return any_lane(is_rare) ? choose(is_rare, each_lane(quarters ? cosf : sinf, x), result) : result;
 }
 
 INLINE floats hard_sigmoid(floats x) {
@@ -78,9 +93,10 @@ INTERLEAVED void ISA(apply)(const struct function *function, const float *input,
     MAP(GELU_TANH, gelu_tanh(x));
     MAP(ERF, error_function(x));
     MAP(EXP, exponential(x));
-    MAP(LOG, each_lane(logf, x));
-    MAP(SIN, each_lane(sinf, x));
-    MAP(COS, each_lane(cosf, x));
+    MAP(LOG, logarithm(x));
+    MAP(LOG1P, each_lane(log1pf, x));
+    MAP(SIN, sine(x, 0));
+    MAP(COS, sine(x, 1));
     MAP(ABS, absolute(x));
     MAP(NEG, -x);
     MAP(SQUARE, (x * x));

@@ -1,29 +1,66 @@
-#include "kernel.h"
+#include "walk.h"
 
 #include "args/indexing.h"
 
-INLINE void gather_rows(const struct gather_args *args, struct share rows, int64_t row_bytes) {
+// The place on an axis that an index names, or -1.
+INLINE int64_t checked_index(const void *indices, int64_t position, bool wide, int64_t length) {
+  int64_t index = index_at(indices, position, wide);
+  if (index < 0) index += length;
+  return (uint64_t)index < (uint64_t)length ? index : -1;
+}
+
+INLINE int gather_rows(const struct gather_args *args, struct share rows, int64_t row_bytes) {
   const int64_t length = args->length;
   const char *x = args->x + rows.begin / args->count * length * row_bytes;
   int64_t position = rows.begin % args->count;
   for (int64_t row = rows.begin; row < rows.end; row++) {
-    int64_t index = index_at(args->indices, position, args->wide);
-    if (index < 0) index += length;
-    if ((uint64_t)index < (uint64_t)length) {
-      memcpy(args->out + row * row_bytes, x + index * row_bytes, row_bytes);
-    } else {
-      memset(args->out + row * row_bytes, 0, row_bytes);
-    }
+    const int64_t index = checked_index(args->indices, position, args->wide, length);
+    if (index < 0) return 1;
+    memcpy(args->out + row * row_bytes, x + index * row_bytes, row_bytes);
     if (++position == args->count) position = 0, x += length * row_bytes;
   }
+  return 0;
 }
 
 KERNEL(gather) {
   struct share rows = share_of(task, args->rows_per_task, args->outer * args->count);
-  if (args->row_bytes == 4) {
-    gather_rows(args, rows, 4);
-  } else {
-    gather_rows(args, rows, args->row_bytes);
+  return args->row_bytes == 4 ? gather_rows(args, rows, 4)
+                              : gather_rows(args, rows, args->row_bytes);
+}
+
+INLINE void copy_bytes(char *out, const char *x, int64_t count) {
+  if (count == 4) memcpy(out, x, 4);  // Which needs no call.
+  if (count != 4) memcpy(out, x, count);
+}
+
+KERNEL(gather_slices) {
+  struct share rows = share_of(task, args->rows_per_task, args->count);
+  for (int64_t row = rows.begin; row < rows.end; row++) {
+    int64_t source = 0;
+    for (int64_t axis = 0; axis < args->depth; axis++) {
+      const int64_t size = args->shape[axis];
+      const int64_t index =
+          checked_index(args->indices, row * args->depth + axis, args->wide, size);
+      if (index < 0) return 1;
+      source = source * size + index;
+    }
+    copy_bytes(args->out + row * args->row_bytes, args->x + source * args->row_bytes,
+               args->row_bytes);
+  }
+  return 0;
+}
+
+KERNEL(index_elements) {
+  const int64_t (*strides)[WALK_RANK] = args->walk.strides;
+  EACH_RUN(cursor, args, task) {
+    for (int64_t i = 0; i < cursor.length; i++) {
+      const char *given = cursor.at[1] + i * strides[1][0];
+      const int64_t index = checked_index(given, 0, args->wide, args->length);
+      if (index < 0) return 1;
+      char *item = cursor.at[0] + i * strides[0][0];
+      char *place = cursor.at[2] + i * strides[2][0] + index * args->stride;
+      copy_bytes(args->scatters ? place : item, args->scatters ? item : place, args->item);
+    }
   }
   return 0;
 }
@@ -119,4 +156,18 @@ KERNEL(scatter) {
   if (args->mode == SCATTER_ADD) return scatter_in_mode(args, owned, SCATTER_ADD);
   if (args->mode == SCATTER_MAXIMUM) return scatter_in_mode(args, owned, SCATTER_MAXIMUM);
   return scatter_in_mode(args, owned, SCATTER_UPDATE);
+}
+
+KERNEL(reverse_sequences) {
+  struct share sequences = share_of(task, args->sequences_per_task, args->batch);
+  for (int64_t i = sequences.begin; i < sequences.end; i++) {
+    const int64_t length = index_at(args->lengths, i, args->wide), first = i * args->strides[1];
+    if (length < 0 || length > args->steps) return 1;
+    for (int64_t step = 0; step < args->steps; step++) {
+      const int64_t source = step < length ? length - 1 - step : step;
+      memcpy(args->out + first + step * args->strides[0],
+             args->x + first + source * args->strides[0], args->row_bytes);
+    }
+  }
+  return 0;
 }

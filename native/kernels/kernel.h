@@ -1,8 +1,8 @@
 // What every kernel includes.
 //
 // A kernel does one task of a step. It keeps no state, allocates nothing and trusts its
-// arguments; only an index that comes from tensor data is checked. It returns 0, or 1 for such a
-// bad index. Tasks of one step write disjoint memory, so their order never changes a result.
+// arguments; only an index or an integer divisor that comes from tensor data is checked. It returns
+// 0, or 1 for a bad one. Tasks of one step write disjoint memory, so their order changes nothing.
 #pragma once
 
 #include "vector_math.h"
@@ -43,6 +43,11 @@ INLINE struct share share_of(int64_t task, int64_t per_task, int64_t total) {
 
 INLINE int64_t index_at(const void *indices, int64_t position, bool wide) {
   return wide ? ((const int64_t *)indices)[position] : ((const int32_t *)indices)[position];
+}
+
+INLINE void store_index(void *indices, int64_t position, bool wide, int64_t value) {
+  if (wide) ((int64_t *)indices)[position] = value;
+  if (!wide) ((int32_t *)indices)[position] = value;
 }
 
 INLINE void add_to(float *p, floats x, int64_t count) {

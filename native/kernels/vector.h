@@ -33,6 +33,7 @@
 
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t ints __attribute__((vector_size(4 * LANES)));
+typedef uint32_t unsigneds __attribute__((vector_size(4 * LANES)));
 typedef float unaligned_floats __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
 
 // What each set provides:
@@ -97,8 +98,9 @@ INLINE ints load_uint8(const void *p) { return (ints)_mm256_cvtepu8_epi32(_mm_lo
 INLINE floats load_half(const void *p) { return _mm256_cvtph_ps(_mm_loadu_si128(p)); }
 INLINE void store_mask(void *p, ints mask) {
   __m256i wide = (__m256i)mask;
-  __m128i words = _mm_packs_epi32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1));
-  _mm_storel_epi64(p, _mm_abs_epi8(_mm_packs_epi16(words, words)));
+  __m128i unsigneds =
+      _mm_packs_epi32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1));
+  _mm_storel_epi64(p, _mm_abs_epi8(_mm_packs_epi16(unsigneds, unsigneds)));
 }
 INLINE void transpose(floats rows[LANES]) {
   floats pairs[8], quads[8];
@@ -139,8 +141,8 @@ INLINE floats load_half(const void *p) {
   return (floats)(finite | ((magnitude >= 0x7c00) & 0x7f800000) | ((half > 0x7fff) & INT32_MIN));
 }
 INLINE void store_mask(void *p, ints mask) {
-  __m128i words = _mm_packs_epi32((__m128i)(mask & 1), (__m128i)mask);
-  _mm_storeu_si32(p, _mm_packs_epi16(words, words));
+  __m128i unsigneds = _mm_packs_epi32((__m128i)(mask & 1), (__m128i)mask);
+  _mm_storeu_si32(p, _mm_packs_epi16(unsigneds, unsigneds));
 }
 INLINE void transpose(floats rows[LANES]) { _MM_TRANSPOSE4_PS(rows[0], rows[1], rows[2], rows[3]); }
 
@@ -161,8 +163,8 @@ INLINE ints load_int8(const void *p) {
 INLINE ints load_uint8(const void *p) { return load_int8(p) & 0xff; }
 INLINE floats load_half(const void *p) { return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(p))); }
 INLINE void store_mask(void *p, ints mask) {
-  int16x4_t words = vmovn_s32(mask & 1);
-  int8x8_t bytes = vmovn_s16(vcombine_s16(words, words));
+  int16x4_t unsigneds = vmovn_s32(mask & 1);
+  int8x8_t bytes = vmovn_s16(vcombine_s16(unsigneds, unsigneds));
   memcpy(p, &bytes, LANES);
 }
 INLINE void transpose(floats rows[LANES]) {
@@ -186,6 +188,19 @@ INLINE floats choose(ints mask, floats if_set, floats if_clear) {
   return _mm256_blendv_ps(if_clear, if_set, (floats)mask);
 #else
   return (floats)((mask & (ints)if_set) | (~mask & (ints)if_clear));
+#endif
+}
+
+// Whether a comparison holds in any lane.
+INLINE bool any_lane(ints mask) {
+#if defined(ISA_AVX512)
+  return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask);
+#elif defined(ISA_AVX2)
+  return _mm256_movemask_ps((floats)mask);
+#elif defined(ISA_SSE2)
+  return _mm_movemask_ps((floats)mask);
+#else
+  return vmaxvq_u32((uint32x4_t)mask);
 #endif
 }
 

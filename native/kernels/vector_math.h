@@ -57,6 +57,33 @@ INLINE floats exponential(floats x) {
   return fraction * power_of_two(half) * power_of_two(exponent - half);
 }
 
+// For normal, positive numbers. log(m) is 2 atanh((m - 1) / (m + 1)), whose series is short near 1.
+INLINE floats logarithm_of_normal(floats x) {
+  ints exponent = ((ints)x - (ints)splat(0.70710678f)) >> 23;
+  floats near_one = (floats)((unsigneds)x - ((unsigneds)exponent << 23)),
+         whole = to_floats(exponent);
+  floats s = (near_one - 1) / (near_one + 1);
+  floats series = POLYNOMIAL(s * s, 2.0f / 9, 2.0f / 7, 0.4f, 2.0f / 3, 2);
+  return multiply_add(whole, splat(0.693359375f), multiply_add(s, series, whole * -2.12194440e-4f));
+}
+
+#define LARGEST_ANGLE 8192
+
+// sin(x + quarters * pi / 2) for |x| up to LARGEST_ANGLE, to an absolute error under 2e-7.
+INLINE floats sine_of_bounded(floats x, int quarters) {
+  ints quadrant = nearest(x * 0.6366197724f);
+  floats whole = to_floats(quadrant);
+  floats rest = multiply_add(whole, splat(-0x1.92p0f), x);  // pi / 2 in three pieces.
+  rest = multiply_add(whole, splat(-0x1.fb4p-12f), rest);
+  rest = multiply_add(whole, splat(-0x1.4442d2p-24f), rest);
+  floats square = rest * rest;
+  floats odd = POLYNOMIAL(square, 1.0f / 362880, -1.0f / 5040, 1.0f / 120, -1.0f / 6, 1) * rest;
+  floats even = POLYNOMIAL(square, 1.0f / 40320, -1.0f / 720, 1.0f / 24, -0.5f, 1);
+  quadrant += quarters;
+  floats value = choose((quadrant & 1) != 0, even, odd);
+  return (floats)((unsigneds)value ^ ((unsigneds)(quadrant & 2) << 30));
+}
+
 INLINE floats sigmoid(floats x) {
   floats result = 1 / (1 + exp_bounded(at_most(-x, splat(87))));
   return (floats)((ints)result & ~(x < -87));

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 import ohai
 from ohai import limits
-from ohai.errors import Error, LimitError, ModelError
+from ohai.errors import Error, LimitError, ModelError, UnsupportedError
 from ohai.format.reader import read_model
 from ohai.graph import Format
 from ohai.ops.attributes import ActivationType, PadMode
@@ -38,7 +38,7 @@ def test_a_hand_assembled_model_runs_although_its_nodes_are_out_of_order():
 
 def test_attributes_come_from_their_slots_and_absent_ones_take_the_wire_default():
     fields = {0: np.int32(1), 2: np.int64([2, 3]), 4: np.int8(1), 7: np.int64(4), 10: np.int8(3)}
-    conv = operator_of(wire.CONV, fields | {20: np.int64(5)})
+    conv = operator_of(wire.CONV, fields)
     assert (conv.format, conv.stride, conv.group, conv.dilation) == (Format.NHWC, (2, 3), 4, ())
     assert conv.pad_mode is PadMode.SAME
     assert conv.activation_type is ActivationType.RELU6
@@ -46,6 +46,19 @@ def test_attributes_come_from_their_slots_and_absent_ones_take_the_wire_default(
     assert operator_of(17, {6: np.bool_(True)}).global_ is True
     rows = [{0: np.int64([0, 1])}, {0: np.int64([2, 3])}]
     assert operator_of(107, {0: {0: rows}}).paddings == ((0, 1), (2, 3))
+
+
+@pytest.mark.parametrize(
+    "value", [np.int64(4), np.int64(1 << 40), np.bool_(True), np.float32(0.5), "a", np.int64([0])]
+)
+def test_an_unknown_field_is_refused(value):
+    with pytest.raises(UnsupportedError, match="node 'n': its Conv2DFusion sets field 21"):
+        operator_of(wire.CONV, {7: np.int64(4), 20: value})
+
+
+@pytest.mark.parametrize("value", [np.int64(0), np.bool_(False), "", np.int64([])])
+def test_an_unknown_field_that_is_empty_means_nothing(value):
+    assert operator_of(wire.CONV, {7: np.int64(4), 20: value}).group == 4
 
 
 def test_unknown_operators_are_kept_so_that_a_build_can_list_them():

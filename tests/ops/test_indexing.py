@@ -43,13 +43,6 @@ def test_reverse_sequence_matches_onnxruntime(batch, time, lengths):
 
 
 KNOWN = {
-    "out of range gives zeros": (
-        ops.Gather(),
-        [TABLE, ints([3, 0, -4]), 0],
-        floats([[0, 0], [1, 3], [0, 0]]),
-    ),
-    "one index out of range": (ops.Gather(), [TABLE, ints(2), 1], floats([0, 0, 0])),
-    "gather from nothing": (ops.Gather(), [floats([]), ints([0]), 0], floats([0])),
     "two tables": (
         ops.EmbeddingLookupFusion(),
         [TABLE, -TABLE, ints([4, 0])],
@@ -71,6 +64,9 @@ def test_known_result(op, inputs, expected):
 
 REFUSALS = {
     "float indices": (ops.Gather(), [X, floats([0]), 0], ShapeError, "must be integers"),
+    "row": (ops.Gather(), [TABLE, ints([0, -4]), 0], RunError, "index -4 is outside"),
+    "one index": (ops.Gather(), [TABLE, ints(2), 1], RunError, "index 2 is outside"),
+    "gather from nothing": (ops.Gather(), [floats([]), ints([0]), 0], RunError, "index 0 is"),
     "coordinate": (
         ops.GatherNd(),
         [X, ints([[0, 4]])],

@@ -24,6 +24,8 @@ enum operation {
   OPERATION_SQUARED_DIFFERENCE,
   OPERATION_PRELU,
   OPERATION_POWER,
+  OPERATION_REMAINDER,  // With the sign of the dividend.
+  OPERATION_MODULO,     // With the sign of the divisor.
   OPERATION_MULTIPLY_ADD,
   // The same, for gradients: of dy, the tensor that ActivationGrad is given, and any parameter.
   OPERATION_RELU_GRADIENT,  // Up to a ceiling.
@@ -41,6 +43,7 @@ enum operation {
   OPERATION_LESS,
   OPERATION_LESS_EQUAL,
   OPERATION_IS_INFINITE,
+  OPERATION_IS_FINITE,
   // A bool and two values of any 4-byte type.
   OPERATION_SELECT,
   // int32, which wraps.
@@ -80,6 +83,32 @@ struct cast_args {
   char *operands[WALK_OPERANDS];
   struct walk walk;
   int64_t source, target;
+};
+
+enum integer_operation {
+  INTEGER_ADD,
+  INTEGER_SUBTRACT,
+  INTEGER_MULTIPLY,
+  INTEGER_DIVIDE,  // Towards zero.
+  INTEGER_FLOOR_DIVIDE,
+  INTEGER_REMAINDER,
+  INTEGER_MODULO,
+  INTEGER_MAXIMUM,
+  INTEGER_MINIMUM,
+  INTEGER_DISTANCE,
+  INTEGER_EQUAL,
+  INTEGER_NOT_EQUAL,
+  INTEGER_LESS,
+  INTEGER_LESS_EQUAL,
+  INTEGER_SELECT
+};
+
+// Arithmetic in int64, which wraps, on integers and bools: each operand has an element of its own.
+// It fails at a divisor of 0.
+struct integer_arithmetic_args {
+  char *operands[WALK_OPERANDS];
+  struct walk walk;
+  int64_t operation, inputs, elements[WALK_OPERANDS];
 };
 
 // Copies items of 1, 2, 4 or 8 bytes between any strides.

@@ -1,7 +1,7 @@
 // Kernels that fold or normalise along one axis of dense data.
 #pragma once
 
-#include "common.h"
+#include "elementwise.h"
 
 enum reduction {
   REDUCTION_SUM,
@@ -18,6 +18,31 @@ struct reduce_args {
   float *out;
   int64_t outer, length, inner, per_task, reduction;
   double scale;
+};
+
+// The same for int32, or int64 if `wide`. They wrap.
+struct reduce_integers_args {
+  const void *x;
+  void *out;
+  int64_t outer, length, inner, per_task, reduction, wide;
+};
+
+// The running sums along `length` of [outer][length][inner], of one `element`: float32, int32 or
+// int64. A task is some of the outer by inner lines.
+struct cumulative_sum_args {
+  const void *x;
+  void *out;
+  int64_t outer, length, inner, per_task, element, exclusive, reverse;
+};
+
+// [outer][length][inner] to the places of the `count` largest or smallest, [outer][count][inner]:
+// the best first if `ranked`, and else in order. The lower place wins a tie, and a NaN counts as
+// the worst infinity. A task is some of the outer by inner lines.
+struct best_args {
+  const void *x;  // float32, or else int32.
+  int32_t *out;
+  uint64_t *heap;  // Scratch for `count`.
+  int64_t outer, length, inner, per_task, count, is_float, largest, ranked;
 };
 
 // softmax(x * scale + mask) of each row, or its logarithm. `mask` may be null.

@@ -95,6 +95,8 @@ def affine(site: Site) -> Faults:
 
 @rule("GRU")
 def gru(site: Site) -> Faults:
+    if site.op.linear_before_reset:
+        yield WRONG, "only OpenHarmony's newest runtime reads linear_before_reset; others ignore it"
     state = site.shape(4)
     if state and len(state) == 3 and state[1] > 1 and state[2] % _GRU_TILE:
         yield WARNING, f"x86 builds are wrong for a batch of {state[1]} with {state[2]} units"

@@ -62,7 +62,7 @@ class Program:
         key = index, isa, *(given and (given.dtype, given.rank) for given in types)
         with self._lock:
             if key not in self._fused:
-                self._fused[key] = fuse(self.normalized(index), types, isa)
+                self._fused[key] = fuse(self.normalized(index), types, isa, self.graph.subgraphs)
             return self._fused[key]
 
     def normalized(self, index: int) -> Graph:

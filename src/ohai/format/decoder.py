@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import struct
 from collections.abc import Callable
 from typing import Any
@@ -132,8 +133,10 @@ class _Decoder:
             return self.table(of, position)
         if kind == "union":
             number = record["value_type"]
-            known = number < len(schema.PRIMITIVE_NAMES)
-            return self.table(schema.PRIMITIVE_NAMES[number] if known else "NONE", position)
+            name = schema.PRIMITIVE_NAMES[number if number < len(schema.PRIMITIVE_NAMES) else 0]
+            primitive = self.table(name, position)
+            primitive[schema.UNKNOWN_SLOT] = self._unknown_slot(name, position)
+            return primitive
 
         count = _u32(content, position)[0]
         start = position + 4
@@ -142,9 +145,7 @@ class _Decoder:
             raise damaged(f"its {field.name!r} ends at byte {end} of {len(content)}")
         if kind == "bytes" and "dataType" in record:
             return self._view[start:end]  # A tensor's data is charged when it is decoded.
-        self._allowance -= end - start
-        if self._allowance < 0:
-            raise damaged("its tables overlap, and describe far more than it holds")
+        self._charge(end - start)
         if kind == "scalars":
             return struct.unpack_from(f"<{count}{of}", content, start)
         if kind == "string":
@@ -154,6 +155,38 @@ class _Decoder:
         if kind == "columns":
             return Columns(content, of, start, count) if count else None
         return self._tables(of, start, count)
+
+    def _unknown_slot(self, table: str, position: int) -> int | None:
+        """The first slot past the table's own that holds something."""
+        content, known = self._content, len(schema.fields(table))
+        vtable = position - _i32(content, position)[0]
+        count = _u16(content, vtable)[0] // 2 - 2
+        if count <= known:
+            return None
+        self._charge(2 * count)
+        size, *offsets = struct.unpack_from(f"<{count + 1}H", content, vtable + 2)
+        ends = dict(itertools.pairwise(sorted({*offsets, size})))
+        for slot, offset in enumerate(offsets[known:], known):
+            extent = ends.get(offset, 0) - offset
+            if offset and not self._is_empty(position + offset, extent, position + size):
+                return slot
+        return None
+
+    def _is_empty(self, position: int, extent: int, table_end: int) -> bool:
+        """Whether a field of no known type is a zero, or leads to a vector or text of no length."""
+        stored = bytes(self._view[position : position + min(extent, 8)])
+        if stored and not any(stored):
+            return True
+        if not 4 <= len(stored) < 8:
+            return False
+        target = position + _u32(stored, 0)[0]
+        is_outside = target >= table_end and target % 4 == 0
+        return is_outside and self._view[target : target + 4] == bytes(4)
+
+    def _charge(self, cost: int) -> None:
+        self._allowance -= cost
+        if self._allowance < 0:
+            raise damaged("its tables overlap, and describe far more than it holds")
 
     def _tables(self, table: str, start: int, count: int) -> list[Record]:
         if count * _TABLE_COST > self._allowance:

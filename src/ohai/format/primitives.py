@@ -21,6 +21,11 @@ def read_operator(primitive: Record | None, release: Release) -> Operator:
     if name == "SwitchLayer" and release < (1, 6):
         return registry.create("Merge", {})  # The id was reused.
     record = primitive["value"] or schema.defaults(name)
+    if (slot := record.get(schema.UNKNOWN_SLOT)) is not None:
+        raise UnsupportedError(
+            f"its {name} sets field {slot + 1}, and ohai knows only {len(schema.fields(name))}; "
+            "convert the source model with `ohai convert`"
+        )
     attributes = {
         field.name: _attribute(field, record[field.name]) for field in schema.fields(name)
     }

@@ -20,6 +20,8 @@ VALUE_NODE, RESULT_NODE = 0, 2
 
 # A table as Python holds it: each field's value by name.
 Record = dict[str, Any]
+# In a primitive's record: the first slot that holds something and that `tables` lacks, or None.
+UNKNOWN_SLOT = "unknown slot"
 
 _SCALAR_CODES = {
     "bool": "?",

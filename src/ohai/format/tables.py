@@ -267,7 +267,7 @@ PRIMITIVES = {
     "ZerosLike": "",
     "Select": "",
     "ScatterNdUpdate": "",
-    "GRU": "bidirectional:bool",
+    "GRU": "bidirectional:bool linear_before_reset:i64",
     "NonZero": "",
     "InvertPermutation": "",
     "Size": "",

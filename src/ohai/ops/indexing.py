@@ -27,7 +27,7 @@ def checked_indices(indices: Array, length: int, *, from_end: bool = True) -> Ar
         for extreme in (int(indices.min()), int(indices.max())):
             if not (-length if from_end else 0) <= extreme < length:
                 raise RunError(f"index {extreme} is outside an axis of length {length}")
-    return indices.astype(np.intp, copy=False)
+    return indices.astype(np.intp, "C", copy=False)  # numpy writes in the order of memory.
 
 
 def slices_shape(shape: Shape, indices: TensorType) -> Shape:
@@ -64,7 +64,7 @@ def elements_index(shape: Shape, indices: Array, axis: int) -> tuple[Array, ...]
 
 @operator
 class Gather(Operator):
-    """Negative indices count from the end. One out of range gives zeros, as in MindSpore Lite."""
+    """Negative indices count from the end."""
 
     def infer(self, x: Operand, indices: Operand, axis: Operand | None = None) -> TensorType:
         require_integers(indices, "the indices")
@@ -73,14 +73,7 @@ class Gather(Operator):
 
     def reference(self, x: Array, indices: Array, axis: Array | None = None) -> Array:
         along = 0 if axis is None else axis.item() % x.ndim
-        length = x.shape[along]
-        indices = indices.astype(np.intp, copy=False)
-        inside = (indices >= -length) & (indices < length)
-        if inside.all():
-            return np.asarray(x.take(indices, along))
-        result = np.zeros(x.shape[:along] + indices.shape + x.shape[along + 1 :], x.dtype)
-        result[(slice(None),) * along + (inside,)] = x.take(indices[inside], along)
-        return result
+        return np.asarray(x.take(checked_indices(indices, x.shape[along]), along))
 
 
 @operator

@@ -242,17 +242,21 @@ def _run_gru(
 
 @operator
 class GRU(Operator):
-    """ONNX's default form. Gives y [steps, directions, batch, hidden] and the last h.
+    """ONNX's layer. Gives y [steps, directions, batch, hidden] and the last h.
 
     A sequence stops at its length, which is one for all or one each; y is zero from there on.
     """
 
     growth: ClassVar[float] = 2
     kinds: ClassVar[str] = "f"
-    # Whether the reset gate applies after the recurrent product, rather than to h before it.
-    reset_after: ClassVar[bool] = False
 
     bidirectional: bool = False
+    linear_before_reset: int = 0  # Only OpenHarmony's newest runtime reads this.
+
+    @property
+    def reset_after(self) -> bool:
+        """Whether the reset gate applies after the recurrent product, rather than to h before."""
+        return bool(self.linear_before_reset)
 
     def weights(self, inputs: Sequence[Array]) -> Weights:
         return _onnx_weights(*inputs[1:4])

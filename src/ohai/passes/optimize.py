@@ -13,6 +13,7 @@ from ohai.passes.rewrites import (
     chains,
     clamped_norms,
     compact,
+    gru,
     integer,
     layers,
     norms,
@@ -31,10 +32,19 @@ def simplify(graph: Graph) -> dict[Value, Value]:
     return fold_constants(graph)
 
 
-def fuse(source: Graph, input_types: Sequence[TensorType | None], cpu: integer.Cpu) -> Graph:
-    """A quicker graph, with the same inputs and outputs, for any shapes of these ranks."""
+def fuse(
+    source: Graph,
+    input_types: Sequence[TensorType | None],
+    cpu: integer.Cpu,
+    subgraphs: Sequence[Graph] | None = None,
+) -> Graph:
+    """A quicker graph, with the same inputs and outputs, for any shapes of these ranks.
+
+    `subgraphs` are the model's, for a `source` that is itself one of them.
+    """
     graph = source.shallow_copy()
     graph.prune()
+    gru.fuse_grus(graph, subgraphs)
     rewrite_all(Site(graph, {}), [compact.gather_before_decoding])
     if integer.has_quantized_activations(graph):  # Before their weights are folded to floats.
         rewrite_all(_typed_site(graph, input_types), integer.rewrites(cpu))

@@ -5,11 +5,12 @@ import pytest
 from helpers.native_cases import LAYOUTS, SPECIALS, WIDTHS, Case, Placed, check, constant
 from helpers.single_node import normal
 
+from ohai.errors import RunError
 from ohai.graph import Quantization, dtypes
 from ohai.ops.attributes import ActivationType, EltwiseMode
 from ohai.ops.quantization import Dequantize
 
-PLAIN = "Abs Ceil Cos Erf Floor Log Neg Reciprocal Round Rsqrt Sin Sqrt Square IsInf"
+PLAIN = "Abs Ceil Cos Erf Floor Log Neg Reciprocal Round Rsqrt Sin Sqrt Square IsInf IsFinite Log1p"
 ACTIVATIONS = "RELU RELU6 RELU1 SIGMOID ELU LEAKY_RELU ABS SOFTPLUS TANH HSWISH HSIGMOID SWISH GELU"
 FUNCTIONS = [
     *((name, {}) for name in PLAIN.split()),
@@ -28,6 +29,8 @@ FUNCTIONS = [
 COMPARISONS = ["Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual"]
 EXACT = ["AddFusion", "SubFusion", "MulFusion", "BiasAdd", *COMPARISONS]
 BINARY = [*EXACT, "DivFusion", "RealDiv", "Maximum", "Minimum", "SquaredDifference", "PowFusion"]
+BINARY += ["FloorDiv", "FloorMod", "Mod"]
+DIVISIONS = ["DivFusion", "FloorDiv", "FloorMod", "Mod"]
 CASTS = ["bool", "int8", "uint8", "int32", "int64", "float32"]
 
 
@@ -53,6 +56,47 @@ def test_every_pair_of_special_values(engine, name):
 def test_integers_wrap(engine, name):
     x = np.int32([0, 1, -1, 7, 2**31 - 1, -(2**31), 0x7FC00000, 0x7F800001, 46341])
     check(engine, name, x[:, None], x)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "int64"])
+def test_integers_of_every_type(engine, dtype):
+    case, extremes = Case(), np.iinfo(dtype)
+    values = np.array([1, -1, 7, -7, 3, -3, 100, extremes.max, extremes.min + 1]).astype(dtype)
+    a = case.place(np.append(values, np.array([0, extremes.min], dtype))[:, None])
+    b = case.place(np.tile(values, 30))
+    results = [case(name, a, b) for name in [*EXACT, *DIVISIONS, "Maximum", "Minimum"]]
+    names = ["Abs", "Square", "Floor"] + ["Neg"] * (dtype != "uint8")
+    results += [case(name, a) for name in names]
+    results += [case("Where", case("Less", a, b), a, b)]
+    results += [case("Clip", b, np.array(2, dtype), np.array(50, dtype))]
+    with np.errstate(over="ignore"):
+        case.check(engine, *results)
+
+
+def test_bools_combine_and_compare(engine):
+    case = Case()
+    a, b = (case.place(normal(*shape, dtype="bool")) for shape in ((9, 1), (300,)))
+    names = ["AddFusion", "MulFusion", "Maximum", "Minimum", *COMPARISONS]
+    case.check(engine, *(case(name, a, b) for name in names), case("Where", b, a, b))
+
+
+@pytest.mark.parametrize("name", DIVISIONS)
+def test_an_integer_divisor_of_zero_is_named(engine, name):
+    case = Case()
+    divisor = case("Neg", np.arange(-500, 9, dtype="int32"))
+    with pytest.raises(RunError, match=r"^node .*division by zero"):
+        case.check(engine, case("Neg", case(name, np.int32([7]), divisor)))
+
+
+def test_computed_bounds_and_integer_exponents(engine):
+    check(engine, "Clip", normal(3, 9), np.float32([-0.5]), np.float32([0.25]))
+    check(engine, "PowFusion", normal(3, 9), np.arange(9, dtype="int32") - 2)
+
+
+def test_angles_far_from_zero(engine):
+    x = np.linspace(-9000, 9000, 20_001, dtype="float32")
+    for name in ("Sin", "Cos"):
+        check(engine, name, x, tolerance=2e-7)
 
 
 def test_every_width(engine):

@@ -15,13 +15,12 @@ def indices_into(shape, count, dtype="int32"):
 
 @pytest.mark.parametrize("index_type", ["int32", "int64"])
 @pytest.mark.parametrize("dtype", ["int8", "float32", "int64"])
-def test_gather_gives_zeros_out_of_range(engine, dtype, index_type):
-    extremes = np.iinfo(index_type)
-    indices = np.array([[0, 4, -1, -5], [5, -6, extremes.min, extremes.max]] * 90, index_type)
+def test_gather(engine, dtype, index_type):
+    indices = np.array([[0, 4, -1, -5], [2, 2, -3, 1]] * 90, index_type)
     for layout in LAYOUTS:
         case = Case()
         x = case.place(Placed(normal(5, 5, 5, dtype=dtype), layout))
-        choices = [Placed(indices, layout), 3, [-1], 5]
+        choices = [Placed(indices, layout), 3, [-1]]
         case.check(engine, *(case("Gather", x, i, axis) for i in choices for axis in range(3)))
 
 
@@ -88,3 +87,53 @@ def test_many_single_values_with_an_unusual_index_among_them(engine, kind):
     indices[201] = 300
     with pytest.raises(RunError, match=r"^node .*300"):
         check(engine, kind, x, indices, updates)
+
+
+def test_reversed_sequences(engine):
+    x = normal(5, 5, 3)
+    for axis, layout in enumerate(["dense", "permuted"]):
+        lengths = np.array([0, 5, 1, 2, 4], ["int32", "int64"][axis])
+        check(
+            engine, "ReverseSequence", Placed(x, layout), lengths, seq_dim=axis, batch_dim=1 - axis
+        )
+    for bad in (-1, 6):
+        with pytest.raises(RunError, match=f"length {bad} does not fit"):
+            check(engine, "ReverseSequence", x, np.int32([0, 1, 2, 3, bad]), batch_dim=1)
+
+
+@pytest.mark.parametrize(("dtype", "index_type"), [("float32", "int32"), ("int64", "int64")])
+def test_elements_and_slices(engine, dtype, index_type):
+    for layout in LAYOUTS:
+        case = Case()
+        x = case.place(Placed(normal(4, 6, 5, dtype=dtype), layout))
+        indices = case.place(Placed(normal(3, 4, 4, dtype=index_type) % 8 - 4, layout))
+        updates = case.place(Placed(normal(3, 4, 4, dtype=dtype), layout))
+        results = [case("GatherD", x, [axis], indices) for axis in (0, 1, -1)]
+        results += [case("ScatterElements", x, indices, updates, axis=axis) for axis in (0, 1, -1)]
+        for depth in (1, 2, 3):
+            rows = case.place(Placed(indices_into((4, 6, 5)[:depth], 700, index_type) - 2, layout))
+            found = case("GatherNd", x, rows)
+            results += [found, case("ScatterNdUpdate", case("Neg", x), rows, found)]
+        case.check(engine, *results, tolerance=0, wide=False)
+
+
+def test_a_scatter_of_nothing(engine):
+    nothing = np.zeros((0, 2), "int32")
+    check(engine, "ScatterNdUpdate", normal(3, 4), nothing, normal(0))
+    check(engine, "ScatterNd", nothing, normal(0), [3, 4])
+    check(engine, "ScatterElements", normal(3, 4), nothing, normal(0, 2))
+
+
+@pytest.mark.parametrize("bad", [30, -31, 2**31 - 1, -(2**31), 2**32, -(2**63)])
+def test_a_gather_names_a_bad_index(engine, bad):
+    x, indices = normal(30, 2), indices_into((30,), 9000, "int32" if abs(bad) <= 2**31 else "int64")
+    indices[-7] = bad
+    forms = {
+        "Gather": (indices, 0),
+        "GatherD": ([0], indices),
+        "GatherNd": (indices,),
+        "ScatterElements": (indices, normal(9000, 1)),
+    }
+    for kind, others in forms.items():
+        with pytest.raises(RunError, match=rf"^node .*\({kind}\): index {bad} is outside"):
+            check(engine, kind, x, *others)

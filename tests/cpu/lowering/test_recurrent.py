@@ -1,8 +1,10 @@
+import numpy as np
 import pytest
 from helpers.engines import assert_agree, reference, run
 from helpers.native_cases import LAYOUTS, Case, Placed, check, constant
 from helpers.single_node import normal
 
+from ohai.errors import RunError
 from ohai.shapes.inference import Folder
 
 # Steps, batch, input width and hidden width.
@@ -50,3 +52,15 @@ def test_weights_that_were_too_large_to_fold(engine, monkeypatch):
     w = case("Reshape", w, case("Concat", [1, 48], width))
     graph = case.returning(case("GRU", x, w, r, bias, normal(1, 3, 16)))
     assert_agree(run(engine.executor(graph), case.arrays), reference(graph, case.arrays))
+
+
+@pytest.mark.parametrize("directions", [1, 2])
+def test_gru_that_resets_after_with_lengths(engine, directions):
+    attributes = {"bidirectional": directions == 2, "linear_before_reset": 1}
+    for (steps, batch, width, hidden), layout in zip(SIZES, LAYOUTS, strict=True):
+        x, first = Placed(normal(steps, batch, width), layout), normal(directions, batch, hidden)
+        inputs = x, *weights(3, directions, width, hidden), Placed(first, layout)
+        check(engine, "GRU", *inputs, np.arange(batch) % (steps + 1), outputs=2, **attributes)
+        check(engine, "GRU", *inputs, np.int32([steps - 1]), **attributes)
+    with pytest.raises(RunError, match="length 6 is outside the 5 steps"):
+        check(engine, "GRU", *inputs, np.int32([1, 6]), **attributes)

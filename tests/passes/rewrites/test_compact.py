@@ -49,4 +49,4 @@ def test_which_matrices_stay_compact(w, transposed, kept):
 )
 def test_which_tables_are_decoded_only_where_they_are_read(w, axis, kept):
     g = Case()
-    assert is_kept(w, fused(g, g("Gather", w, np.int32([[3, -1], [256, 3]]), axis))) == kept
+    assert is_kept(w, fused(g, g("Gather", w, np.int32([[3, -1], [100, 3]]), axis))) == kept

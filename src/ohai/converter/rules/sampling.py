@@ -60,4 +60,5 @@ def _taps(node: SourceNode, coordinate: Tensor, length: Tensor) -> list[tuple[Te
         taps = [(p, cubic_weights(abs(p - position), _GRID_CUBIC_COEFFICIENT)) for p in places]
     if padding == "zeros":
         taps = [(place, where(folded(place).differs(place), 0, weight)) for place, weight in taps]
-    return [(folded(place).cast(dtypes.INT32), weight) for place, weight in taps]
+    # Bounded again as integers, because a NaN in the grid passes the first bounds.
+    return [(clip(folded(p).cast(dtypes.INT32), 0, length - 1), weight) for p, weight in taps]

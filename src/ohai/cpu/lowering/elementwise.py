@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ohai._kernels import lib
 from ohai.cpu.builder import Builder
+from ohai.cpu.lowering import integers
 from ohai.cpu.lowering.epilogue import activation, function_of
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.steps import NotNative
@@ -25,6 +26,7 @@ _FUNCTIONS: dict[type[Operator], int] = {
     unary.Erf: lib.FUNCTION_ERF,
     unary.Floor: lib.FUNCTION_FLOOR,
     unary.Log: lib.FUNCTION_LOG,
+    unary.Log1p: lib.FUNCTION_LOG1P,
     unary.Neg: lib.FUNCTION_NEG,
     unary.Reciprocal: lib.FUNCTION_RECIPROCAL,
     unary.Round: lib.FUNCTION_ROUND,
@@ -41,7 +43,7 @@ _POWERS = {
     -0.5: lib.FUNCTION_RSQRT,
     -1: lib.FUNCTION_RECIPROCAL,
 }
-# The name of each operator's operation. Its int32 form, if there is one, has INT_ in front.
+# The name of each operator's operation, after OPERATION_ for floats and INTEGER_ for the rest.
 _OPERATIONS: dict[type[Operator], str] = {
     arithmetic.AddFusion: "ADD",
     arithmetic.BiasAdd: "ADD",
@@ -49,6 +51,9 @@ _OPERATIONS: dict[type[Operator], str] = {
     arithmetic.MulFusion: "MULTIPLY",
     arithmetic.DivFusion: "DIVIDE",
     arithmetic.RealDiv: "DIVIDE",
+    arithmetic.FloorDiv: "FLOOR_DIVIDE",
+    arithmetic.Mod: "REMAINDER",
+    arithmetic.FloorMod: "MODULO",
     arithmetic.Maximum: "MAXIMUM",
     arithmetic.Minimum: "MINIMUM",
     arithmetic.SquaredDifference: "SQUARED_DIFFERENCE",
@@ -61,13 +66,18 @@ _MIRRORED: dict[type[Operator], str] = {
     comparison.Greater: "LESS",
     comparison.GreaterEqual: "LESS_EQUAL",
 }
+_DIVISIONS = ("DIVIDE", "FLOOR_DIVIDE", "REMAINDER", "MODULO")
 _ELTWISE = {EltwiseMode.SUM: "ADD", EltwiseMode.PROD: "MULTIPLY", EltwiseMode.MAXIMUM: "MAXIMUM"}
 
 
-def arranged(b: Builder, *inputs: View) -> list[View]:
-    """The node's output, then `inputs`: copied if they lie across the output's memory."""
+def arranged(b: Builder, *inputs: View, may_fail: bool = False) -> list[View]:
+    """The node's output, then `inputs`: copied if they lie across the output's memory.
+
+    A step that `may_fail` overwrites no input, as they must then say why.
+    """
     largest = max(inputs, key=lambda x: x.size if 0 not in x.strides else 0)
-    out = b.output(strided=True, like=largest.broadcast(b.types[0].shape), over=largest)
+    like = largest.broadcast(b.types[0].shape)
+    out = b.output(strided=True, like=like, over=None if may_fail else largest)
     order = memory_order(out)
     inner = next((axis for axis in reversed(order) if out.shape[axis] > 1), None)
     views = [out]
@@ -85,7 +95,17 @@ def _map(b: Builder, function: Function) -> None:
 
 @lowers(*_FUNCTIONS)
 def lower_function(b: Builder, op: Operator) -> None:
-    _map(b, Function(_FUNCTIONS[type(op)]))
+    x = b.input(0, None)
+    if x.dtype.kind == "f":
+        _map(b, Function(_FUNCTIONS[type(op)]))
+    elif isinstance(op, unary.Rounding):
+        b.result(x)
+    elif isinstance(op, unary.Square):
+        integers.arithmetic(b, lib.INTEGER_MULTIPLY, *arranged(b, x, x))
+    else:
+        operation = lib.INTEGER_SUBTRACT if isinstance(op, unary.Neg) else lib.INTEGER_DISTANCE
+        out, x = arranged(b, x)
+        integers.arithmetic(b, operation, out, b.table(0, x.dtype), x)
 
 
 @lowers(Activation)
@@ -103,12 +123,22 @@ def lower_leaky_activation(b: Builder, op: LeakyRelu | Elu) -> None:
 
 @lowers(Clip)
 def lower_clip(b: Builder, op: Clip) -> None:
+    if len(b.inputs) == 3 and (b.types[0].dtype.kind != "f" or _has_computed_bound(b)):
+        out, x = arranged(b, b.input(0, None))
+        low, high = (b.input(index, x.dtype).reshaped() for index in (1, 2))
+        _combine(b, "MAXIMUM", out, x, low)
+        _combine(b, "MINIMUM", out, out, high)
+        return
+    if _has_computed_bound(b):
+        raise NotNative
     bounds = [op.min, op.max]
     for index, bound in enumerate(b.operands[1:]):
-        if bound.size and bound.data is None:
-            raise NotNative
         bounds[index] = bound.values().item() if bound.size else bounds[index]
     _map(b, Function(lib.FUNCTION_CLAMP, *bounds))
+
+
+def _has_computed_bound(b: Builder) -> bool:
+    return any(bound.size and bound.data is None for bound in b.operands[1:])
 
 
 @lowers(unary.ExpFusion)
@@ -122,7 +152,8 @@ def lower_power(b: Builder, op: arithmetic.PowFusion) -> None:
     if exponent is not None and exponent.size == 1 and exponent.item() in _POWERS:
         _map_scaled(b, op.scale, op.shift, Function(_POWERS[exponent.item()]))
     elif (op.scale, op.shift) == (1, 0):
-        elementwise(b, lib.OPERATION_POWER, *arranged(b, b.input(0), b.input(1)))
+        exponents = integers.converted(b, b.input(1, None), dtypes.FLOAT32)
+        elementwise(b, lib.OPERATION_POWER, *arranged(b, b.input(0), exponents))
     else:
         raise NotNative
 
@@ -144,14 +175,21 @@ def lower_binary(b: Builder, op: Operator) -> None:
         name, inputs = _MIRRORED[type(op)], inputs[::-1]
     else:
         name = _OPERATIONS[type(op)]
-    function = activation(b.node.op)
-    if inputs[0].dtype == dtypes.INT32 and function == IDENTITY:
-        name = f"INT_{name}"
-    elif inputs[0].dtype != dtypes.FLOAT32:
+    may_fail = inputs[0].dtype.kind != "f" and name in _DIVISIONS
+    _combine(b, name, *arranged(b, *inputs, may_fail=may_fail), then=activation(b.node.op))
+
+
+def _combine(b: Builder, name: str, out: View, *inputs: View, then: Function = IDENTITY) -> None:
+    if inputs[0].dtype == dtypes.FLOAT32:
+        if name == "FLOOR_DIVIDE":
+            if then != IDENTITY:
+                raise NotNative
+            name, then = "DIVIDE", Function(lib.FUNCTION_FLOOR)
+        elementwise(b, getattr(lib, f"OPERATION_{name}"), out, *inputs, then=then)
+    elif then == IDENTITY and hasattr(lib, f"INTEGER_{name}"):
+        integers.arithmetic(b, getattr(lib, f"INTEGER_{name}"), out, *inputs)
+    else:
         raise NotNative
-    if not hasattr(lib, f"OPERATION_{name}"):
-        raise NotNative
-    elementwise(b, getattr(lib, f"OPERATION_{name}"), *arranged(b, *inputs), then=function)
 
 
 @lowers(comparison.LogicalAnd, comparison.LogicalOr, unary.LogicalNot)
@@ -161,9 +199,11 @@ def lower_logic(b: Builder, op: Operator) -> None:
     elementwise(b, either if len(inputs) == 2 else lib.OPERATION_NOT, *arranged(b, *inputs))
 
 
-@lowers(unary.IsInf)
-def lower_is_infinite(b: Builder, op: unary.IsInf) -> None:
-    elementwise(b, lib.OPERATION_IS_INFINITE, *arranged(b, b.input(0)))
+@lowers(unary.IsInf, unary.IsFinite)
+def lower_is_infinite(b: Builder, op: unary.IsInf | unary.IsFinite) -> None:
+    finite = isinstance(op, unary.IsFinite)
+    operation = lib.OPERATION_IS_FINITE if finite else lib.OPERATION_IS_INFINITE
+    elementwise(b, operation, *arranged(b, b.input(0)))
 
 
 @lowers(arithmetic.AddN)
@@ -205,7 +245,7 @@ def lower_gated_unit(b: Builder, op: GLU) -> None:
 @lowers(Where, Select, MaskedFill)
 def lower_choice(b: Builder, op: Operator) -> None:
     dtype = b.types[0].dtype
-    if len(b.inputs) != 3 or dtype.itemsize != 4:
+    if len(b.inputs) != 3:
         raise NotNative
     positions = (1, 2, 0) if isinstance(op, MaskedFill) else (0, 1, 2)
     wanted = zip(positions, (dtypes.BOOL, dtype, dtype), strict=True)
@@ -214,7 +254,7 @@ def lower_choice(b: Builder, op: Operator) -> None:
     if b.operands[0].size == 1 and isinstance(op, Select) and b.operands[1] != b.operands[2]:
         raise NotNative  # It picks a whole tensor, and they differ in shape.
     out, if_set, if_clear, condition = arranged(b, inputs[1], inputs[2], inputs[0])
-    elementwise(b, lib.OPERATION_SELECT, out, condition, if_set, if_clear)
+    integers.select(b, out, condition, if_set, if_clear)
 
 
 @lowers(unary.Cast, Widen)

@@ -8,11 +8,18 @@ from ohai._kernels import lib
 from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.steps import NotNative
-from ohai.cpu.strided import RANK
-from ohai.cpu.views import View
+from ohai.cpu.strided import RANK, Walk, copy
+from ohai.cpu.views import View, dense_strides
 from ohai.graph import Operator, dtypes
-from ohai.ops.indexing import Gather
-from ohai.ops.scatter import ScatterNd, ScatterNdUpdate, TensorScatterAdd, TensorScatterMax
+from ohai.ops.indexing import Gather, GatherD, GatherNd, ReverseSequence
+from ohai.ops.scatter import (
+    ScatterElements,
+    ScatterNd,
+    ScatterNdUpdate,
+    TensorScatterAdd,
+    TensorScatterMax,
+)
+from ohai.ops.shapes import with_size
 from ohai.support.integers import divide_up
 
 _MODES = {TensorScatterAdd: lib.SCATTER_ADD, TensorScatterMax: lib.SCATTER_MAXIMUM}
@@ -52,17 +59,80 @@ def lower_gather(b: Builder, op: Gather) -> None:
     )
 
 
+@lowers(GatherNd)
+def lower_gather_slices(b: Builder, op: GatherNd) -> None:
+    x, indices = b.dense(b.input(0, None)), index_input(b, 1)
+    count, depth = math.prod(indices.shape[:-1]), indices.shape[-1]
+    if depth > lib.SCATTER_RANK:
+        raise NotNative
+    row_bytes = math.prod(x.shape[depth:]) * x.dtype.itemsize
+    tasks, rows_per_task = b.split(count, 5 * depth + row_bytes / 16)
+    b.emit(
+        "gather_slices",
+        tasks,
+        x=x,
+        indices=indices,
+        out=b.output(),
+        count=count,
+        depth=depth,
+        shape=x.shape[:depth],
+        row_bytes=row_bytes,
+        wide=indices.dtype == dtypes.INT64,
+        rows_per_task=rows_per_task,
+    )
+
+
+@lowers(GatherD)
+def lower_gather_elements(b: Builder, op: GatherD) -> None:
+    x = b.input(0, None)
+    index_elements(b, b.output(), index_input(b, 2), x, b.operands[1].one_int() % x.rank)
+
+
+@lowers(ScatterElements)
+def lower_scatter_elements(b: Builder, op: ScatterElements) -> None:
+    out = b.output()
+    copy(b, out, b.input(0, None))
+    if 0 not in b.inputs[1].shape:
+        updates = b.dense(b.input(2, None))
+        index_elements(b, updates, index_input(b, 1), out, op.axis % out.rank, scatters=True)
+
+
+def index_elements(
+    b: Builder, items: View, indices: View, tensor: View, axis: int, scatters: bool = False
+) -> None:
+    """Read `items` from `tensor`, or write them to it, at `indices` along `axis`."""
+    starts = tensor.restrided(indices.shape, with_size(tensor.strides, axis, 0))
+    walk = Walk.over([items, indices, starts])
+    # Of several writes to one place the last stays, so one task makes them all.
+    tasks, words = (1, walk.words(items.size)) if scatters else walk.split(b, 4)
+    b.emit(
+        "index_elements",
+        tasks,
+        operands=(items, indices, starts),
+        walk=words,
+        length=tensor.shape[axis],
+        stride=tensor.strides[axis] * tensor.dtype.itemsize,
+        item=tensor.dtype.itemsize,
+        wide=indices.dtype == dtypes.INT64,
+        scatters=scatters,
+    )
+
+
 @lowers(ScatterNd, ScatterNdUpdate, TensorScatterAdd, TensorScatterMax)
 def lower_scatter(b: Builder, op: Operator) -> None:
     first = 0 if isinstance(op, ScatterNd) else 1
+    if 0 in b.inputs[first].shape:
+        copy(b, b.output(), b.input(0, None) if first else b.table(0, b.types[0].dtype))
+        return
     mode, out = _MODES.get(type(op), lib.SCATTER_UPDATE), b.output()
-    takes_any_word = mode == lib.SCATTER_UPDATE and out.dtype.itemsize == 4
+    takes_any_word = mode == lib.SCATTER_UPDATE and out.dtype.itemsize in (4, 8)
     updates = b.dense(b.input(first + 1, None if takes_any_word else dtypes.FLOAT32))
     indices = index_input(b, first)
     depth = indices.shape[-1]
     if depth > lib.SCATTER_RANK:
         raise NotNative
-    rows, row_length = math.prod(out.shape[:depth]), math.prod(out.shape[depth:])
+    rows = math.prod(out.shape[:depth])
+    row_length = math.prod(out.shape[depth:]) * (out.dtype.itemsize // 4)
     # Every task reads every index, so more tasks than threads would only repeat that.
     tasks = min(b.threads, b.task_count(out.size / 4 + updates.size / 4))
     rows_per_task = divide_up(rows, tasks)
@@ -82,4 +152,28 @@ def lower_scatter(b: Builder, op: Operator) -> None:
         mode=mode,
         rows_per_task=rows_per_task,
         counts_back=mode != lib.SCATTER_MAXIMUM,
+    )
+
+
+@lowers(ReverseSequence)
+def lower_reverse_sequences(b: Builder, op: ReverseSequence) -> None:
+    x, lengths = b.dense(b.input(0, None)), index_input(b, 1)
+    axes = op.seq_dim % x.rank, op.batch_dim % x.rank
+    if sorted(axes) != [0, 1]:
+        raise NotNative
+    steps, batch = (x.shape[axis] for axis in axes)
+    row_bytes, strides = math.prod(x.shape[2:]) * x.dtype.itemsize, dense_strides(x.shape)
+    tasks, sequences_per_task = b.split(batch, steps * (5 + row_bytes / 16))
+    b.emit(
+        "reverse_sequences",
+        tasks,
+        x=x,
+        lengths=lengths,
+        out=b.output(),
+        steps=steps,
+        batch=batch,
+        strides=[strides[axis] * x.dtype.itemsize for axis in axes],
+        row_bytes=row_bytes,
+        wide=lengths.dtype == dtypes.INT64,
+        sequences_per_task=sequences_per_task,
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +11,12 @@ from ohai._kernels import lib
 from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.epilogue import Epilogue
 from ohai.cpu.lowering.gemm import Weights, multiply, pack
+from ohai.cpu.lowering.indexing import index_input
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.steps import NotNative
 from ohai.cpu.strided import Function, copy, elementwise
 from ohai.cpu.views import View
-from ohai.graph import Array
+from ohai.graph import Array, dtypes
 from ohai.ops.recurrent import GRU, LSTM, CustomGRU
 
 _SIGMOID, _TANH = Function(lib.FUNCTION_SIGMOID), Function(lib.FUNCTION_TANH)
@@ -32,9 +33,11 @@ class _Layer(NamedTuple):
     projection: View | None = None
 
 
-def _layer(b: Builder, op: LSTM | GRU | CustomGRU, states: tuple[int, ...]) -> _Layer:
-    """`states` are the positions of the inputs that, like the first, are not weights."""
-    positions = [at for at in range(1, len(b.inputs)) if at not in states]
+def _layer(
+    b: Builder, op: LSTM | GRU | CustomGRU, states: tuple[int, ...], data: Sequence[int] = ()
+) -> _Layer:
+    """`states` and `data` are the positions of the inputs that, like the first, are not weights."""
+    positions = [at for at in range(1, len(b.inputs)) if at not in (*states, *data)]
     sources = [b.input(at) for at in positions]
     if not all(map(b.is_constant, sources)) or any(b.operands[at].data is None for at in positions):
         raise NotNative
@@ -121,12 +124,14 @@ def lower_lstm(b: Builder, op: LSTM) -> None:
 
 @lowers(GRU, CustomGRU)
 def lower_gru(b: Builder, op: GRU | CustomGRU) -> None:
-    position = 5 if op.reset_after else 4
-    if len(b.inputs) > position + 1:
+    if op.reset_after:
+        _lower_gru_that_resets_after(b, op)
+        return
+    if len(b.inputs) > 5:
         raise NotNative  # It has sequence lengths.
-    x, layer = b.input(0), _layer(b, op, (position,))
+    x, layer = b.input(0), _layer(b, op, (4,))
     (steps, batch, _), (directions, _, size) = x.shape, layer.recurrent.shape
-    first = b.dense(b.input(position)).reshaped(directions, batch, size)
+    first = b.dense(b.input(4)).reshaped(directions, batch, size)
     y = b.output().reshaped(steps, directions, batch, size)
     from_input = b.temporary((steps, batch, 3 * size))
     gates = b.temporary((batch, 2 * size))
@@ -147,14 +152,9 @@ def lower_gru(b: Builder, op: GRU | CustomGRU) -> None:
             finish = Epilogue(gate_bias, given.along(1, gate_rows), _SIGMOID)
             multiply(b, gates, previous, gate_weights, finish, turn=time)
             given = given.along(1, candidate_rows)
-            if op.reset_after:
-                multiply(b, recalled, previous, candidate_weights, Epilogue(candidate_bias))
-                views = candidate, reset, recalled, given
-                elementwise(b, lib.OPERATION_MULTIPLY_ADD, *views, then=_TANH)
-            else:
-                elementwise(b, lib.OPERATION_MULTIPLY, recalled, reset, previous)
-                finish = Epilogue(candidate_bias, given, _TANH)
-                multiply(b, candidate, recalled, candidate_weights, finish)
+            elementwise(b, lib.OPERATION_MULTIPLY, recalled, reset, previous)
+            finish = Epilogue(candidate_bias, given, _TANH)
+            multiply(b, candidate, recalled, candidate_weights, finish)
             # update * previous + (1 - update) * candidate
             elementwise(b, lib.OPERATION_SUBTRACT, recalled, previous, candidate)
             elementwise(
@@ -164,3 +164,49 @@ def lower_gru(b: Builder, op: GRU | CustomGRU) -> None:
         return _sweep(b, outputs, first.at(direction), direction == 1, step)
 
     _give_states(b, [run_direction(direction) for direction in range(directions)])
+
+
+def _lower_gru_that_resets_after(b: Builder, op: GRU | CustomGRU) -> None:
+    """All its gates need the state alone, so a step is one product and one cell."""
+    position = 5 if isinstance(op, CustomGRU) else 4
+    x, layer = b.input(0), _layer(b, op, (position,), data=range(position + 1, len(b.inputs)))
+    (steps, batch, _), (directions, _, size) = x.shape, layer.recurrent.shape
+    lengths = None
+    if len(b.inputs) > position + 1:
+        given = index_input(b, position + 1)
+        lengths = b.dense(given.reshaped(given.size).broadcast((batch,)))
+    y = b.output().reshaped(steps, directions, batch, size)
+    states = b.output(1) if len(b.types) > 1 else b.temporary((directions, batch, size))
+    from_input, from_state = b.temporary((steps, batch, 3 * size)), b.temporary((batch, 3 * size))
+    copy(b, states, b.dense(b.input(position)).reshaped(*states.shape))
+    tasks, rows_per_task = b.split(batch, 4 * size)
+
+    def run_direction(direction: int) -> None:
+        input_weights = _matrix(b, layer.input, direction)
+        multiply(b, from_input, x, input_weights, Epilogue(layer.input_bias.at(direction)))
+        recurrent, state = _matrix(b, layer.recurrent, direction), states.at(direction)
+        finish = Epilogue(layer.recurrent_bias.at(direction))
+
+        def step(index: int) -> None:
+            time = steps - 1 - index if direction else index
+            multiply(b, from_state, state, recurrent, finish, turn=index)
+            b.emit(
+                "gru_cell",
+                tasks,
+                from_input=from_input.at(time),
+                from_state=from_state,
+                lengths=lengths,
+                state=state,
+                out=y.at(time).at(direction),
+                rows=batch,
+                size=size,
+                rows_per_task=rows_per_task,
+                time=time,
+                steps=steps,
+                wide=lengths is not None and lengths.dtype == dtypes.INT64,
+            )
+
+        b.loop(steps, step)
+
+    for direction in range(directions):
+        run_direction(direction)

@@ -7,16 +7,19 @@ from collections.abc import Collection
 
 from ohai._kernels import lib
 from ohai.cpu.builder import Builder
+from ohai.cpu.lowering.integers import NUMBERS, arithmetic, converted, counting, element_of
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.steps import NotNative
-from ohai.cpu.strided import Function, apply, copy, elementwise
+from ohai.cpu.strided import Function, apply, cast, copy, elementwise
 from ohai.cpu.views import View, memory_order
+from ohai.graph import dtypes
 from ohai.ops.attributes import ReduceMode
-from ohai.ops.reduction import ReduceFusion
+from ohai.ops.reduction import All, CumSum, ReduceFusion
 
 _REDUCTIONS = {
     ReduceMode.ReduceMean: lib.REDUCTION_SUM,
     ReduceMode.ReduceMax: lib.REDUCTION_MAXIMUM,
+    ReduceMode.ReduceAll: lib.REDUCTION_MINIMUM,
     ReduceMode.ReduceMin: lib.REDUCTION_MINIMUM,
     ReduceMode.ReduceProd: lib.REDUCTION_PRODUCT,
     ReduceMode.ReduceSum: lib.REDUCTION_SUM,
@@ -32,8 +35,9 @@ _OF_PARTS = dict.fromkeys(
 
 @lowers(ReduceFusion)
 def lower_reduce(b: Builder, op: ReduceFusion) -> None:
-    if op.mode not in _REDUCTIONS:
-        raise NotNative
+    if b.inputs[0].dtype != dtypes.FLOAT32 or op.mode == ReduceMode.ReduceAll:
+        _reduce_integers(b, op)
+        return
     x, out, axes = b.input(0), b.output(), op.reduced_axes(*b.operands)
     scale = out.size / x.size if op.mode == ReduceMode.ReduceMean else 1
     reduce(b, out, x, axes, _REDUCTIONS[op.mode], scale)
@@ -43,13 +47,58 @@ def lower_reduce(b: Builder, op: ReduceFusion) -> None:
         elementwise(b, lib.OPERATION_MULTIPLY, out, out, b.table(op.multiplier))
 
 
+@lowers(All)
+def lower_all(b: Builder, op: All) -> None:
+    _reduce_integers(b, ReduceFusion(mode=ReduceMode.ReduceAll))
+
+
+def _reduce_integers(b: Builder, op: ReduceFusion) -> None:
+    x, out, axes = b.input(0, None), b.output(), op.reduced_axes(*b.operands)
+    if op.mode == ReduceMode.ReduceAll:
+        x = converted(b, x, dtypes.BOOL)
+    if x.dtype.kind == "f" or op.mode == ReduceMode.ReduceL2 or op.multiplier != 1:
+        raise NotNative
+    is_mean = op.mode == ReduceMode.ReduceMean
+    x = converted(b, x, dtypes.INT64 if is_mean or x.dtype.itemsize == 8 else dtypes.INT32)
+    totals = out if out.dtype == x.dtype else b.temporary(out.shape, x.dtype)
+    reduce(b, totals, x, axes, _REDUCTIONS[op.mode])
+    if is_mean:
+        count = counting(b, math.prod(x.shape[axis] for axis in axes), 1, dtypes.INT64)
+        arithmetic(b, lib.INTEGER_DIVIDE, out, totals, count.reshaped())
+    elif totals is not out:
+        cast(b, out, totals)
+
+
+@lowers(CumSum)
+def lower_cumulative_sum(b: Builder, op: CumSum) -> None:
+    x = b.dense(b.input(0, None))
+    if x.dtype not in NUMBERS:
+        raise NotNative
+    axis = b.operands[1].one_int() % x.rank
+    outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
+    tasks, per_task = b.split(outer * inner, 2 * x.shape[axis])
+    b.emit(
+        "cumulative_sum",
+        tasks,
+        x=x,
+        out=b.output(),
+        outer=outer,
+        length=x.shape[axis],
+        inner=inner,
+        per_task=per_task,
+        element=element_of(x.dtype),
+        exclusive=op.exclusive,
+        reverse=op.reverse,
+    )
+
+
 def reduce(
     b: Builder, out: View, x: View, axes: Collection[int], reduction: int, scale: float = 1
 ) -> None:
     """`out` is dense, with or without the reduced axes. `x` is read in the order it lies in."""
     order = memory_order(x)
     kept = [axis for axis in order if axis not in axes and x.shape[axis] > 1]
-    result = out if kept == sorted(kept) else b.temporary((out.size,))
+    result = out if kept == sorted(kept) else b.temporary((out.size,), x.dtype)
     source = b.dense(x.permuted(order))
 
     # Neighbours of one kind merge, which leaves kept and reduced groups in turn.
@@ -62,7 +111,7 @@ def reduce(
     for at in reversed(passes):
         outer, length, inner = math.prod(sizes[:at]), sizes[at], math.prod(sizes[at + 1 :])
         is_last = at == passes[0]
-        target = result if is_last else b.temporary((outer, inner))
+        target = result if is_last else b.temporary((outer, inner), x.dtype)
         _fold(b, target, source, (outer, length, inner), reduction, scale if is_last else 1)
         source, sizes[at], reduction = target, 1, _OF_PARTS.get(reduction, reduction)
     if result is not out:
@@ -77,8 +126,9 @@ def _fold(
     outer, length, inner = shape
     multiple = 1 if inner == 1 else 4 * b.lanes
     tasks, per_task = b.split(outer * inner, length / 4 + (10 if inner == 1 else 0), multiple)
+    is_float = x.dtype == dtypes.FLOAT32
     b.emit(
-        "reduce",
+        "reduce" if is_float else "reduce_integers",
         tasks,
         x=x,
         out=out,
@@ -87,5 +137,5 @@ def _fold(
         inner=inner,
         per_task=per_task,
         reduction=reduction,
-        scale=scale,
+        **({"scale": scale} if is_float else {"wide": x.dtype == dtypes.INT64}),
     )

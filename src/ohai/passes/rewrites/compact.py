@@ -29,7 +29,7 @@ def keep_matrix_compact(site: Site, node: Node) -> Node | None:
 
 
 def gather_before_decoding(site: Site, node: Node) -> Node | None:
-    """Looks up each row's scale and shift too, so that an index out of range still gives zeros."""
+    """Only the rows that are looked up are decoded, each with its own scale and shift."""
     if not isinstance(node.op, Gather) or not 2 <= len(node.inputs) <= 3:
         return None
     axis = node.inputs[2].constant if len(node.inputs) == 3 else np.zeros(1)

@@ -35,7 +35,8 @@ def gru(b: Builder, op: GRU, results: Results, x: Tensor, *others: Tensor) -> li
     w, r, bias, h, *lengths = others
     if lengths and (lengths[0].values != x.size(0)).any():
         raise Untranslatable("its sequences must all be of full length")
-    return list(b.multi("GRU", 2, x, *_as_stored(b, w, r, bias), None, h, **_layer(h)))
+    attributes = _layer(h) | {"linear_before_reset": int(op.reset_after)}
+    return list(b.multi("GRU", 2, x, *_as_stored(b, w, r, bias), None, h, **attributes))
 
 
 @rule(CustomGRU, types=FLOATS)

@@ -1,0 +1,78 @@
+"""The largest and smallest elements along an axis."""
+
+from __future__ import annotations
+
+import math
+
+from ohai.cpu.builder import Builder
+from ohai.cpu.lowering.indexing import index_elements
+from ohai.cpu.lowering.registry import lowers
+from ohai.cpu.steps import NotNative
+from ohai.cpu.strided import cast, copy
+from ohai.cpu.views import View, memory_order
+from ohai.graph import dtypes
+from ohai.ops.selection import ArgExtreme, TopKFusion
+from ohai.ops.shapes import inverse, with_size
+
+_LONGEST = (1 << 31) - 1
+
+
+@lowers(ArgExtreme)
+def lower_extreme(b: Builder, op: ArgExtreme) -> None:
+    outputs = [b.output(index) for index in range(len(b.types))]
+    indices, values = (None, outputs[0]) if op.out_max_value else [*outputs, None][:2]
+    _choose(b, indices, values, op.axis, op.top_k, op.largest, ranked=True)
+
+
+@lowers(TopKFusion)
+def lower_top(b: Builder, op: TopKFusion) -> None:
+    values, indices = b.output(), b.output(1) if len(b.types) > 1 else None
+    _choose(b, indices, values, op.axis, values.shape[op.axis], largest=True, ranked=op.sorted)
+
+
+def _choose(
+    b: Builder,
+    indices: View | None,
+    values: View | None,
+    axis: int,
+    count: int,
+    largest: bool,
+    ranked: bool,
+) -> None:
+    """The input is read in the order that it lies in."""
+    x = b.input(0, None)
+    axis %= x.rank
+    if x.dtype.itemsize > 4 or x.shape[axis] > _LONGEST:
+        raise NotNative
+    order, shape = memory_order(x), with_size(x.shape, axis, count)
+    source, along = b.dense(x.permuted(order)), order.index(axis)
+    if source.dtype not in (dtypes.FLOAT32, dtypes.INT32):
+        wide = dtypes.FLOAT32 if source.dtype.kind == "f" else dtypes.INT32
+        source, narrow = b.temporary(source.shape, wide), source
+        cast(b, source, narrow)
+    if indices is not None and order == sorted(order):
+        places = indices.reshaped(*shape)
+    else:
+        places = b.temporary(with_size(source.shape, along, count), dtypes.INT32)
+    outer, inner = math.prod(source.shape[:along]), math.prod(source.shape[along + 1 :])
+    tasks, per_task = b.split(outer * inner, x.shape[axis] / 2 + 20 * count)
+    b.emit(
+        "best",
+        tasks,
+        x=source,
+        out=places,
+        heap=b.scratch((count,), dtypes.INT64),
+        outer=outer,
+        length=x.shape[axis],
+        inner=inner,
+        per_task=per_task,
+        count=count,
+        is_float=source.dtype == dtypes.FLOAT32,
+        largest=largest,
+        ranked=ranked,
+    )
+    places = places.permuted(inverse(order))
+    if indices is not None:
+        copy(b, indices.reshaped(*shape), places)
+    if values is not None:
+        index_elements(b, values.reshaped(*shape), places, x, axis)
