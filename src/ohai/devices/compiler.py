@@ -10,7 +10,7 @@ from ohai.devices.device import Device, Executable, Feature
 from ohai.devices.errors import blaming
 from ohai.devices.extensions import Extensions
 from ohai.devices.options import CompileOptions
-from ohai.devices.partition import DeviceCall, Partition
+from ohai.devices.partition import Known, Partition
 from ohai.devices.trial import Runner, Trial, WrongResults, cpu_runner
 from ohai.errors import DeviceError
 from ohai.graph import Graph
@@ -38,8 +38,9 @@ class Compiler:
             digest = digest_of(__version__, model, device.name, device.version(), self._options)
             self._cache = Cache(directory, extensions.text("ModelName") or "", version, digest)
 
-    def compile(self, partitions: Sequence[Partition]) -> list[Executable]:
-        jobs = [_Job(self._device, partition, self._options) for partition in partitions]
+    def compile(self, partitions: Sequence[Partition], known: Known) -> list[Executable]:
+        """`known` has the shapes at which to try them."""
+        jobs = [_Job(self._device, partition, known, self._options) for partition in partitions]
         if self._cache is None:
             return [job.compile() for job in jobs]
         with blaming(self._device.name, "compile"):
@@ -64,9 +65,12 @@ class Compiler:
 class _Job:
     """One partition on its way to an executable that can be trusted."""
 
-    def __init__(self, device: Device, partition: Partition, options: CompileOptions) -> None:
+    def __init__(
+        self, device: Device, partition: Partition, known: Known, options: CompileOptions
+    ) -> None:
         self._device, self._partition, self._options = device, partition, options
-        self._graph = partition.graph
+        self._graph, self._known = partition.graph, known
+        self._sample = [known[value] for value in partition.inputs]
         self._blob = blob_of(self._graph)
         self.loads_wrongly = False
 
@@ -111,13 +115,13 @@ class _Job:
 
     def _tried(self, executable: Executable) -> Executable:
         if self._blob is None and self._device.needs_trial:
-            cpu = cpu_runner(self._graph, self._partition.sample, self._options.threads)
+            cpu = cpu_runner(self._graph, self._sample, self._options.threads)
             self._trial(cpu).require_agreement(self._runner(executable))
         return executable
 
     def _trial(self, reference: Runner) -> Trial:
-        return Trial(self._graph, self._partition.sample, reference, self._options.fp16)
+        return Trial(self._graph, self._sample, reference, self._options.fp16)
 
     def _runner(self, executable: Executable) -> Runner:
-        call = DeviceCall(device=self._device, executable=executable, graph=self._graph)
+        call = self._partition.call(self._device, executable, self._known)
         return lambda inputs: call.reference(*inputs)

@@ -71,6 +71,10 @@ class Delegate:
         self._current = chosen
         self._has_used_device |= self.device is not None
         self._kept.pop(shapes, None)
+        if family := chosen.routing.family:  # Any other holds another copy of the weights.
+            self._kept = {
+                key: old for key, old in self._kept.items() if old.routing.family is family
+            }
         self._kept = dict([*self._kept.items(), (shapes, chosen)][-_KEPT_SHAPES:])
         return results
 

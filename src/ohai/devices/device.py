@@ -48,6 +48,8 @@ class Feature(Flag):
     PREPROCESSING = auto()
     # `Executable.run` takes any host memory, so nothing is copied into the allocator's.
     HOST_MEMORY = auto()
+    # With `DYNAMIC_SHAPES`: a graph's types may hold -1, and its executable then takes any size.
+    OPEN_DIMENSIONS = auto()
 
 
 class Executable(ABC):

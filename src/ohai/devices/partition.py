@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -13,7 +13,10 @@ from ohai.devices.errors import blaming
 from ohai.graph import Array, Graph, Node, Operand, Operator, TensorType, Value
 from ohai.graph.evaluation import evaluate
 from ohai.passes.normalize import Normalized
-from ohai.shapes.inference import infer_types
+from ohai.shapes import declared_form, infer_types, prove_types
+from ohai.shapes.arithmetic import has_values
+
+Known = Mapping[Value, Operand]
 
 
 class Partition(NamedTuple):
@@ -24,25 +27,40 @@ class Partition(NamedTuple):
     inputs: Sequence[Value]
     outputs: Sequence[Value]
 
-    @property
-    def sample(self) -> list[TensorType]:
-        return [value.type for value in self.graph.inputs if value.type]
+    def call(self, device: Device, executable: Executable, known: Known) -> DeviceCall:
+        results = tuple(TensorType(known[v].dtype, known[v].shape) for v in self.outputs)
+        return DeviceCall(device=device, executable=executable, results=results)
 
 
 class SizedGraph:
-    """A normalised graph at one set of input shapes."""
+    """A normalised graph at one set of input shapes, or at all those that a -1 allows.
+
+    With a -1, the small tensors that follow from the sizes are worked out ahead of each run. Nodes
+    read them from the keys of `sizes`, which stand for its values.
+    """
 
     def __init__(self, graph: Graph, types: Sequence[TensorType], names: Collection[str]) -> None:
         """`names` are those of the file's nodes; normalising added the others."""
-        self.known = infer_types(graph, types)
+        self._is_exact = all(given.is_known for given in types)
+        found = infer_types(graph, types) if self._is_exact else prove_types(graph, types)
+        self.known = {v: Operand(x.dtype, declared_form(x).shape, x.data) for v, x in found.items()}
+        self.sizes: dict[Value, Value] = {}
         self._names = names
         self._decoders = {node for node in graph.nodes if self._decodes_weights(node)}
         self.graph = graph.shallow_copy()
         self._ranks = {value: rank for rank, value in enumerate(graph.values())}
         self._typed: dict[Value, Value] = {}
-        self._fold_reads()
-        # Decoding a weight is no step of the model: each side does it for itself.
-        self.nodes = [node for node in self.graph.nodes if node not in self._decoders]
+        self._folded = self._fold_reads(found)
+        self.nodes = list(filter(self.is_step, self.graph.nodes))
+
+    def is_step(self, node: Node) -> bool:
+        """Decoding a weight is no step of the model: each side does it for itself."""
+        return node not in self._decoders
+
+    def is_settled(self, node: Node) -> bool:
+        """Whether it is arithmetic on open sizes, whose results nothing has to compute."""
+        unread = (v in self._folded and v not in self.graph.outputs for v in node.outputs)
+        return not self._is_exact and not node.has_effects and all(unread)
 
     def is_added(self, node: Node) -> bool:
         return node.name not in self._names
@@ -74,19 +92,22 @@ class SizedGraph:
         stored = all(value.constant is not None for value in node.inputs)
         return stored and node.op.pure and self.is_added(node)
 
-    def _fold_reads(self) -> None:
-        """Read as constants the results that the shapes decide, so that none crosses a boundary."""
-        constants = {
-            value: Value(value.name, data=self.known[value].data, format=value.format)
+    def _fold_reads(self, found: Known) -> Collection[Value]:
+        """Read as given the results that the shapes decide, so that none crosses a boundary."""
+        given = {
+            value: Value(value.name, data=found[value].data, format=value.format)
             for node in self.graph.nodes
             if node not in self._decoders
             for value in node.outputs
-            if value in self.known and self.known[value].data is not None
+            if value in found and has_values(found[value])
         }
-        self.known |= {constant: self.known[value] for value, constant in constants.items()}
+        self.known |= {new: self.known[old] for old, new in given.items()}
+        self._ranks |= {new: self._ranks[old] for old, new in given.items()}
+        self.sizes = {new: old for old, new in given.items() if new.data is None}
         outputs = self.graph.outputs
-        self.graph.substitute(constants)
+        self.graph.substitute(given)
         self.graph.outputs = outputs
+        return given.keys()
 
     def _plain(self, value: Value) -> Value:
         """`value` with its exact type and, if it is a weight, its decoded data."""
@@ -113,15 +134,13 @@ class DeviceCall(Operator):
 
     device: Device
     executable: Executable
-    graph: Graph
+    results: tuple[TensorType, ...]
 
     def infer(self, *inputs: Operand) -> Sequence[TensorType]:
-        return [value.type for value in self.graph.outputs if value.type]
+        return self.results
 
     def reference(self, *inputs: Array) -> list[Array]:
-        outputs = [
-            np.empty(result.shape, result.dtype) for result in self.infer(*map(Operand.of, inputs))
-        ]
+        outputs = [np.empty(result.shape, result.dtype) for result in self.results]
         self.run_into([np.asarray(array, order="C") for array in inputs], outputs)
         return outputs
 

@@ -40,7 +40,9 @@ def all_on_cpu(graph: Graph, reason: str = "") -> list[Placement]:
 def ask(device: Device, sized: SizedGraph, pinned: Collection[str]) -> Verdicts:
     """Combine the device's answers with the pins and with what no device can be given."""
     verdicts = {node: _obstacle(node, sized) for node in sized.nodes}
-    offered = [node for node in sized.nodes if verdicts[node] is None]
+    offered = [
+        node for node in sized.nodes if verdicts[node] is None and not sized.is_settled(node)
+    ]
     graph = sized.cut(offered).graph
     with blaming(device.name, "answer the support query"):
         for node, refusal in zip(offered, device.refusals(graph), strict=True):

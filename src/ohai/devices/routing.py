@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from ohai.cpu import Program
@@ -11,12 +11,13 @@ from ohai.devices.device import Device, Feature, Preprocessor, Route
 from ohai.devices.division import Division, as_in_file, divide, offline
 from ohai.devices.errors import blaming
 from ohai.devices.extensions import Extensions
+from ohai.devices.family import Families, Family
 from ohai.devices.options import DeviceOptions
-from ohai.devices.partition import SizedGraph
+from ohai.devices.partition import Known, SizedGraph
 from ohai.devices.placement import CPU, Placement, all_on_cpu
 from ohai.devices.registry import choose_device
 from ohai.errors import ConfigError, DeviceError
-from ohai.graph import Graph, TensorType, Value
+from ohai.graph import Graph, Operand, TensorType, Value
 from ohai.ops.third_party import blob_of
 from ohai.passes.samples import valid_types
 from ohai.support import log
@@ -36,6 +37,8 @@ class Routing(NamedTuple):
     preprocessor: Preprocessor | None = None
     # True if the device has not seen the model, and will once it has shapes.
     postponed: bool = False
+    # Whose executables it uses, if they are not its own.
+    family: Family | None = None
 
 
 class Router:
@@ -55,6 +58,7 @@ class Router:
         self._cpu_allowed = cpu_allowed
         self._pinned = frozenset(pinned)
         self._compiler: Compiler | None = None
+        self._families: Families | None = None
 
     def stand_in(self, declared: Sequence[TensorType]) -> tuple[TensorType, ...] | None:
         """Shapes at which to build a model that declares unknown dimensions, if any will do."""
@@ -87,7 +91,10 @@ class Router:
             return self._on_cpu(f"there is no device with the id {self._wanted}")
         if blob_of(self._program.source) is not None:
             division = offline(self._program.source, types, device)
-            return self._on_device(division, self._compile(division, device), types or (), device)
+            typed = {v: v.type for v in division.boundary if v.type}
+            known = {value: Operand(given.dtype, given.shape) for value, given in typed.items()}
+            compiled = self._compile(division, device, known)
+            return self._on_device(division, compiled, types or (), device)
         if device.route is Route.OFFLINE_ONLY:
             raise DeviceError(f"device {quoted(device.name)} takes only third-party models")
         names = {place.node for place in all_on_cpu(self._program.source)}
@@ -96,11 +103,27 @@ class Router:
         if graph.subgraphs:
             return self._on_cpu("the model has control flow")
         if types is not None:
-            return self._partition(SizedGraph(graph, types, names), types, device)
+            shared = self._in_family(tuple(types), names, device)
+            return shared or self._partition(SizedGraph(graph, types, names), types, device)
         reason = "the inputs' shapes are not known yet"
         if Feature.DYNAMIC_SHAPES in device.features:
             return Routing(all_on_cpu(self._program.source, reason), postponed=True)
         return self._on_cpu(reason)
+
+    def _in_family(
+        self, types: tuple[TensorType, ...], names: Collection[str], device: Device
+    ) -> Routing | None:
+        has_list = self._compiler is not None and self._compiler.allowed_shapes
+        if Feature.OPEN_DIMENSIONS not in device.features or has_list:
+            return None
+        if self._families is None:
+            may_split = self._cpu_allowed and device.route is not Route.WHOLE_GRAPH
+            self._families = Families(self._program.graph, names, device, self._pinned, may_split)
+        if served := self._families.serve(types, self._compiler):
+            family, known = served
+            compiled = family.division.link(device, family.executables, known)
+            return self._on_device(family.division, compiled, types, device)._replace(family=family)
+        return None
 
     def _partition(self, sized: SizedGraph, types: Sequence[TensorType], device: Device) -> Routing:
         try:
@@ -111,19 +134,19 @@ class Router:
         if not division.partitions:
             return Routing(division.placement)
         try:
-            compiled = self._compile(division, device)
+            compiled = self._compile(division, device, sized.known)
         except DeviceError as error:
             return self._after_failure(error)
         return self._on_device(division, compiled, types, device)
 
-    def _compile(self, division: Division, device: Device) -> Graph:
+    def _compile(self, division: Division, device: Device, known: Known) -> Graph:
         if self._compiler is None:
             with blaming(device.name, "compile"):
                 model = self._program.graph
                 self._compiler = Compiler(device, self._extensions, model, self._threads)
         if not all(declared.is_known for declared in self._program.input_types):
             _require_resizable(device, self._compiler)
-        return division.compile(device, self._compiler)
+        return division.link(device, division.compile(device, self._compiler, known), known)
 
     def _on_device(
         self, division: Division, compiled: Graph, types: Sequence[TensorType], device: Device

@@ -8,7 +8,7 @@ import numpy as np
 
 from ohai.cpu import Executor, Program
 from ohai.errors import DeviceError, Error
-from ohai.graph import Array, Graph, TensorType, dtypes
+from ohai.graph import Array, Graph, Operand, TensorType, dtypes
 from ohai.ops.quantization import Quantize
 
 Runner = Callable[[Sequence[Array]], Sequence[Array]]
@@ -30,7 +30,7 @@ def cpu_runner(graph: Graph, types: Sequence[TensorType], threads: int) -> Runne
     executor = Executor(Program(graph), threads)
 
     def run(inputs: Sequence[Array]) -> list[Array]:
-        executor.prepare(types)
+        executor.prepare([TensorType(given.dtype, given.shape) for given in types])
         return executor.run(inputs)
 
     return run
@@ -40,7 +40,7 @@ class Trial:
     """An input and the outputs that `reference` gives. There are none if it takes no such input."""
 
     def __init__(
-        self, graph: Graph, types: Sequence[TensorType], reference: Runner, fp16: bool
+        self, graph: Graph, types: Sequence[Operand], reference: Runner, fp16: bool
     ) -> None:
         self._inputs: list[Array] = []
         self._expected: Sequence[Array] = ()
@@ -49,8 +49,12 @@ class Trial:
         random = np.random.default_rng(0)
         for bounds in _RANGES:
             inputs = [_made_up(given, random, *bounds) for given in types]
+            nudged = [
+                x if t.data is not None else _nudged(x, random)
+                for x, t in zip(inputs, types, strict=True)
+            ]
             try:
-                results = reference(inputs), reference([_nudged(x, random) for x in inputs])
+                results = reference(inputs), reference(nudged)
             except Error:
                 continue
             self._inputs, (self._expected, self._nudged) = inputs, results
@@ -80,7 +84,9 @@ def _rounds(graph: Graph) -> bool:
     return halves or any(isinstance(node.op, Quantize) for node in graph.nodes)
 
 
-def _made_up(given: TensorType, random: np.random.Generator, least: float, most: int) -> Array:
+def _made_up(given: Operand, random: np.random.Generator, least: float, most: int) -> Array:
+    if given.data is not None:  # It follows from the sizes.
+        return given.data
     if given.dtype.kind == "f":
         return np.asarray(random.uniform(least, 1, given.shape), given.dtype)
     is_data = given.dtype in (dtypes.INT8, dtypes.UINT8) and least < 0

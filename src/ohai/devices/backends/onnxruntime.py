@@ -63,10 +63,10 @@ class OnnxRuntimeDevice(OnnxDevice):
         self.description = f"ONNX Runtime's {provider}{_SUFFIX}"
         self.checks_indices = provider == "CPU"
         self.features = Feature.PERFORMANCE_MODE | Feature.DYNAMIC_SHAPES | Feature.HOST_MEMORY
+        if provider in _SAVING_PROVIDERS:  # The others compile again for each shape themselves.
+            self.features |= Feature.CACHE | Feature.OPEN_DIMENSIONS
         if provider in _FP16_OPTIONS:
             self.features |= Feature.FP16
-        if provider in _SAVING_PROVIDERS:
-            self.features |= Feature.CACHE
 
     def version(self) -> str:
         return f"{_library().__version__} {processor()}"

@@ -68,7 +68,9 @@ class OpenVinoDevice(OnnxDevice):
         self.description = f"OpenVINO's {target} device"
         self.features = Feature.FP16 | Feature.PERFORMANCE_MODE | Feature.CACHE
         self.features |= Feature.DYNAMIC_SHAPES | Feature.HOST_MEMORY
-        if self.type != DeviceType.OTHERS:
+        if self.type == DeviceType.OTHERS:
+            self.features |= Feature.OPEN_DIMENSIONS
+        else:
             self.features |= Feature.PRIORITY
 
     def objection(self, node: Node) -> str | None:
