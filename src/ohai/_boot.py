@@ -39,9 +39,10 @@ def _import_package(package: str, is_embedded: bool) -> None:
     # Isolated mode leaves out a user's site. A host's path changes only if it lacks a dependency
     # and ours suit it, which the version tag of cffi's compiled module shows.
     is_needed = is_embedded or not all(map(PathFinder.find_spec, _DEPENDENCIES))
-    for folder in (site, *_editable_site(package)) if is_needed else ():
-        if folder not in sys.path and PathFinder.find_spec("_cffi_backend", [folder]):
-            sys.path.append(folder)
+    if is_needed:
+        for folder in (site, *_editable_site(package)):
+            if folder not in sys.path and PathFinder.find_spec("_cffi_backend", [folder]):
+                sys.path.append(folder)
 
     # For one import, this finder puts the package that is beside the library ahead of any other.
     class Finder:

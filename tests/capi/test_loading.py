@@ -117,7 +117,8 @@ def test_a_python_host_is_left_as_it_was(workdir):
     code = """
         import gc
         from concurrent.futures import ThreadPoolExecutor
-        state = lambda: [*sys.path, *sys.meta_path, gc.isenabled(), gc.get_freeze_count()]
+        settings = gc.isenabled, gc.get_freeze_count, sys.getswitchinterval
+        state = lambda: [*sys.path, *sys.meta_path, *(read() for read in settings)]
         before = state()
         with ThreadPoolExecutor(8) as pool:
             print(set(pool.map(lambda _: build(), range(8))), state() == before)

@@ -15,8 +15,7 @@ from helpers.serving import Gate, scaling
 from numpy.testing import assert_array_equal
 
 import ohai
-from ohai.cpu.planner import Planner
-from ohai.errors import InputError, RunError, ShapeError
+from ohai.errors import InputError, LimitError, RunError, ShapeError
 from ohai.format.writer import write_model
 from ohai.serving import Answer, NoSuchModel, NotStarted, QueueFull
 
@@ -44,13 +43,17 @@ def held(manager, model_id):
 
 
 def test_declared_shapes_are_planned_at_load_and_are_the_only_ones(manager, monkeypatch):
+    monkeypatch.setattr(ohai.limits.constant_ratio, "value", 0)
     sizes = range(1, 13)  # More than a model keeps of its own accord.
     model_id = manager.load(scaling(2), batch_sizes=sizes, shapes=[{"x": (20, 3)}])
     described = manager.describe(model_id)
     assert described.allowed_shapes == [((size, 3),) for size in (20, *sizes)]
     assert (described.inputs[0].shape, described.outputs[0].name) == ((20, 3), "scaled")
 
-    monkeypatch.delattr(Planner, "plan")
+    undeclared = manager.load(scaling(2))
+    monkeypatch.setattr(ohai.limits.working_bytes, "value", 0)  # From now on, planning fails.
+    with pytest.raises(LimitError):
+        manager.run(undeclared, X)
     for size in (*sizes, 20, 1):
         assert_array_equal(manager.run(model_id, x=X.repeat(size, 0))[0], 2 * X.repeat(size, 0))
         assert manager.describe(model_id).outputs[0].shape == (size, 3)

@@ -26,7 +26,8 @@ class Buffer:
     def zeroed(size: int) -> Buffer:
         block = ffi.new("char[]", min(size + _ALIGNMENT, 2**63 - 1))
         start = address_of(block)
-        return Buffer(start + -start % _ALIGNMENT, size, block)
+        padding = -start % _ALIGNMENT
+        return Buffer(start + padding, size, block)
 
     @staticmethod
     def of(array: Array) -> Buffer:
@@ -69,7 +70,9 @@ _allocators: dict[DeviceAllocator | None, Allocator] = {}
 
 def allocator_for(source: DeviceAllocator | None) -> Allocator:
     """The one token for a device's allocator, or with None for the CPU's."""
-    return _allocators.get(source) or _allocators.setdefault(source, Allocator(source))
+    if source not in _allocators:
+        _allocators.setdefault(source, Allocator(source))  # Another thread may have been first.
+    return _allocators[source]
 
 
 def empty_free_lists() -> None:

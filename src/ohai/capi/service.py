@@ -58,8 +58,8 @@ class _Loaded(Inspected):
             for tensor, info in zip(side.tensors, infos, strict=True):
                 if (tensor.data_type, tensor.shape) != (dtypes.to_id(info.dtype), info.shape):
                     tensor.reset(dtypes.to_id(info.dtype), info.shape)
-        arrays = [side.array for side in self._sides]
-        return *arrays, self._sets, len(self._sets), description.priority, self.handle
+        inputs, outputs = (side.array for side in self._sides)
+        return inputs, outputs, self._sets, len(self._sets), description.priority, self.handle
 
     def end(self) -> None:
         super().end()
@@ -86,7 +86,8 @@ class Service:
     def close(self) -> None:
         self.manager.close(cancel=True)
         while self._loaded:
-            self._loaded.popitem()[1].end()
+            _, loaded = self._loaded.popitem()
+            loaded.end()
 
     def describe(self, model_id: int) -> tuple[Any, ...]:
         with _statuses(), self._lock:

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import sys
+
 from ohai.capi import boundary, engine, exports, native
 from ohai.capi.native import ffi, lib
 from ohai.errors import Error
+
+# How long a call waits for the GIL while another thread builds. Python's own 5 ms dwarfs a resize.
+_SWITCH_SECONDS = 100e-6
 
 
 def _bind_exports() -> None:
@@ -30,5 +35,7 @@ def connect(front_address: int, is_embedded: bool) -> None:
     if native.front.bodies and native.front.slot_at != front.slot_at:
         raise Error("another copy of the library is in use in this process")
     engine.is_embedded = is_embedded
+    if is_embedded:
+        sys.setswitchinterval(_SWITCH_SECONDS)
     front.bodies = lib.bodies
     native.front[0] = front[0]

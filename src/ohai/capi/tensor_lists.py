@@ -26,7 +26,10 @@ def read_tensors(array: CData, what: str, status_if_garbage: int) -> list[NdkTen
 
 
 def supplied_outputs(outputs: CData, inputs: CData, own: Side) -> list[NdkTensor] | None:
-    """The tensors in `*outputs`, or None if that struct is empty or was never initialised."""
+    """The tensors in `*outputs`, or None if that struct is empty or was never initialised.
+
+    `is_blank` in native/front/fast_model.c must agree.
+    """
     listed = outputs.handle_list
     if outputs.handle_num != len(own.tensors) or not listed:
         return None
@@ -36,10 +39,11 @@ def supplied_outputs(outputs: CData, inputs: CData, own: Side) -> list[NdkTensor
         or (listed != own.handle_list and is_library_array(listed))
         or front.is_below_caller(listed)
     )
-    found = [] if is_stale else [handles.peek(h, NdkTensor) for h in _read_handles(outputs) or ()]
-    tensors = [tensor for tensor in found if tensor]
-    if len(tensors) == len(own.tensors):
-        return tensors
+    if not is_stale:
+        found = [handles.peek(handle, NdkTensor) for handle in _read_handles(outputs) or ()]
+        tensors = [tensor for tensor in found if tensor]
+        if len(tensors) == len(own.tensors):
+            return tensors
     forgive("*outputs is neither empty nor a list of live tensors, and is overwritten")
     return None
 

@@ -54,8 +54,7 @@ def source_of(program: Program) -> bytes | Graph:
 
 def shown_graph(program: Program) -> Graph:
     """The file's graph, for a caller. Whatever is done to it reaches no later build of the file."""
-    with _lock:
-        _shared.note_shown(program)
+    _shared.note_shown(program)
     return program.source
 
 
@@ -89,7 +88,7 @@ def _program_of(content: Content, weights_dir: Path | None, block: Array | None)
     origin = Origin(content, None if block is None else address(block))
     with _lock:
         program = _shared.find(origin)
-        if program and not (block is not None and program.weights.was_overwritten(block)):
+        if program and (block is None or not program.weights.was_overwritten(block)):
             return program
         model = read_model(content, weights_dir)
         drop_updates(model.graph)

@@ -47,7 +47,7 @@ class _Entry:
 
 
 class SharedPrograms:
-    """It keeps no program alive. One thread at a time may use it."""
+    """It keeps no program alive. One thread at a time may find, add or withdraw."""
 
     def __init__(self) -> None:
         self._entries: weakref.WeakKeyDictionary[Program, _Entry] = weakref.WeakKeyDictionary()

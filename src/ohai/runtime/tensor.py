@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 
+# By an input's numpy kind, the kinds that are cast to it: float, int, unsigned and bool.
+_CASTABLE_KINDS = {"f": "fiub", "i": "iub", "u": "iub"}
+
 
 class TensorInfo(NamedTuple):
     """A dimension that is not known yet is -1."""
@@ -81,7 +84,7 @@ def as_input(given: ArrayLike, info: TensorInfo) -> Array:
 
 def _check_cast(array: Array, info: TensorInfo) -> None:
     wanted = f"input {quoted(info.name)} takes {dtypes.name(info.dtype)}"
-    if array.dtype.kind not in {"f": "fiub", "i": "iub", "u": "iub"}.get(info.dtype.kind, ""):
+    if array.dtype.kind not in _CASTABLE_KINDS.get(info.dtype.kind, ""):
         if array.size:
             raise InputError(f"{wanted}, not {array.dtype.name}")
     elif info.dtype.kind in "iu" and array.size:

@@ -104,7 +104,8 @@ class ModelManager:
         with self._lock:
             models = [queue.served.model for queue in self._queues.values()]
         each = [model.memory for model in models]
-        shared = {model.graph: memory for model, memory in zip(models, each, strict=True)}.values()
+        graphs = [model.graph for model in models]  # Instances of one model have the same.
+        shared = dict(zip(graphs, each, strict=True)).values()
         return Memory(
             sum(memory.weights for memory in shared),
             sum(memory.workspace for memory in each),

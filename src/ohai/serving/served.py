@@ -37,8 +37,7 @@ class Served:
         self.model = model
         self._inputs = model.inputs
         sets = [*shapes, *(_with_batch(self._inputs, size) for size in batch_sizes)]
-        listed = (tuple(t.shape for t in resized_types(self._inputs, each)) for each in sets)
-        self.allowed = list(dict.fromkeys(listed))
+        self.allowed = list(dict.fromkeys(map(self._all_shapes, sets)))
         for each in reversed(self.allowed):  # The first is left as the current one.
             try:
                 if list(each) != [info.shape for info in model.inputs]:
@@ -66,6 +65,9 @@ class Served:
         results = self.model.predict(*self.inputs_from(inputs, {}))
         pairs = zip(self.model.outputs, results, strict=True)
         return results, [info._replace(dtype=y.dtype, shape=y.shape) for info, y in pairs]
+
+    def _all_shapes(self, given: Shapes) -> tuple[Shape, ...]:
+        return tuple(resized.shape for resized in resized_types(self._inputs, given))
 
     def check_feeds(self, target: Served) -> None:
         """Shapes are checked as each request arrives, because requests choose them."""

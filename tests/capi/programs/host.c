@@ -129,6 +129,31 @@ CASE(the_first_call_comes_from_a_small_stack) {
   use_a_model(NULL);
 }
 
+static bool ignore_node(Tensors inputs, Tensors outputs, OH_AI_CallBackParam node) {
+  return inputs.handle_num && outputs.handle_num && node.node_name;
+}
+
+static void *take_the_long_ways_through_python(void *unused) {
+  Model unique = build("unique.ms"), scatter = build("scatter.ms"), pair = filled_pair();
+  fill(input(unique, 0), VALUES(3, 1, 3, 2));
+  OK(predict(unique));
+  *(int32_t *)OH_AI_TensorGetMutableData(input(scatter, 0)) = 9;
+  GIVES(ERROR, predict(scatter));
+  OK(OH_AI_ModelPredict(pair, OH_AI_ModelGetInputs(pair), &(Tensors){0, NULL}, ignore_node, NULL));
+  OK(OHAI_ModelStartDump(pair, "dump", OHAI_DUMP_OUTPUTS, NULL, 0));
+  OK(OHAI_ModelStartProfile(pair));
+  OK(predict(pair));
+  OK(OHAI_ModelSaveTrace(pair, "trace.json"));
+  OK(OHAI_ModelStartDump(scatter, "fault", 0, NULL, 0));
+  GIVES(ERROR, predict(scatter));
+  return unused;
+}
+
+CASE(runs_that_plan_fail_or_dump_fit_a_small_stack) {
+  size_t least = sysconf(_SC_THREAD_STACK_MIN), wanted = 64 * 1024;
+  on_threads(1, least > wanted ? least : wanted, take_the_long_ways_through_python, NULL);
+}
+
 static void *run_on_own_tensors(void *model) {
   static atomic_int next;
   float x = next++;
@@ -415,6 +440,14 @@ CASE(a_plain_run_needs_no_python) {
   alarm(20);
   take_gil();
   on_threads(1, 0, run_without_python, model);
+}
+
+CASE(the_librarys_own_python_hands_the_gil_over_quickly) {
+  cpu_context();
+  ((int (*)(void))dlsym(RTLD_DEFAULT, "PyGILState_Ensure"))();
+  int (*run_python)(const char *) =
+      (int (*)(const char *))dlsym(RTLD_DEFAULT, "PyRun_SimpleString");
+  CHECK(run_python("import sys; assert sys.getswitchinterval() < 0.0002") == 0);
 }
 
 static void *use_a_wide_model(void *unused) {

@@ -67,9 +67,9 @@ def OH_AI_GetElementOfNNRTDeviceDescs(entries: CData, index: int) -> CData:
 def OH_AI_DestroyAllNNRTDeviceDescs(variable: CData) -> None:
     if not variable or not variable[0]:
         return
-    entries, position = _entries.get(address_of(variable[0]), ((), -1))
+    entries, position = _entries.get(address_of(variable[0]), (None, None))
     variable[0] = ffi.NULL
-    if position != 0:
+    if entries is None or position != 0:
         forgive("this is not the start of a live device list")
         return
     for index in range(len(entries)):

@@ -49,7 +49,8 @@ def _query(
 
 @export
 def OHAI_ModelGetMemory(handle: int, memory: CData) -> None:
-    required(memory, "the place for the sizes")[0] = handles.get(handle, Inspected).engine.memory
+    model = handles.get(handle, Inspected).engine
+    required(memory, "the place for the sizes")[0] = model.memory
 
 
 @export
@@ -88,8 +89,10 @@ def OHAI_ModelGetProfile(handle: int, by_type: bool, count: CData) -> CData:
     required(count, "the place for the count")
     timings = _profile(model).by_type() if by_type else _profile(model).by_node()
     rows = [(_text(name), _text(kind), calls, seconds) for name, kind, calls, seconds in timings]
-    array = ffi.new("OHAI_Timing[]", rows or 1)
-    model.shown_profile, count[0] = (array, rows), len(rows)
+    array = ffi.new("OHAI_Timing[]", max(len(rows), 1))  # Never NULL, which means failure.
+    array[0 : len(rows)] = rows
+    model.shown_profile = array, rows
+    count[0] = len(rows)
     return array
 
 
