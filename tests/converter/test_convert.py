@@ -93,9 +93,12 @@ def test_a_failed_verification_writes_nothing(tmp_path):
 
 def test_every_refused_node_is_listed():
     text = """(float[2,3,3] x, int64[1] i) => (float[] y, int64[] j) {
-        a = Det(x) b = Relu<novel=1>(a) y = local.Mystery(b) j = Add(i, big) unused = Det(x) }"""
-    with pytest.raises(Unconvertible, match=r"4 nodes.*Det 'a'.*'novel'.*'local'.*int32") as caught:
-        ohai.convert(source(text, big=np.int64(1 << 40)))
+        a = Det(x) b = Relu<novel=1>(a) y = local.Mystery(b) j = Cast<to=8>(i)
+        unused = Det(x) }"""
+    with pytest.raises(
+        Unconvertible, match=r"4 nodes.*Det 'a'.*'novel'.*'local'.*string"
+    ) as caught:
+        ohai.convert(source(text))
     assert [refusal.node for refusal in caught.value.refusals] == ["a", "b", "y", "j"]
 
 

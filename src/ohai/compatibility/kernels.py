@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from ohai.compatibility.rules import REFUSED, WARNING, Faults, Site
 from ohai.format import schema
-from ohai.graph import Graph, QuantType, dtypes
+from ohai.graph import DType, Graph, QuantType, dtypes
 from ohai.ops.attributes import ActivationType, ReduceMode
 from ohai.ops.control import ControlOperator
 from ohai.ops.registry import fields_of
@@ -112,6 +112,9 @@ def types(site: Site) -> Faults:
     known = filter(None, map(site.survey.type_of, node.inputs + node.outputs))
     if max((each.rank for each in known), default=0) > _GREATEST_RANK:
         yield REFUSED, f"its tensors have over {_GREATEST_RANK} axes"
+    if wide := _wide_type(site):
+        yield WARNING, f"it computes in {wide}, for which few kernels exist"
+        return
     if dtype is None or dtype in (dtypes.FLOAT32, dtypes.FLOAT16) or _takes_anything(site):
         return
     if node.inputs[0].quantization or node.quant_type in (QuantType.ALL, QuantType.DYNAMIC):
@@ -124,6 +127,15 @@ def types(site: Site) -> Faults:
             yield WARNING, f"2.0.0 has no {dtype} kernel for it"
         else:
             yield REFUSED, f"it has no {dtype} kernel; cast to float32 first"
+
+
+def _wide_type(site: Site) -> DType | None:
+    """That of its data, if that has 64 bits. Casts, sizes and indices may have them anywhere."""
+    primitive = site.op.primitive
+    if primitive == "Cast" or (_takes_anything(site) and primitive != "Where"):
+        return None
+    dtype = site.dtype(site.count - 1 if primitive == "Where" else 0)
+    return dtype if dtype in (dtypes.INT64, dtypes.FLOAT64) else None
 
 
 def _is_for_training(primitive: str) -> bool:

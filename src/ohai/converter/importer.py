@@ -11,7 +11,7 @@ from typing import NamedTuple
 import onnx
 
 from ohai.converter import fixed_sizes, functions, source
-from ohai.converter.algebra import flow, folding, symbols
+from ohai.converter.algebra import flow, symbols
 from ohai.converter.algebra.tensor import TO_NHWC, Tensor
 from ohai.converter.continuations import copy_of, make_tail_calls
 from ohai.converter.fixed_sizes import Draft, FixedAxis
@@ -20,6 +20,7 @@ from ohai.converter.fusion.scales import spell_out_scales
 from ohai.converter.labels import settle_labels
 from ohai.converter.translation import Scope, Translation, Unconvertible
 from ohai.converter.transposes import shield_transposes
+from ohai.converter.widths import settle_widths
 from ohai.errors import Error, InputError, ModelError, UnsupportedError
 from ohai.graph import Array, Format, Graph, Node, Shape, Value
 from ohai.ops.layout import TO_NCHW
@@ -93,7 +94,7 @@ def _draft(
         ]
         for axis in free:
             scope.tensors[axis.input] = fixed_sizes.freed(scope.tensor(axis.input), axis)
-        inputs = {value.name: _held(scope.tensor(value.name)) for value in builder.graph.inputs}
+        declared = {value.name: scope.tensor(value.name) for value in builder.graph.inputs}
         names = [output.name for output in graph.output]
         scope.run(graph.node, names, [*graph.initializer, *graph.sparse_initializer], progress)
         if shared.refusals:
@@ -105,6 +106,7 @@ def _draft(
         result = builder.finish()
     result.name = graph.name
     flow.drop_unused(result)
+    settle_widths(result, builder.long, list(declared.values()))
     for part in (result, *result.subgraphs):
         fuse(part)
         if builder.must_resize:
@@ -114,8 +116,8 @@ def _draft(
     for part in (result, *result.subgraphs):
         settle_labels(part, is_entry=part is result)
         shield_transposes(part)
-    for value in result.outputs:
-        tensors[value.name] = tensors[value.name]._replace(value=value)
+    inputs = {v.name: _held(declared[v.name])._replace(value=v) for v in result.inputs}
+    tensors |= inputs | {v.name: tensors[v.name]._replace(value=v) for v in result.outputs}
     _make_names_unique(result)
     present = set(result.values())
     tensors = {name: held for name, held in tensors.items() if held.value in present}
@@ -165,7 +167,8 @@ def _declare_inputs(
             )
         x = scope.builder.input(dtype, tuple(shape[axis] for axis in order), info.name)
         x.value.format = layout if len(shape) == 4 else Format.NHWC
-        scope.tensors[info.name] = x.viewed(order)
+        is_int32 = info.type.tensor_type.elem_type == onnx.TensorProto.INT32
+        scope.tensors[info.name] = x.viewed(order).declared_int32(is_int32)
 
 
 def _is_channels_last(graph: onnx.GraphProto, name: str) -> bool:
@@ -215,7 +218,7 @@ def _add_output(scope: Scope, name: str, layout: Format) -> Held:
         x = scope.tensor(name)
         order = _order(x.rank, layout) if x.has_rank else ()
         x = x.transpose(order).plain() if order else x
-        value = folding.fitted(x.value, "Cast")
+        value = x.value
     except Error as error:
         raise error.at(f"output {quoted(name)}") from None
     if graph.producer(value) is None or value in graph.outputs:

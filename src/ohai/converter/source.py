@@ -28,7 +28,7 @@ _DTYPES: dict[int, DType] = {
     TensorProto.INT32: dtypes.INT32,
     TensorProto.INT64: dtypes.INT32,
     TensorProto.FLOAT: dtypes.FLOAT32,
-    TensorProto.DOUBLE: dtypes.FLOAT32,
+    TensorProto.DOUBLE: dtypes.FLOAT64,
     **dict.fromkeys(HALF_TYPES, dtypes.FLOAT32),
 }
 _LOOK_ALIKES = {
@@ -85,7 +85,7 @@ def _escaped(text: bytes) -> str:
 
 
 def element_type(code: int) -> DType:
-    """The type that stands for an ONNX type: int64 is narrowed, and all floats are float32."""
+    """The type that stands for an ONNX type: int64 is int32, and 16-bit floats are float32."""
     if code not in _DTYPES:
         known = code in TensorProto.DataType.values()
         name = TensorProto.DataType.Name(code).lower() if known else code
@@ -111,8 +111,6 @@ def read_tensor(tensor: TensorProto, folder: str | None) -> Array:
         raise ModelError(f"tensor {quoted(tensor.name)} is damaged: {error}") from None
     except (ModelError, FileError, UnsupportedError) as error:
         raise error.at(f"tensor {quoted(tensor.name)}") from None
-    if data.dtype == dtypes.FLOAT64:
-        return _single_precision(data, tensor.name)
     return data if data.dtype == dtypes.INT64 else data.astype(dtype, copy=False)
 
 
@@ -128,15 +126,6 @@ def read_sparse(tensor: onnx.SparseTensorProto, folder: str | None) -> Array:
     except (ValueError, IndexError) as error:
         raise ModelError(f"tensor {quoted(tensor.values.name)} is damaged: {error}") from None
     return dense
-
-
-def _single_precision(data: Array, name: str) -> Array:
-    largest = float(np.finfo(np.float32).max)
-    magnitude = np.abs(data)
-    # The greatest double means "no limit", as the greatest float does.
-    if (beyond := data[(magnitude > largest) & (magnitude < np.finfo(np.float64).max)]).size:
-        raise UnsupportedError(f"tensor {quoted(name)}: {beyond[0]} does not fit in float32")
-    return np.where(np.isinf(data), data, data.clip(-largest, largest)).astype(np.float32)
 
 
 def _read_external(tensor: TensorProto, folder: str | None) -> Array:

@@ -15,8 +15,9 @@ from ohai.converter.algebra import symbols
 from ohai.converter.algebra.builder import Builder
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.rules import RULES, SourceNode, unranked
+from ohai.converter.widths.source_types import gives_int32, integer_bits
 from ohai.errors import Error, FileError, LimitError, ModelError, UnsupportedError
-from ohai.graph import DType, Value
+from ohai.graph import DType, Value, dtypes
 from ohai.support.text import printable, quoted
 
 # Each level takes a few Python frames, so this stays well inside the interpreter's own limit.
@@ -99,7 +100,8 @@ class Scope:
         if isinstance(tensor, onnx.SparseTensorProto):
             dense = source.read_sparse(tensor, self.shared.folder)
             return self.builder.constant(dense, tensor.values.name)
-        return self.builder.weight(source.read_tensor(tensor, self.shared.folder), tensor.name)
+        weight = self.builder.weight(source.read_tensor(tensor, self.shared.folder), tensor.name)
+        return weight.declared_int32(tensor.data_type == onnx.TensorProto.INT32)
 
     def translate(self, graph: onnx.GraphProto, inputs: Sequence[Tensor]) -> list[Tensor]:
         """The results of a subgraph, which sees this scope's names."""
@@ -187,10 +189,17 @@ class Scope:
             arguments = inspect.signature(rule).bind(source_node, *operands).args
         except TypeError:
             raise UnsupportedError(f"{len(inputs)} inputs are not supported") from None
-        results = rule(*arguments)
+        self.builder.integer_bits = integer_bits(node, schema, inputs)
+        try:
+            results = rule(*arguments)
+        finally:
+            self.builder.integer_bits = None
         source_node.ignore("consumed_inputs")  # A hint to the allocator in the first opsets.
         source_node.check_all_read()
-        return [results] if isinstance(results, Tensor) else results
+        return [
+            x.declared_int32(x.dtype == dtypes.INT32 and gives_int32(node, schema, inputs, index))
+            for index, x in enumerate([results] if isinstance(results, Tensor) else results)
+        ]
 
     def _inputs(self, node: onnx.NodeProto) -> list[Tensor | None]:
         absent = self.caller.absent if self.caller else ()

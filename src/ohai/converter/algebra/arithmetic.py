@@ -55,7 +55,7 @@ def minimum(a: Tensor, b: Tensor | float) -> Tensor:
 def clip(x: Tensor, low: Tensor | float, high: Tensor | float) -> Tensor:
     low, high = x.like(low), x.like(high)
     least, most = low.number, high.number
-    if x.is_float and least is not None and most is not None and least < most:
+    if x.dtype == dtypes.FLOAT32 and least is not None and most is not None and least < most:
         if least == 0 and most in (6, math.inf):
             return activation(x, ActivationType.RELU6 if most == 6 else ActivationType.RELU)
         # As HARD_TANH's lower bound, the least normal float means that there is none.

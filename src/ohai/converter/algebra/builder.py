@@ -41,6 +41,9 @@ class Builder:
     def __init__(self) -> None:
         self.main = self.graph = Graph()
         self.label = ""  # What is being built: new nodes and values are named after it.
+        # Where the source's node wraps its integers, while one that can overflow is being built.
+        self.integer_bits: int | None = None
+        self.long: set[Value] = set()  # The int32 results that stand for int64 arithmetic.
         self.warnings: dict[str, None] = {}
         self.before_reshape: dict[Value, Tensor] = {}
         self.must_resize = False  # Set by a rule that is worth any work that free sizes add.
@@ -123,9 +126,21 @@ class Builder:
         **attributes: Any,
     ) -> list[Tensor]:
         inputs = [x.plain() for x in inputs]
-        key = (primitive, repr(attributes), len(results), *(x.value for x in inputs))
-        if key in self._emitted:
-            return self._emitted[key]
+        wraps = self.integer_bits == 32
+        key = (primitive, repr(attributes), len(results), wraps, *(x.value for x in inputs))
+        outputs = self._emitted.get(key) or self._built(primitive, inputs, results, attributes, key)
+        if self.integer_bits == 64:
+            self.long.update(x.value for x in outputs if x.dtype == dtypes.INT32)
+        return outputs
+
+    def _built(
+        self,
+        primitive: str,
+        inputs: Sequence[Tensor],
+        results: Sequence[Described],
+        attributes: dict[str, Any],
+        key: Hashable,
+    ) -> list[Tensor]:
         name = f"{self.label}/{primitive}"
         values = [Value(name) for _ in results]
         node = Node(create(primitive, attributes), [x.value for x in inputs], values, name)
@@ -177,7 +192,8 @@ class Builder:
             return None
         self._fold_budget -= size
         name = max(inputs, key=lambda x: symbols.product(x.shape)).value.name
-        return [self.constant(result, name) for result in folding.fold(node, arrays)]
+        results = folding.fold(node, arrays, self.integer_bits)
+        return [self.constant(result, name) for result in results]
 
     def _inserted(
         self, node: Node, inputs: Sequence[Tensor], results: Sequence[Described]
@@ -188,8 +204,7 @@ class Builder:
         outputs = [self.placeholder(dtype, shape, node.name) for dtype, shape in results]
         self._node_count += 1
         limits.node_count.check(self._node_count, "the number of nodes")
-        fitted = [folding.fitted(value, node.op.primitive) for value in node.inputs]
-        node = self.graph.insert(node.replace(inputs=fitted, outputs=[x.value for x in outputs]))
+        node = self.graph.insert(node.replace(outputs=[x.value for x in outputs]))
         for index, entries in enumerate(folding.trace(node, inputs) or ()):
             if folding.is_known(entries):
                 is_bool = outputs[index].dtype == dtypes.BOOL

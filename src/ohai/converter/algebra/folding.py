@@ -8,44 +8,32 @@ import numpy as np
 
 from ohai.converter.algebra import symbols
 from ohai.converter.algebra.tensor import Tensor
-from ohai.errors import UnsupportedError
-from ohai.graph import Array, Node, Value, dtypes
+from ohai.graph import Array, Node, dtypes
 from ohai.graph.evaluation import evaluate
 
 _INT32 = np.iinfo(np.int32)
 _LONGEST_TRACE = 64
 _MOVES = {"Concat", "Gather", "Reshape", "Split", "Squeeze", "StridedSlice", "Unsqueeze"}
 _MAY_OVERFLOW = {"AddFusion", "SubFusion", "MulFusion", "PowFusion", "ReduceFusion"}
-_ARITHMETIC = _MAY_OVERFLOW | {"DivFusion", "FloorMod", "Mod", "Cast", "MatMulFusion"}
-# These give the same for every bound beyond the range of their other operand.
-_BOUNDED = {"StridedSlice", "Less", "LessEqual", "Greater", "GreaterEqual", "NonMaxSuppression"}
 
 
 def narrowed(data: Array) -> Array:
-    """int64 as int32, if it fits. One that does not may still fold away, or be just a bound."""
+    """int64 as int32, if it fits. What reads one that does not is mended later."""
     if data.dtype != dtypes.INT64:
         return data
     fits = data.min(initial=0) >= _INT32.min and data.max(initial=0) <= _INT32.max
     return data.astype(np.int32) if fits else data
 
 
-def fitted(value: Value, primitive: str) -> Value:
-    """`value` as an input of `primitive`, clamped to int32 if that keeps its meaning."""
-    data = value.data
-    if data is None or data.dtype != dtypes.INT64:
-        return value
-    clamped = data.clip(_INT32.min, _INT32.max)
-    beyond = data[clamped != data]
-    # Exporters write the ends of the int64 range to mean "no limit".
-    finite = beyond[np.abs(beyond.astype(np.float64)) < 2.0**63]
-    is_bound = primitive in _BOUNDED or primitive == ("Minimum" if beyond.min() > 0 else "Maximum")
-    if not is_bound and (finite.size or primitive in _ARITHMETIC):
-        raise UnsupportedError(f"the constant {beyond[0]} does not fit in int32")
-    return value.replace(data=np.asarray(clamped, np.int32))
-
-
-def fold(node: Node, arrays: Sequence[Array]) -> list[Array]:
-    if node.op.primitive in _MAY_OVERFLOW or any(a.dtype == dtypes.INT64 for a in arrays):
+def fold(node: Node, arrays: Sequence[Array], integer_bits: int | None) -> list[Array]:
+    """In int64, unless the source's node wraps at 32 bits."""
+    if integer_bits == 32:
+        return evaluate(node, arrays)
+    is_long_cast = integer_bits == 64 and node.op.primitive == "Cast"
+    if is_long_cast and dtypes.from_id(arrays[1].item()) == dtypes.INT32:
+        return evaluate(node, [arrays[0], np.array([dtypes.to_id(dtypes.INT64)])])
+    grows = integer_bits == 64 or node.op.primitive in _MAY_OVERFLOW
+    if grows or any(a.dtype == dtypes.INT64 for a in arrays):
         arrays = [a.astype(np.int64) if a.dtype == dtypes.INT32 else a for a in arrays]
     return evaluate(node, arrays)
 
@@ -64,6 +52,11 @@ def trace(node: Node, inputs: Sequence[Tensor]) -> list[Array] | None:
         np.array(x.entries() if value.data is None else value.data, np.int64).reshape(x.shape)
         for x, value in zip(inputs, node.inputs, strict=True)
     ]
+    for array, value in zip(entries, node.inputs, strict=True):
+        if value.data is not None:  # A number beyond int32 could be taken for a symbol.
+            array[(array < _INT32.min) | (array > _INT32.max)] = symbols.UNKNOWN
+    if primitive == "Cast" and node.outputs[0].type == node.inputs[0].type:
+        return entries[:1]
     if primitive in _MOVES and (primitive == "Concat" or all(map(is_known, entries[1:]))):
         return evaluate(node, entries)
     if primitive == "Where" and len(entries) == 3 and is_known(entries[0]):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +28,7 @@ class Tensor:
     convolutions, and those that undo each other, never appear.
     """
 
-    __slots__ = ("builder", "dtype", "order", "stored_shape", "trace", "value")
+    __slots__ = ("builder", "dtype", "is_int32", "order", "stored_shape", "trace", "value")
 
     def __init__(
         self,
@@ -44,6 +45,14 @@ class Tensor:
         self.stored_shape = stored_shape  # None if not even the rank is known.
         self.order = tuple(range(len(stored_shape or ()))) if order is None else order
         self.trace = trace  # The entries of a piece of a shape: numbers, symbols or UNKNOWN.
+        self.is_int32 = False  # In the source too, where most integers are int64.
+
+    def declared_int32(self, is_int32: bool) -> Tensor:
+        if is_int32 == self.is_int32:
+            return self
+        twin = copy.copy(self)
+        twin.is_int32 = is_int32
+        return twin
 
     @property
     def shape(self) -> Shape:

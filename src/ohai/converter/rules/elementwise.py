@@ -136,7 +136,11 @@ def select(node: SourceNode, condition: Tensor, chosen: Tensor, other: Tensor) -
 @rule("Cast", "CastLike")
 def cast(node: SourceNode, x: Tensor, like: Tensor | None = None) -> Tensor:
     node.ignore("saturate", "round_mode")  # They apply only to 8-bit floats, which are refused.
-    return x.cast(node.context.element_type(node["to"]) if like is None else like.dtype)
+    dtype = node.context.element_type(node["to"]) if like is None else like.dtype
+    if dtype == x.dtype == dtypes.INT32 and node.builder.integer_bits == 32 and not x.is_int32:
+        # It marks where int64 is cut to int32, and is dropped if that was never computed wide.
+        return x.apply("Cast", [dtypes.to_id(dtype)])
+    return x.cast(dtype)
 
 
 @rule("Identity")

@@ -1,0 +1,235 @@
+"""The values that a node's result can take, from those of its inputs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ohai.converter.widths.operands import data_positions, dtype_of, is_move
+from ohai.graph import DType, Node, Value, dtypes
+from ohai.ops.attributes import ActivationType, ReduceMode
+
+_INT32 = np.iinfo(np.int32)
+# The limit of MindSpore Lite, and ohai's default one. It bounds every size.
+_LARGEST_TENSOR_BYTES = 2**31
+# Ordinary magnitudes: 17 minutes of audio samples, and a vocabulary of a million tokens.
+_USUAL_SIZE, _USUAL_NUMBER = 2**24, 2**20
+_LARGEST_LOGARITHM = 745  # Of a double.
+
+
+class Range(NamedTuple):
+    """Every finite element lies from `low` to `high`.
+
+    `usual` is the magnitude that ordinary data may reach. It chooses between two right forms of the
+    arithmetic, and proves nothing. If there are `axes`, the elements are at most the product of
+    those sizes of that tensor.
+    """
+
+    low: float
+    high: float
+    usual: float
+    axes: frozenset[tuple[Value, int]] = frozenset()
+
+    @property
+    def magnitude(self) -> float:
+        return max(-self.low, self.high)
+
+    @property
+    def fits(self) -> bool:
+        return _INT32.min <= self.low and self.high <= _INT32.max
+
+    @property
+    def usually_fits(self) -> bool:
+        return self.fits or self.usual <= _INT32.max
+
+    def within(self, dtype: DType) -> Range:
+        """What is left after a check, or a wrap, to `dtype`."""
+        whole = of_type(dtype)
+        return self if whole.low <= self.low and self.high <= whole.high else whole
+
+
+def _spanning(ends: Iterable[float], usual: float) -> Range:
+    ends = [0.0 if math.isnan(end) else end for end in ends]  # Zero times no bound.
+    return Range(min(ends), max(ends), min(usual, max(map(abs, ends))))
+
+
+def of_type(dtype: DType | None) -> Range:
+    if dtype is None or dtype.kind not in "biu":
+        return Range(-math.inf, math.inf, _USUAL_NUMBER)
+    if dtype == dtypes.BOOL:
+        return Range(0, 1, 1)
+    return _spanning(map(float, (np.iinfo(dtype).min, np.iinfo(dtype).max)), _USUAL_NUMBER)
+
+
+def of_constant(value: Value) -> Range:
+    """Large float weights are not worth reading: no integer is proved from them."""
+    data = value.data
+    assert data is not None
+    if data.dtype.kind == "f" and data.size > 64:
+        return of_type(data.dtype)
+    return _spanning(map(float, (data.min(), data.max()) if data.size else (0,)), math.inf)
+
+
+def _most_elements(x: Value) -> float:
+    return _LARGEST_TENSOR_BYTES / (x.type.dtype.itemsize if x.type else 1)
+
+
+def of_sizes(x: Value, axes: Sequence[int]) -> Range:
+    """The sizes that `x` has along `axes`."""
+    shape = x.type.shape if x.type else (-1,)
+    longest = _most_elements(x) / math.prod(size for size in shape if size > 0)
+    ends = [end for axis in axes for end in ((0, longest) if shape[axis] < 0 else (shape[axis],))]
+    found = _spanning(ends or [0], _USUAL_SIZE)
+    return found._replace(axes=frozenset((x, axis % len(shape)) for axis in axes))
+
+
+def union(parts: Sequence[Range]) -> Range:
+    if len(parts) == 1:
+        return parts[0]
+    return _spanning((end for part in parts for end in part[:2]), max(p.usual for p in parts))
+
+
+def of_result(node: Node, inputs: Sequence[Range]) -> Range | None:
+    """As if nothing overflowed. None if only the type of the result bounds it."""
+    data = [inputs[position] for position in data_positions(node)]
+    primitive = node.op.primitive
+    if is_move(node):
+        return union(data + [Range(0, 0, 0)] * (primitive in ("PadFusion", "Tril", "Triu")))
+    if dtype_of(node.outputs[0]) == dtypes.BOOL or not inputs:
+        return None
+    match primitive, inputs:
+        case "Shape", _:
+            x = node.inputs[0]
+            return of_sizes(x, range(x.type.rank if x.type else 1))
+        case "ArgMaxFusion" | "ArgMinFusion", _:
+            return _index_into(node.inputs[0])
+        case "Where", [_]:
+            return _index_into(node.inputs[0])
+        case "ConstantOfShape", _:
+            return _spanning(node.op.attributes["value"], math.inf)
+        case "Range", [start, limit, _]:
+            return union([start, limit])
+        case "Cast", [x, _]:
+            return x
+        case "ReduceFusion" | "CumSum", [x, _]:
+            return _reduced(node, x)
+        case "MatMulFusion", [a, b]:
+            return _summed(_product(a, b), node.inputs[0])
+        case "TensorScatterAdd", [x, _, updates]:
+            return _sum(x, _summed(updates, node.inputs[2]))
+        case "DivFusion" | "FloorDiv", [a, b] if dtype_of(node.outputs[0]) == dtypes.INT32:
+            # No whole divisor makes a number larger.
+            return _quotient(a, b) or Range(-a.magnitude, a.magnitude, a.usual)
+        case _, [x]:
+            return _unary(node, x)
+        case _, [a, b]:
+            return _binary(primitive, a, b)
+    return None
+
+
+def _index_into(x: Value) -> Range:
+    return _spanning((0, of_sizes(x, range(x.type.rank if x.type else 1)).high), _USUAL_SIZE)
+
+
+def _unary(node: Node, x: Range) -> Range | None:
+    fields = node.op.attributes
+    match node.op.primitive, fields.get("activation_type"):
+        case "Neg", _:
+            return _negated(x)
+        case "Abs", _:
+            return _spanning((0, x.magnitude), x.usual)
+        case "Floor" | "Ceil" | "Round", _:
+            return _spanning((float(np.floor(x.low)), float(np.ceil(x.high))), x.usual + 1)
+        case "Sqrt", _:
+            return _spanning((0, math.sqrt(x.magnitude)), math.sqrt(x.usual))
+        case "Log", _:
+            return _spanning((-_LARGEST_LOGARITHM, _LARGEST_LOGARITHM), math.inf)
+        case ("Sin" | "Cos" | "Softmax", _) | (_, ActivationType.SIGMOID | ActivationType.TANH):
+            return Range(-1, 1, 1)
+        case _, ActivationType.HARD_TANH:
+            return _spanning((fields["min_val"], fields["max_val"]), x.usual)
+    return None
+
+
+def _binary(primitive: str, a: Range, b: Range) -> Range | None:
+    match primitive:
+        case "AddFusion":
+            return _sum(a, b)
+        case "SubFusion":
+            return _sum(a, _negated(b))
+        case "MulFusion":
+            return _product(a, b)
+        case "DivFusion":
+            return _quotient(a, b)
+        case "Mod":
+            bound = min(a.magnitude, b.magnitude)
+            return _spanning((-bound * (a.low < 0), bound), a.usual)
+        case "FloorMod":
+            return _spanning((min(b.low + 1, 0), max(b.high - 1, 0)), b.usual)
+        case "Maximum" | "Minimum":
+            pick = max if primitive == "Maximum" else min
+            return _spanning((pick(a.low, b.low), pick(a.high, b.high)), max(a.usual, b.usual))
+        case "LogicalAnd" if masks := [x.high for x in (a, b) if x.low >= 0]:
+            return _spanning((0, min(masks)), max(a.usual, b.usual))
+        case "PowFusion":
+            bound = _power(a.magnitude, b.high)
+            usual = _power(a.usual, b.high) if b.low == b.high else _USUAL_NUMBER
+            return _spanning((-bound, bound), usual)
+    return None
+
+
+def _power(base: float, exponent: float) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.float64(max(base, 1)) ** max(exponent, 0))
+
+
+def _negated(x: Range) -> Range:
+    return Range(-x.high, -x.low, x.usual)
+
+
+def _sum(a: Range, b: Range) -> Range:
+    return _spanning((a.low + b.low, a.high + b.high), a.usual + b.usual)
+
+
+def _product(a: Range, b: Range) -> Range:
+    """Of two tensors that both vary, one is usually a mask, or together they count elements."""
+    has_factor = a.low == a.high or b.low == b.high
+    usual = a.usual * b.usual if has_factor else max(a.usual, b.usual)
+    found = _spanning((x * y for x in a[:2] for y in b[:2]), usual)
+    tensors = {x for x, _ in a.axes | b.axes}
+    if not (a.axes and b.axes and len(tensors) == 1 and a.axes.isdisjoint(b.axes)):
+        return found
+    return found._replace(high=min(found.high, _most_elements(*tensors)), axes=a.axes | b.axes)
+
+
+def _quotient(a: Range, b: Range) -> Range | None:
+    if b.low <= 0 <= b.high:
+        return None
+    ends = [x / y for x in a[:2] for y in b[:2]]
+    usual = a.usual / min(abs(b.low), abs(b.high))
+    found = _spanning((float(np.floor(min(ends))), float(np.ceil(max(ends)))), usual)
+    return found._replace(axes=a.axes) if b.low >= 1 else found
+
+
+def _summed(x: Range, terms: Value) -> Range:
+    is_counted = terms.type is not None and terms.type.is_known
+    count = terms.type.size if terms.type and is_counted else _most_elements(terms)
+    return _spanning((0, x.low * count, x.high * count), x.usual)
+
+
+def _reduced(node: Node, x: Range) -> Range | None:
+    mode, terms = node.op.attributes.get("mode", ReduceMode.ReduceSum), node.inputs[0]
+    if mode in (ReduceMode.ReduceMax, ReduceMode.ReduceMin, ReduceMode.ReduceMean):
+        return x
+    if mode == ReduceMode.ReduceSum:
+        return _summed(x, terms)
+    if mode != ReduceMode.ReduceProd:
+        return None
+    count = terms.type.size if terms.type and terms.type.is_known else math.inf
+    if x.axes and len(x.axes) == count:
+        return x._replace(low=0, high=_most_elements(next(iter(x.axes))[0]))
+    bound = _power(x.magnitude, count)
+    return _spanning((-bound, bound), x.usual)
