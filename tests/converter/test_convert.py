@@ -113,7 +113,7 @@ def test_what_only_ohai_runs_is_converted_with_a_warning():
 
 def test_an_input_that_is_channels_last_already_is_pointed_out():
     model = source("(float[1,8,8,3] x) => (float[] y) { y = Transpose<perm=[0,3,1,2]>(x) }")
-    (warning,) = ohai.convert(model, warn=[].append).warnings
+    (warning,) = ohai.convert(model, None, "NHWC", warn=[].append).warnings
     assert "input format NCHW" in warning
     assert not ohai.convert(model, None, "NCHW").warnings
 

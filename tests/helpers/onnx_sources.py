@@ -43,7 +43,7 @@ def reference(model):
 
 def assert_agrees(model, *samples, **options):
     """One converted file gives ONNX Runtime's results on every sample. Returns its graph."""
-    conversion = ohai.convert(model, **options)
+    conversion = ohai.convert(model, None, "NHWC", **options)
     converted = ohai.Model(conversion.to_bytes())
     session = reference(model)
     for sample in samples:

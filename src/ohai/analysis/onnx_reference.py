@@ -21,6 +21,11 @@ from ohai.support.text import printable
 # A converter may fuse a layer with this many nodes after it, and keep the name of any of them.
 _LONGEST_FUSION = 4
 _MOST_PREFIXES = 2
+# What each input format makes of every input of four axes: whether it is moved, and its label.
+_UNIFORM_INPUTS = {
+    frozenset({(True, Format.NHWC)}): "NHWC",
+    frozenset({(False, Format.NCHW)}): "NCHW",
+}
 
 
 class OnnxReference:
@@ -38,11 +43,12 @@ class OnnxReference:
         declared = [info for info in proto.graph.input if info.name not in weights]
         names = [info.name for info in declared]
         ours = dict(zip(positions(graph.inputs, names, "inputs"), graph.inputs, strict=True))
-        feeds, shapes, is_nhwc = {}, {}, False
+        feeds, shapes, layouts = {}, {}, set()
         for index, array in enumerate(in_their_order(graph.inputs, names, inputs)):
             info, value = declared[index], ours[index]
             is_moved = _is_transposed(array, value, info)
-            is_nhwc |= is_moved
+            if array.ndim == 4:
+                layouts.add((is_moved, value.format))
             order = TO_NCHW if is_moved else tuple(range(array.ndim))
             dtype = onnx.helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type)
             feeds[info.name] = array.transpose(order).astype(dtype, order="C")
@@ -51,7 +57,8 @@ class OnnxReference:
 
         outputs = [info.name for info in proto.graph.output]
         self._outputs = [outputs[at] for at in positions(graph.outputs, outputs, "outputs")]
-        self._held = _conversion_map(path, graph, is_nhwc, shapes, progress)
+        input_format = _UNIFORM_INPUTS.get(frozenset(layouts))
+        self._held = _conversion_map(path, graph, input_format, shapes, progress)
         self._results: dict[str, list[str]] = {}
         self._users: dict[str, list[onnx.NodeProto]] = {}
         for node in proto.graph.node:
@@ -107,14 +114,18 @@ def _is_transposed(array: Array, value: Value, info: onnx.ValueInfoProto) -> boo
 
 
 def _conversion_map(
-    path: Path, graph: Graph, is_nhwc: bool, shapes: dict[str, list[int]], progress: Counter
+    path: Path,
+    graph: Graph,
+    input_format: str | None,
+    shapes: dict[str, list[int]],
+    progress: Counter,
 ) -> dict[str, tuple[str, Held]] | None:
     """By value name, the ONNX tensor that it holds; None unless ohai converted `graph`."""
     images = (value for value in graph.outputs if value.type and value.type.rank == 4)
     output_format = "NHWC" if any(value.format == Format.NHWC for value in images) else "NCHW"
     present = {value.name for value in graph.values()}
     with contextlib.suppress(Error):
-        imported = import_onnx(path, "NHWC" if is_nhwc else "NCHW", output_format, shapes, progress)
+        imported = import_onnx(path, input_format, output_format, shapes, progress)
         if all(value.name in present for node in imported.graph.nodes for value in node.outputs):
             # Where several tensors are views of one value, the one of its name goes last and wins.
             pairs = sorted(imported.tensors.items(), key=lambda pair: pair[0] == pair[1].value.name)

@@ -65,8 +65,12 @@ def convert(
     ] = None,
     shape: options.ShapeOption = None,
     input_format: Annotated[
-        Layout, typer.Option(case_sensitive=False, help="The layout of 4-D inputs.")
-    ] = Layout.NHWC,
+        Layout | None,
+        typer.Option(
+            case_sensitive=False,
+            help="The layout of all 4-D inputs. By default, only NCHW images become NHWC.",
+        ),
+    ] = None,
     output_format: Annotated[
         Layout, typer.Option(case_sensitive=False, help="The layout of 4-D outputs.")
     ] = Layout.NCHW,
@@ -179,7 +183,7 @@ def convert(
         destination,
         shape,
         quantizing,
-        input_format.value,
+        input_format.value if input_format else None,
         output_format=output_format.value,
         fp16=fp16,
         trainable=trainable and training,

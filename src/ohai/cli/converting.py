@@ -39,7 +39,7 @@ def from_onnx(
     destination: str,
     shape_texts: Sequence[str] | None,
     quantizing: Quantizing,
-    input_format: str,
+    input_format: str | None,
     **options: Any,
 ) -> Conversion:
     """`options` go to `ohai.convert`."""

@@ -46,7 +46,7 @@ class Conversion(NamedTuple):
 def convert(
     source: Source,
     destination: Path | None = None,
-    input_format: str = "NHWC",
+    input_format: str | None = None,
     *,
     output_format: str = "NCHW",
     input_shapes: InputShapes | None = None,
@@ -61,6 +61,7 @@ def convert(
     """Convert an ONNX model, given as a path, bytes or a `ModelProto`.
 
     The formats apply to inputs and outputs of four axes; `input_shapes` are in the source's order.
+    Without an `input_format`, channels-first images become NHWC, and the rest keep their shapes.
     `trainable` may hold the options of `ohai.train.make_trainable`. `verify` may be samples: arrays
     by input name, in the source's layout. The float model must then agree with the source to
     `tolerance` of each output's peak. After any failure, `destination` is as it was.

@@ -17,13 +17,13 @@ from ohai.converter.continuations import copy_of, make_tail_calls
 from ohai.converter.fixed_sizes import Draft, FixedAxis
 from ohai.converter.fusion import fuse
 from ohai.converter.fusion.scales import spell_out_scales
+from ohai.converter.images import ImageFinder
 from ohai.converter.labels import settle_labels
 from ohai.converter.translation import Scope, Translation, Unconvertible
 from ohai.converter.transposes import shield_transposes
 from ohai.converter.widths import settle_widths
 from ohai.errors import Error, InputError, ModelError, UnsupportedError
 from ohai.graph import Array, Format, Graph, Node, Shape, Value
-from ohai.ops.layout import TO_NCHW
 from ohai.ops.shapes import inverse
 from ohai.support.text import dims, quoted
 
@@ -55,7 +55,7 @@ class Imported(NamedTuple):
 
 def import_onnx(
     model: source.Source,
-    input_format: str = "NHWC",
+    input_format: str | None = None,
     output_format: str = "NCHW",
     input_shapes: InputShapes | None = None,
     progress: Callable[[int, int], None] | None = None,
@@ -64,9 +64,11 @@ def import_onnx(
 ) -> Imported:
     """The formats apply to tensors of four axes. `input_shapes` are in the source's order.
 
+    Without an `input_format`, channels-first images become NHWC, and the rest keep their shapes.
     `avoid_loops` writes a short recurrent layer out step by step, at the price of a fixed length.
     """
-    layouts = _layout("input", input_format), _layout("output", output_format)
+    input_layout = None if input_format is None else _layout("input", input_format)
+    layouts = input_layout, _layout("output", output_format)
     shapes = {name: _sizes(name, given) for name, given in (input_shapes or {}).items()}
     draft = functools.partial(_draft, *source.load(model), layouts, shapes, avoid_loops)
     return fixed_sizes.most_resizable(lambda free: draft(None if free else progress, free))
@@ -75,7 +77,7 @@ def import_onnx(
 def _draft(
     proto: onnx.ModelProto,
     folder: str | None,
-    layouts: tuple[Format, Format],
+    layouts: tuple[Format | None, Format],
     shapes: InputShapes,
     avoid_loops: bool,
     progress: Callable[[int, int], None] | None,
@@ -86,7 +88,7 @@ def _draft(
     builder.avoids_loops = avoid_loops
     try:
         scope = Scope(shared, _opsets(proto), ChainMap())
-        _declare_inputs(scope, graph, layouts[0], shapes)
+        _declare_inputs(scope, proto, layouts[0], shapes)
         fixed_axes = [
             axis
             for value in builder.graph.inputs
@@ -142,8 +144,9 @@ def _opsets(model: onnx.ModelProto) -> dict[str, int]:
 
 
 def _declare_inputs(
-    scope: Scope, graph: onnx.GraphProto, layout: Format, shapes: InputShapes
+    scope: Scope, model: onnx.ModelProto, layout: Format | None, shapes: InputShapes
 ) -> None:
+    graph, images = model.graph, ImageFinder(model)
     weights = {tensor.name for tensor in graph.initializer}
     inputs = [info for info in graph.input if info.name not in weights]
     if unknown := set(shapes) - {info.name for info in inputs}:
@@ -159,25 +162,19 @@ def _declare_inputs(
             shape = _input_shape(info.type.tensor_type, shapes.get(info.name))
         except Error as error:
             raise error.at(f"input {quoted(info.name)}") from None
-        order = _order(len(shape), layout)
-        if order == TO_NHWC and _is_channels_last(graph, info.name):
+        found = images.layout(info.name, dtype, shape) if len(shape) == 4 else None
+        is_moved = found == Format.NCHW if layout is None else layout == Format.NHWC
+        order = _order(len(shape), Format.NHWC if is_moved else Format.NCHW)
+        if order == TO_NHWC and found == Format.NHWC:
             scope.builder.warn(
                 f"input {quoted(info.name)} seems to be NHWC in the source already; "
                 "to leave its axes as they are, give the input format NCHW"
             )
         x = scope.builder.input(dtype, tuple(shape[axis] for axis in order), info.name)
-        x.value.format = layout if len(shape) == 4 else Format.NHWC
+        is_channels_last = is_moved or (layout is None and found == Format.NHWC)
+        x.value.format = Format.NHWC if is_channels_last or len(shape) != 4 else Format.NCHW
         is_int32 = info.type.tensor_type.elem_type == onnx.TensorProto.INT32
         scope.tensors[info.name] = x.viewed(order).declared_int32(is_int32)
-
-
-def _is_channels_last(graph: onnx.GraphProto, name: str) -> bool:
-    """As models from TensorFlow are, which begin by transposing their images."""
-    return any(
-        node.op_type == "Transpose" and any(tuple(a.ints) == TO_NCHW for a in node.attribute)
-        for node in graph.node
-        if name in node.input
-    )
 
 
 def _order(rank: int, layout: Format) -> Shape:
