@@ -7,6 +7,7 @@ from helpers.command_line import ohai, refusal, write_classifier, write_node
 from ohai import analysis
 from ohai.format.reader import read_model
 from ohai.format.writer import save_model
+from ohai.graph import Graph
 from ohai.ops.arithmetic import AddFusion
 from ohai.ops.unary import Abs, Sqrt
 
@@ -90,6 +91,21 @@ def test_nan_agrees_only_with_nan():
     write_node("abs.ms", Abs(), (9,))
     ohai("compare", "sqrt.ms", "sqrt.ms")
     assert "it is nan" in ohai("compare", "sqrt.ms", "abs.ms", "--tolerance", 99, status=1).out
+
+
+@pytest.mark.parametrize("mask", [-1e4, -1e9, -3e38])
+def test_a_mask_hides_no_error_beside_it(mask):
+    def write(path, *offsets):
+        graph = Graph()
+        x, added = graph.input("x", (3,)), graph.constant(offsets, "float32")
+        graph.outputs = [graph.add(AddFusion(), x, added, name="y")]
+        save_model(graph, path)
+
+    write("right.ms", 0, 0, mask)
+    write("wrong.ms", 0, 0.5, mask)
+    write("rounded.ms", 0, 0, mask * (1 + 1e-6))
+    assert analysis.compare("rounded.ms", "right.ms").agrees
+    assert analysis.compare("wrong.ms", "right.ms").first[1].position == (1,)
 
 
 def test_models_with_other_inputs_are_refused():

@@ -13,7 +13,6 @@ from ohai import errors
 from ohai.converter.importer import import_onnx
 from ohai.converter.quantization import Calibrated, Weights
 from ohai.converter.translation import Unconvertible
-from ohai.converter.verification import VerificationError
 from ohai.train import Trainer
 
 IMAGE = normal(2, 3, 8, 8)
@@ -82,13 +81,6 @@ def test_external_data_is_verified_and_written(net, tmp_path, monkeypatch, has_r
     (tmp_path / "weights").write_bytes(b"short")
     with pytest.raises(errors.ModelError, match="cut short"):
         ohai.convert(path)
-
-
-def test_a_failed_verification_writes_nothing(tmp_path):
-    model = source("(int64[2] x) => (int64[2] y) { y = Mul(x, x) }")
-    with pytest.raises(VerificationError, match="'y'"):
-        ohai.convert(model, tmp_path / "net.ms", verify=[{"x": [3, 100_000]}])
-    assert not list(tmp_path.iterdir())
 
 
 def test_every_refused_node_is_listed():

@@ -13,6 +13,7 @@ import numpy as np
 from ohai.analysis.accuracy import cosine_similarity
 from ohai.analysis.references import MsReference, Reference
 from ohai.analysis.tracing import Counter, Step, Trace, to_real
+from ohai.converter import deviation
 from ohai.converter.conversion import Progress
 from ohai.diagnostics import Reproducer, save_node
 from ohai.errors import InputError, UnsupportedError
@@ -27,8 +28,8 @@ from ohai.support.text import quoted
 class Gap(NamedTuple):
     """How far a tensor is from the reference's, at the `position` where it is furthest.
 
-    `error` is `absolute` over the reference's peak. It is infinite if the shapes differ, or if only
-    one side is infinite or NaN somewhere.
+    `error` is the difference over the reference's peak, masks aside. It is infinite if the shapes
+    differ, or if only one side is infinite or NaN somewhere.
     """
 
     tensor: str
@@ -171,13 +172,9 @@ def _gap(name: str, actual: Array, expected: Array) -> Gap:
         return Gap(name, math.inf, math.inf, math.nan, None, actual, expected)
     expected = expected.reshape(actual.shape)
     got, wanted = actual.astype(np.float64).ravel(), expected.astype(np.float64).ravel()
-    with np.errstate(all="ignore"):
-        distance = np.nan_to_num(np.abs(got - wanted), nan=math.inf, posinf=math.inf)
-    distance[(got == wanted) | (np.isnan(got) & np.isnan(wanted))] = 0
-    finite = np.isfinite(got) & np.isfinite(wanted)
-    absolute, peak = float(distance.max(initial=0)), float(np.abs(wanted[finite]).max(initial=0))
-    index = np.unravel_index(distance.argmax(), actual.shape) if actual.size else ()
+    errors, finite = deviation.errors(got, wanted), np.isfinite(got) & np.isfinite(wanted)
+    absolute = float(deviation.distances(got, wanted).max(initial=0))
+    index = np.unravel_index(errors.argmax(), actual.shape) if actual.size else ()
     cosine = cosine_similarity(got[finite], wanted[finite])
-    return Gap(
-        name, absolute / (peak or 1), absolute, cosine, tuple(map(int, index)), actual, expected
-    )
+    error = float(errors.max(initial=0))
+    return Gap(name, error, absolute, cosine, tuple(map(int, index)), actual, expected)

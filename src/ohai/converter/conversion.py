@@ -64,7 +64,8 @@ def convert(
     Without an `input_format`, channels-first images become NHWC, and the rest keep their shapes.
     `trainable` may hold the options of `ohai.train.make_trainable`. `verify` may be samples: arrays
     by input name, in the source's layout. The float model must then agree with the source to
-    `tolerance` of each output's peak. After any failure, `destination` is as it was.
+    `tolerance` of each output's peak, or to the source's own rounding noise. After any failure,
+    `destination` is as it was.
     """
     try:
         from ohai.converter.importer import import_onnx
@@ -99,6 +100,9 @@ def convert(
         with _stage(report, "verify"):
             verifier = Verifier(source, imported, None if verify is True else verify)
             differences = verifier.require_agreement(graph, tolerance)
+        warnings += verifier.warnings
+        for message in verifier.warnings:
+            warn(message)
     if fp16 or scheme is not None:
         with _stage(report, "quantize"):
             graph = to_float16(graph) if scheme is None else scheme.apply(graph)

@@ -2,35 +2,44 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import onnx
 
-from ohai.converter import source
+from ohai.converter import deviation, source
 from ohai.converter.importer import Imported
-from ohai.errors import Error, InputError
-from ohai.graph import Array, DType, Graph, Value
+from ohai.converter.source_runs import (
+    Runner,
+    VerificationError,
+    source_runner,
+    with_noise,
+    without_chance,
+)
+from ohai.errors import InputError
+from ohai.graph import Array, DType, Graph, Shape, Value, dtypes
 from ohai.ops.quantization import quantize
+from ohai.ops.registry import create
 from ohai.runtime.model import Model
-from ohai.support.foreign import import_onnxruntime
-from ohai.support.text import dims, printable, quoted
+from ohai.support.text import dims, quoted
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 # Arrays by input name, in the source's layout.
 Sample = Mapping[str, "ArrayLike"]
-Runner = Callable[[dict[str, Array]], list[Array]]
 
-# Sizes to try for dynamic dimensions: on the first axis, and on the others.
-_TRIAL_SIZES = ((2, 32), (1, 32), (1, 224), (1, 1))
-
-
-class VerificationError(Error):
-    """A converted model does not agree with its source, or could not be compared with it."""
+_TRIAL_SIZES = ((2, 32), (1, 32), (1, 224), (1, 576), (1, 16000), (1, 1))
+_NOISY_RUNS = 8
+# An error may be this many times what the source's own noise was seen to cause.
+_NOISE_MARGIN = 3
+# With more noise than this share of its peak, an output would hide a fault.
+_LOUD_NOISE = 0.1
+_ADVICE = "give real inputs to verify on (--verify-on)"
 
 
 class Difference(NamedTuple):
@@ -40,43 +49,92 @@ class Difference(NamedTuple):
     error: float
 
 
+class _Case(NamedTuple):
+    feeds: dict[str, Array]
+    expected: list[Array]
+
+
 class Verifier:
     """Holds the source's outputs for some inputs. Without samples it makes one up."""
 
     def __init__(self, model: source.Source, imported: Imported, samples: Iterable[Sample] | None):
+        self.warnings: list[str] = []
         self._imported = imported
+        self._names = [value.name for value in imported.graph.outputs]
+        self._is_made_up = samples is None
         self._dtypes = _input_dtypes(source.load(model)[0])
-        run = source_runner(model)
+        self._source = without_chance(model)
+        run = source_runner(self._source)
         if samples is None:
             self._cases = [self._made_up_case(run)]
         else:
-            self._cases = [(feeds, run(feeds)) for feeds in map(self._feeds, samples)]
+            self._cases = [_Case(feeds, run(feeds)) for feeds in map(self._feeds, samples)]
         if not self._cases:
             raise InputError("there are no samples to verify on")
 
     def measure(self, graph: Graph) -> list[Difference]:
         """The worst that each output does on any sample."""
-        model, tensors = Model(graph), self._imported.tensors
-        names = [value.name for value in self._imported.graph.outputs]
-        errors = [0.0] * len(names)
-        for feeds, expected in self._cases:
-            inputs = [held.from_source(feeds[name]) for name, held in self._imported.inputs.items()]
-            results = model.predict(*map(_as_model_input, inputs, graph.inputs))
-            for index, (name, value) in enumerate(zip(names, graph.outputs, strict=True)):
-                got = results[index]
-                got = value.quantization.dequantize(got) if value.quantization else got
-                error = relative_error(got, tensors[name].from_source(expected[index]))
-                errors[index] = max(errors[index], error)
-        return list(map(Difference, names, errors))
+        return self._worst(self._errors(graph))
 
     def require_agreement(self, graph: Graph, tolerance: float) -> list[Difference]:
-        differences = self.measure(graph)
-        if wrong := [f"{quoted(name)} by {e:.3g}" for name, e in differences if e > tolerance]:
+        """An output may be off by `tolerance`, or by as much as rounding moves the source's own."""
+        errors = self._errors(graph)
+        wrong: dict[str, float] = {}
+        for case, found in zip(self._cases, errors, strict=True):
+            for name, error in self._unexplained(case, found, tolerance):
+                wrong[name] = max(wrong.get(name, 0), error)
+        if wrong:
             raise VerificationError(
-                f"outputs differ from the source's by over {tolerance:g} of their peak: "
-                + ", ".join(wrong)
+                f"outputs differ from the source's by over {tolerance:g} of their peak, and by "
+                "more than rounding explains: "
+                + ", ".join(f"{quoted(name)} by {error:.3g}" for name, error in wrong.items())
+                + f". The inputs were random; if the model needs others, {_ADVICE}"
+                * self._is_made_up
             )
-        return differences
+        return self._worst(errors)
+
+    def _worst(self, errors: list[Array]) -> list[Difference]:
+        return list(map(Difference, self._names, np.max(errors, 0)[:, 0].tolist()))
+
+    def _errors(self, graph: Graph) -> list[Array]:
+        """For each case, a row of `_spread` for each output."""
+        model, held = Model(_without_chance(graph)), self._imported
+        errors = []
+        for feeds, expected in self._cases:
+            inputs = [each.from_source(feeds[name]) for name, each in held.inputs.items()]
+            results = model.predict(*map(_as_model_input, inputs, graph.inputs))
+            real = map(_as_real, results, graph.outputs)
+            wanted = (
+                held.tensors[n].from_source(x) for n, x in zip(self._names, expected, strict=True)
+            )
+            errors.append(np.array(list(map(_spread, real, wanted))))
+        return errors
+
+    def _unexplained(self, case: _Case, errors: Array, tolerance: float) -> list[Difference]:
+        """The mean must be explained too, or one flipped rounding would excuse every element."""
+        noise = np.zeros_like(errors)
+        is_wrong = errors[:, 0] > tolerance
+        for _ in range(_NOISY_RUNS):
+            if not is_wrong.any():
+                break
+            try:
+                spreads = list(map(_spread, self._noisy_run(case.feeds), case.expected))
+            except VerificationError:
+                break
+            noise = np.maximum(noise, np.nan_to_num(spreads, posinf=0))
+            is_wrong &= (errors > np.maximum(tolerance, _NOISE_MARGIN * noise)).any(1)
+        is_hidden = (errors[:, 0] > tolerance) & (noise[:, 0] > _LOUD_NOISE) & ~is_wrong
+        if self._is_made_up and is_hidden.any():
+            listed = ", ".join(map(quoted, itertools.compress(self._names, is_hidden)))
+            self.warnings.append(
+                f"on random inputs, rounding noise in the source could hide a fault in {listed}; "
+                + _ADVICE
+            )
+        return list(itertools.compress(self._worst([errors]), is_wrong))
+
+    @functools.cached_property
+    def _noisy_run(self) -> Runner:
+        return source_runner(with_noise(self._source))
 
     def _feeds(self, sample: Sample) -> dict[str, Array]:
         if set(sample) != set(self._imported.inputs):
@@ -90,26 +148,63 @@ class Verifier:
                 raise InputError(f"the sample for {quoted(name)} does not suit: {error}") from None
         return feeds
 
-    def _made_up_case(self, run: Runner) -> tuple[dict[str, Array], list[Array]]:
-        for first, other in _TRIAL_SIZES:
-            random, sample = np.random.default_rng(0), {}
-            for name, held in self._imported.inputs.items():
-                declared = enumerate(held.source_shape)
-                shape = [n if n >= 0 else other if axis else first for axis, n in declared]
-                # 0 and 1 are valid as tokens, as masks and as flags.
-                is_whole = self._dtypes[name].kind in "biu"
-                sample[name] = (
-                    random.integers(0, 2, shape) if is_whole else random.normal(size=shape)
-                )
-            feeds = self._feeds(sample)
+    def _made_up_case(self, run: Runner) -> _Case:
+        """At the first sizes that the source accepts, and that leave something to compare."""
+        failures, empty = {}, []
+        for shapes in self._trial_shapes():
+            random = np.random.default_rng(0)
+            pairs = zip(self._imported.inputs, shapes, strict=True)
+            feeds = {name: _made_up(random, self._dtypes[name], shape) for name, shape in pairs}
             try:
-                return feeds, run(feeds)
+                case = _Case(feeds, run(feeds))
             except VerificationError as error:
-                failure = error
-        shapes = ", ".join(dims(array.shape) for array in feeds.values())
-        raise failure.at(
-            f"give samples to verify on, because random inputs of {shapes} do not suit"
-        )
+                failures[", ".join(map(dims, shapes))] = error
+                continue
+            if any(array.size for array in case.expected):
+                return case
+            empty.append(case)
+        if empty:
+            self.warnings.append(f"random inputs give only empty outputs; {_ADVICE}")
+            return empty[0]
+        first, failure = next(iter(failures.items()))
+        others = f", or of {len(failures) - 1} other sizes," * (len(failures) > 1)
+        raise failure.at(f"{_ADVICE}, because random ones of {first}{others} do not suit")
+
+    def _trial_shapes(self) -> Iterable[list[Shape]]:
+        declared = [held.source_shape for held in self._imported.inputs.values()]
+        for first, other in _TRIAL_SIZES:
+            yield [
+                tuple(n if n >= 0 else other if axis else first for axis, n in enumerate(s))
+                for s in declared
+            ]
+
+
+def _made_up(random: np.random.Generator, dtype: DType, shape: Shape) -> Array:
+    """0 and 1 are valid as tokens, masks and flags. A few numbers are settings, like a length."""
+    is_setting = len(shape) <= 1 and math.prod(shape) <= 4
+    if dtype.kind in "biu":
+        return np.asarray(random.integers(int(is_setting), 2, shape), dtype)
+    return np.asarray(
+        random.uniform(0.5, 1, shape) if is_setting else random.normal(size=shape), dtype
+    )
+
+
+def _without_chance(graph: Graph) -> Graph:
+    """As `without_chance` makes the source."""
+    graph = graph.copy()
+    for part in (graph, *graph.subgraphs):
+        for node in part.nodes:
+            if node.op.primitive == "RandomNormal":
+                fields = node.op.attributes | {"scale": 0.0}
+                part.insert(node.replace(op=create("RandomNormal", fields)))
+            elif node.op.primitive == "UniformReal":
+                fields = {"data_type": dtypes.to_id(dtypes.FLOAT32), "value": (0.5,)}
+                part.insert(node.replace(op=create("ConstantOfShape", fields)))
+    return graph
+
+
+def _as_real(array: Array, value: Value) -> Array:
+    return value.quantization.dequantize(array) if value.quantization else array
 
 
 def _as_model_input(array: Array, value: Value) -> Array:
@@ -125,44 +220,9 @@ def _input_dtypes(model: onnx.ModelProto) -> dict[str, DType]:
     }
 
 
-def relative_error(got: Array, expected: Array) -> float:
-    """Infinite if the shapes differ, or if the two are not infinite or NaN in the same places."""
+def _spread(got: Array, expected: Array) -> tuple[float, float]:
+    """The greatest error and the mean one. Both are infinite if the shapes differ."""
     if got.shape != expected.shape:
-        return math.inf
-    got, expected = got.astype(np.float64), expected.astype(np.float64)
-    finite = np.isfinite(expected) & np.isfinite(got)
-    if not np.array_equal(got[~finite], expected[~finite], equal_nan=True):
-        return math.inf
-    peak = np.abs(expected[finite]).max(initial=0)
-    return float(np.abs(got[finite] - expected[finite]).max(initial=0) / (peak or 1))
-
-
-def source_runner(model: source.Source) -> Runner:
-    """Runs an ONNX model with ONNX Runtime; without that, or if it refuses, with onnx itself."""
-    try:
-        onnxruntime = import_onnxruntime()
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
-        # Its optimiser replaces quantised nodes with kernels that round differently.
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        given = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
-        session = onnxruntime.InferenceSession(given, options, ["CPUExecutionProvider"])
-    except Exception:  # Its errors have no common base.
-        session = None
-
-    def run(feeds: dict[str, Array]) -> list[Array]:
-        try:
-            return list(map(np.asarray, (session or _reference(model)).run(None, feeds)))
-        except Exception as error:
-            raise VerificationError(f"the source does not run: {printable(str(error))}") from None
-
-    return run
-
-
-def _reference(model: source.Source) -> Any:
-    from onnx.reference import ReferenceEvaluator
-
-    proto, folder = source.load(model)
-    if folder is not None:
-        onnx.load_external_data_for_model(proto, folder)
-    return ReferenceEvaluator(proto)
+        return math.inf, math.inf
+    errors = deviation.errors(got, expected)
+    return float(errors.max(initial=0)), float(errors.sum() / max(errors.size, 1))
