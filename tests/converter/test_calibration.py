@@ -28,10 +28,13 @@ def test_a_tensor_that_is_ever_not_finite_gets_no_range():
 @pytest.mark.parametrize("method", ["kl", "REMOVAL_OUTLIER"])
 def test_clipping_drops_an_outlier_and_keeps_the_bulk(method):
     graph = unary("Abs")
+    (inner,) = graph.outputs
+    graph.outputs = [graph.add(create("Neg", {}), inner)]
     bulk = np.random.default_rng(0).standard_normal(50_000, np.float32)
     ranges = calibrate(graph, iter([[bulk], [[40.0]]]), method)
-    for value in graph.inputs + graph.outputs:
+    for value in (*graph.inputs, inner):
         assert 3 < ranges[value][1] < 10
+    assert ranges[graph.outputs[0]][0] == -40  # Of an output, the extremes are what callers want.
     assert ranges[graph.inputs[0]][0] < -3
 
 

@@ -23,6 +23,9 @@ _BINS = 2048
 _OUTLIER_SHARE = 1e-4
 # Cuts are tried this many bins apart: a finer search moves the scale by under 0.4% of the range.
 _KL_STRIDE = 8
+_RANKINGS = ("ArgMaxFusion", "ArgMinFusion", "LogSoftmax", "Softmax", "TopKFusion")
+# They hand scores on, moved or shifted.
+_RELAYS = ("AddFusion", "Concat", "Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 
 
 def calibrate(
@@ -31,8 +34,8 @@ def calibrate(
     """The range to give each float32 tensor. A sample is one array for each of the model's inputs.
 
     `max_min` keeps every value seen. `removal_outlier` drops the largest 0.01% of magnitudes, and
-    `kl` clips where the int8 histogram stays closest to the float one. A tensor that is ever
-    infinite or NaN gets no range.
+    `kl` clips no more than that, where the int8 histogram stays closest to the float one. Neither
+    clips scores whose largest is what counts. A tensor that is ever infinite or NaN gets no range.
     """
     method = method.strip().lower()
     if method not in METHODS:
@@ -44,7 +47,9 @@ def calibrate(
     if method == "max_min":
         return ranges
 
-    for value, counts in _histograms(model, samples, ranges).items():
+    scores = _scores(graph)
+    clipped = {value: extremes for value, extremes in ranges.items() if value not in scores}
+    for value, counts in _histograms(model, samples, clipped).items():
         low, high = ranges[value]
         if counts.any():
             levels = 128 if low < 0 < high else 256
@@ -52,6 +57,16 @@ def calibrate(
             bound = max(-low, high) * kept / _BINS
             ranges[value] = (min(max(low, -bound), bound), max(min(high, bound), -bound))
     return ranges
+
+
+def _scores(graph: Graph) -> set[Value]:
+    """What the caller or a ranking reads. Among thousands of classes, the winner is an outlier."""
+    scores = set(graph.outputs)
+    for node in reversed(graph.nodes):
+        primitive = node.op.primitive
+        if primitive in _RANKINGS or (primitive in _RELAYS and not scores.isdisjoint(node.outputs)):
+            scores.update(node.inputs)
+    return scores
 
 
 def _extremes(model: Model, samples: Iterable[Sequence[ArrayLike]]) -> dict[Value, Range]:
@@ -85,8 +100,12 @@ def _cut_outliers(counts: Array) -> int:
 
 
 def _closest_cut(counts: Array, levels: int) -> int:
-    """The number of bins to keep for the least Kullback-Leibler divergence; most on a tie."""
-    cuts = range(_BINS, levels - 1, -_KL_STRIDE)
+    """The number of bins to keep for the least Kullback-Leibler divergence; most on a tie.
+
+    The divergence counts values and not their sizes, and a flat background makes spikes that only
+    a fine grid resolves. So on its own it would cut off the signal, and it may drop only outliers.
+    """
+    cuts = range(_BINS, max(levels, _cut_outliers(counts)) - 1, -_KL_STRIDE)
     return min(cuts, key=lambda cut: _divergence(counts, cut, levels))
 
 

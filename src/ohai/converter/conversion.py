@@ -92,20 +92,23 @@ def convert(
         functools.partial(report, "import"),
         avoid_loops=training is not None or isinstance(scheme, Calibrated),
     )
-    warnings = [*imported.warnings, *_device_warnings(imported.graph)]
-    for message in warnings:
-        warn(message)
+    warnings: list[str] = []
+
+    def note(*messages: str) -> None:
+        warnings.extend(messages)
+        for message in messages:
+            warn(message)
+
+    note(*imported.warnings, *_device_warnings(imported.graph))
     graph, verifier, differences = imported.graph, None, []
     if verify is not False and verify is not None:
         with _stage(report, "verify"):
             verifier = Verifier(source, imported, None if verify is True else verify)
             differences = verifier.require_agreement(graph, tolerance)
-        warnings += verifier.warnings
-        for message in verifier.warnings:
-            warn(message)
+        note(*verifier.warnings)
     if fp16 or scheme is not None:
         with _stage(report, "quantize"):
-            graph = to_float16(graph) if scheme is None else scheme.apply(graph)
+            graph = to_float16(graph) if scheme is None else scheme.apply(graph, note)
             differences = verifier.measure(graph) if verifier else []
     if training is not None:
         with _stage(report, "differentiate"):

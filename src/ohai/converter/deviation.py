@@ -6,10 +6,22 @@ import math
 
 import numpy as np
 
-from ohai.graph import Array
+from ohai.graph import Array, Value
+from ohai.ops.quantization import quantize
 
 # Masks fill with -1e4 or beyond, far from the scores beside them.
 _LEAST_MASK, _MASK_GAP = 9e3, 100
+
+
+def as_model_input(array: Array, value: Value) -> Array:
+    """Real numbers, on the grid of an input that has one."""
+    if value.quantization is not None and value.type is not None and array.dtype.kind == "f":
+        return quantize(array.astype(np.float32), value.quantization, value.type.dtype)
+    return array if array.dtype.kind in "biuf" else array.astype(np.float32)
+
+
+def as_real(array: Array, value: Value) -> Array:
+    return value.quantization.dequantize(array) if value.quantization else array
 
 
 def distances(got: Array, expected: Array) -> Array:
@@ -22,8 +34,19 @@ def distances(got: Array, expected: Array) -> Array:
 
 def errors(got: Array, expected: Array) -> Array:
     """Each distance as a share of the peak. An element that a mask filled is its own peak."""
-    magnitudes = np.nan_to_num(np.abs(expected.astype(np.float64)), posinf=0)
+    magnitudes = _magnitudes(expected)
     return np.asarray(distances(got, expected) / np.maximum(magnitudes, _peak(magnitudes)))
+
+
+def overall_error(got: Array, expected: Array) -> float:
+    """The norm of the errors, as a share of the norm of what is expected, masks aside."""
+    magnitudes = _magnitudes(expected)
+    shares = magnitudes / _peak(magnitudes)
+    return float(np.linalg.norm(errors(got, expected)) / (np.linalg.norm(shares[shares <= 1]) or 1))
+
+
+def _magnitudes(array: Array) -> Array:
+    return np.asarray(np.nan_to_num(np.abs(array.astype(np.float64)), posinf=0))
 
 
 def _peak(magnitudes: Array) -> float:

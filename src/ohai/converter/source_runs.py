@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import copy
 import itertools
-import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,6 +15,7 @@ from onnx.helper import make_attribute, make_node
 from ohai.converter import source
 from ohai.errors import Error
 from ohai.graph import Array
+from ohai.support.foreign import import_onnxruntime
 from ohai.support.text import printable
 
 Runner = Callable[[dict[str, Array]], list[Array]]
@@ -43,11 +43,8 @@ class VerificationError(Error):
 
 def source_runner(model: source.Source) -> Runner:
     """Runs an ONNX model with ONNX Runtime; without that, or if it refuses, with onnx itself."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()
+        onnxruntime = import_onnxruntime()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         # Its optimiser replaces quantised nodes with kernels that round differently.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -21,9 +21,9 @@ from ohai.converter.source_runs import (
     without_chance,
 )
 from ohai.errors import InputError
-from ohai.graph import Array, DType, Graph, Shape, Value, dtypes
-from ohai.ops.quantization import quantize
+from ohai.graph import Array, DType, Graph, Shape, TensorType, dtypes
 from ohai.ops.registry import create
+from ohai.passes.samples import candidate_types
 from ohai.runtime.model import Model
 from ohai.support.text import dims, quoted
 
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 # Arrays by input name, in the source's layout.
 Sample = Mapping[str, "ArrayLike"]
 
-_TRIAL_SIZES = ((2, 32), (1, 32), (1, 224), (1, 576), (1, 16000), (1, 1))
 _NOISY_RUNS = 8
 # An error may be this many times what the source's own noise was seen to cause.
 _NOISE_MARGIN = 3
@@ -102,8 +101,8 @@ class Verifier:
         errors = []
         for feeds, expected in self._cases:
             inputs = [each.from_source(feeds[name]) for name, each in held.inputs.items()]
-            results = model.predict(*map(_as_model_input, inputs, graph.inputs))
-            real = map(_as_real, results, graph.outputs)
+            results = model.predict(*map(deviation.as_model_input, inputs, graph.inputs))
+            real = map(deviation.as_real, results, graph.outputs)
             wanted = (
                 held.tensors[n].from_source(x) for n, x in zip(self._names, expected, strict=True)
             )
@@ -170,13 +169,12 @@ class Verifier:
         others = f", or of {len(failures) - 1} other sizes," * (len(failures) > 1)
         raise failure.at(f"{_ADVICE}, because random ones of {first}{others} do not suit")
 
-    def _trial_shapes(self) -> Iterable[list[Shape]]:
-        declared = [held.source_shape for held in self._imported.inputs.values()]
-        for first, other in _TRIAL_SIZES:
-            yield [
-                tuple(n if n >= 0 else other if axis else first for axis, n in enumerate(s))
-                for s in declared
-            ]
+    def _trial_shapes(self) -> Iterator[list[Shape]]:
+        """A batch of two comes first, since more can go wrong with it."""
+        inputs = self._imported.inputs.items()
+        declared = [TensorType(self._dtypes[name], held.source_shape) for name, held in inputs]
+        for types in candidate_types(declared, batch=2):
+            yield [each.shape for each in types]
 
 
 def _made_up(random: np.random.Generator, dtype: DType, shape: Shape) -> Array:
@@ -191,7 +189,7 @@ def _made_up(random: np.random.Generator, dtype: DType, shape: Shape) -> Array:
 
 def _without_chance(graph: Graph) -> Graph:
     """As `without_chance` makes the source."""
-    graph = graph.copy()
+    graph = graph.shallow_copy()
     for part in (graph, *graph.subgraphs):
         for node in part.nodes:
             if node.op.primitive == "RandomNormal":
@@ -201,16 +199,6 @@ def _without_chance(graph: Graph) -> Graph:
                 fields = {"data_type": dtypes.to_id(dtypes.FLOAT32), "value": (0.5,)}
                 part.insert(node.replace(op=create("ConstantOfShape", fields)))
     return graph
-
-
-def _as_real(array: Array, value: Value) -> Array:
-    return value.quantization.dequantize(array) if value.quantization else array
-
-
-def _as_model_input(array: Array, value: Value) -> Array:
-    if value.quantization is not None and value.type is not None:
-        return quantize(array.astype(np.float32), value.quantization, value.type.dtype)
-    return array if array.dtype.kind in "biuf" else array.astype(np.float32)
 
 
 def _input_dtypes(model: onnx.ModelProto) -> dict[str, DType]:

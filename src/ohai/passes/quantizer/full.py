@@ -14,12 +14,13 @@ from ohai.ops.quantization import QuantDTypeCast
 from ohai.passes.quantizer.grids import finite_floats, fit, fit_data, rounded
 from ohai.passes.quantizer.int8_support import (
     Role,
+    proved_types,
     role_of,
     takes_channel_scales,
-    typical_types,
     with_int8_twin,
 )
 from ohai.passes.quantizer.options import skipped_names
+from ohai.passes.quantizer.spectra import spectral_nodes
 from ohai.support.text import quoted
 
 Ranges = Mapping[Value, tuple[float, float]]
@@ -27,6 +28,8 @@ Ranges = Mapping[Value, tuple[float, float]]
 _IO_DTYPES = {dtype.name: dtype for dtype in (dtypes.FLOAT32, dtypes.INT8, dtypes.UINT8)}
 # Half of an int32 accumulator is the bias's, and half is the products'.
 _LARGEST_BIAS = 2.0**30
+# Joined to a range this many times its own, a tensor would keep only 8 levels.
+_WIDEST_JOIN = 32
 
 
 def quantize_full(
@@ -40,19 +43,20 @@ def quantize_full(
     """Run convolutions, matrix products and what lies between them in int8.
 
     `ranges` gives the lowest and highest value of float tensors. A node stays float if it lacks a
-    range or an int8 form, is named in `skip`, or lies in a subgraph. The model's float inputs and
-    outputs become `io_dtype`: float32, int8 or uint8.
+    range or an int8 form, is named in `skip`, computes a spectrum, or lies in a subgraph. The
+    model's float inputs and outputs become `io_dtype`: float32, int8 or uint8.
     """
     if str(io_dtype) not in _IO_DTYPES:
         raise ConfigError(f"inputs and outputs can be float32, int8 or uint8, not {io_dtype}")
     for value, (low, high) in ranges.items():
         if not -math.inf < low <= high < math.inf:
             raise ConfigError(f"{low} to {high} is not a range for tensor {quoted(value.name)}")
-    skipped = skipped_names(graph, skip)
+    skipped, spectral = skipped_names(graph, skip), spectral_nodes(graph)
 
     rewriter = _Rewriter(graph, ranges, _IO_DTYPES[str(io_dtype)], per_channel)
     for node in graph.nodes:
-        if node.name in skipped or not rewriter.add_as_int8(with_int8_twin(node)):
+        stays_float = node.name in skipped or node in spectral
+        if stays_float or not rewriter.add_as_int8(with_int8_twin(node)):
             rewriter.add_as_float(node)
     return rewriter.finish()
 
@@ -63,7 +67,7 @@ class _Rewriter:
     def __init__(self, source: Graph, ranges: Ranges, io_dtype: DType, per_channel: bool) -> None:
         self._source = source
         self._ranges = ranges
-        self._types = typical_types(source)
+        self._types = proved_types(source)
         self._io_dtype = io_dtype
         self._per_channel = per_channel
         self._int8: dict[Value, Value] = {}
@@ -109,10 +113,19 @@ class _Rewriter:
             return [self._int8[first], *others] if first in self._int8 else None
         if role == Role.WEIGHTED:
             return self._weighted_inputs(node) if first in self._ranges else None
+        if node.op.primitive == "Concat" and self._would_drown_a_part(node):
+            return None
         operands = [self._int8.get(value) or _rounded_constant(value) for value in node.inputs]
         if None in operands or all(value.data is not None for value in node.inputs):
             return None
         return [operand for operand in operands if operand]
+
+    def _would_drown_a_part(self, node: Node) -> bool:
+        """As a detector's scores would be, on one grid with its boxes' coordinates."""
+        steps = [self._grid(value).scale.item() for value in node.inputs if value in self._ranges]
+        return self._grid(node.outputs[0]).scale.item() > _WIDEST_JOIN * min(
+            steps, default=math.inf
+        )
 
     def _weighted_inputs(self, node: Node) -> list[Value] | None:
         x, weights, *biases = node.inputs

@@ -6,16 +6,18 @@ The files must also run on MindSpore Lite, so a node stays float wherever the in
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping
 from enum import Enum, auto
 
-from ohai.graph import Graph, Node, QuantType, TensorType, Value, dtypes
+from ohai.errors import Error
+from ohai.graph import Graph, Node, QuantType, Shape, TensorType, Value, dtypes
 from ohai.ops.attributes import ActivationType, ResizeMethod
 from ohai.ops.reshaping import Flatten, Reshape
 from ohai.passes.normalize import normalize
 from ohai.passes.quantizer.grids import finite_floats
-from ohai.passes.samples import samples
+from ohai.shapes import declared_form, prove_types
 
 Types = Mapping[Value, TensorType]
 
@@ -36,14 +38,14 @@ _CLAMPS = (ActivationType.NO_ACTIVATION, ActivationType.RELU, ActivationType.REL
 _ACTIVATIONS = (*_CLAMPS[1:], ActivationType.TANH, ActivationType.HSWISH)
 # Upstream sums an average's window in 16 bits.
 _LARGEST_AVERAGE = 256
-# Sizes to try for an unknown batch and for other unknown dimensions.
-_TRIAL_SIZES = ((2, 224), (2, 32), (1, 224), (1, 32), (1, 1))
 
 
-def typical_types(graph: Graph) -> Types:
-    """The types of the graph's values, for input shapes that it accepts."""
-    declared = [value.type for value in graph.inputs if value.type]
-    return next(samples(normalize(graph), declared, _TRIAL_SIZES), {})
+def proved_types(graph: Graph) -> Types:
+    """What holds of the graph's values at every input shape. A size that varies is no `int`."""
+    try:
+        return prove_types(normalize(graph), [value.type for value in graph.inputs])
+    except Error:
+        return {}
 
 
 def with_int8_twin(node: Node) -> Node:
@@ -98,16 +100,21 @@ def _broadcasts_simply(node: Node, types: Types) -> bool:
     if not all(value in types for value in node.inputs):
         return False
     left, right = (types[value] for value in node.inputs)
-    is_row = any(each.shape[-1:] == (each.size,) for each in (left, right))
-    return (
-        left.shape == right.shape
-        or right.size == 1
-        or (is_row and left.shape[-1:] == right.shape[-1:])
-    )
+    if _are_equal(left.shape, right.shape) or set(declared_form(right).shape) <= {1}:
+        return True
+    is_row = any(set(declared_form(each).shape[:-1]) <= {1} for each in (left, right))
+    return is_row and _are_equal(left.shape[-1:], right.shape[-1:])
+
+
+def _are_equal(first: Shape, second: Shape) -> bool:
+    """At every input shape."""
+    pairs = itertools.zip_longest(first, second)
+    return all(a is b or (isinstance(a, int) and isinstance(b, int) and a == b) for a, b in pairs)
 
 
 def _window(node: Node, types: Types) -> float:
     fields, x = node.op.attributes, types.get(node.inputs[0])
     if not fields["global_"]:
         return float(math.prod(fields["kernel_size"]))
-    return math.prod(x.shape[1:3]) if x else math.inf
+    plane = declared_form(x).shape[1:3] if x else (-1,)
+    return math.inf if -1 in plane else math.prod(plane)

@@ -12,6 +12,7 @@ from ohai.graph import Array, Graph, Node, QuantType, TensorType, Value, dtypes
 from ohai.ops.quantization import DynamicQuant
 from ohai.passes.quantizer.grids import finite_floats, fit_data, rounded
 from ohai.passes.quantizer.options import skipped_names
+from ohai.passes.quantizer.spectra import spectral_nodes
 
 _Use = tuple[Node, int]
 
@@ -148,14 +149,14 @@ def _candidates(
 ) -> Iterator[tuple[Value, Array, list[_Use]]]:
     """The float constants that no graph returns and that only accepted float nodes read."""
     uses: dict[Value, list[_Use]] = {}
-    returned = set()
+    returned, spectral = set(), spectral_nodes(graph)
     for each in (graph, *graph.subgraphs):
         returned.update(each.outputs)
         for node in each.nodes:
             for position, value in enumerate(node.inputs):
                 uses.setdefault(value, []).append((node, position))
     for value, readers in uses.items():
-        if value.data is None or value in returned:
+        if value.data is None or value in returned or any(node in spectral for node, _ in readers):
             continue
         accepted = all(accepts(n, at) and n.quant_type <= QuantType.WEIGHT for n, at in readers)
         if accepted and (data := finite_floats(value.data)) is not None:
