@@ -54,7 +54,7 @@ def check(case, with_constants):
     for got, expected, value in zip(results, outputs, conversion.graph.outputs, strict=True):
         assert got.shape == expected.shape
         assert got.dtype == value.type.dtype
-        assert got.dtype == (np.int32 if expected.dtype == np.int64 else expected.dtype)
+        assert got.dtype == expected.dtype or (got.dtype, expected.dtype) == (np.int32, np.int64)
         np.testing.assert_allclose(got, expected, rtol=case.rtol, atol=max(case.atol, 1e-6))
 
 

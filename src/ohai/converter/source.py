@@ -26,6 +26,8 @@ _DTYPES: dict[int, DType] = {
     TensorProto.INT16: dtypes.INT16,
     TensorProto.UINT16: np.dtype(np.uint16),
     TensorProto.INT32: dtypes.INT32,
+    TensorProto.UINT32: np.dtype(np.uint32),
+    TensorProto.UINT64: np.dtype(np.uint64),
     TensorProto.INT64: dtypes.INT32,
     TensorProto.FLOAT: dtypes.FLOAT32,
     TensorProto.DOUBLE: dtypes.FLOAT64,

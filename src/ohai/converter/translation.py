@@ -24,6 +24,8 @@ from ohai.support.text import printable, quoted
 _DEEPEST_NESTING = 64
 # What rules, numpy and onnx raise on a node that breaks its operator's definition.
 _MALFORMED = (ValueError, LookupError, TypeError, ArithmeticError, RuntimeError)
+# ONNX Runtime had these in every opset, with the meaning that the standard gave them in this one.
+_USED_BEFORE_STANDARD = {"LayerNormalization": 17}
 
 
 class Refusal(NamedTuple):
@@ -211,7 +213,8 @@ class Scope:
                 f"operators of the domain {quoted(node.domain)} are not supported"
             )
         try:
-            return onnx.defs.get_schema(node.op_type, self.opsets[""])
+            version = max(self.opsets[""], _USED_BEFORE_STANDARD.get(node.op_type, 0))
+            return onnx.defs.get_schema(node.op_type, version)
         except onnx.defs.SchemaError:
             raise UnsupportedError(f"opset {self.opsets['']} has no such operator") from None
 

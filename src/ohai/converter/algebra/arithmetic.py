@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from ohai.converter.algebra import symbols
 from ohai.converter.algebra.movement import along, expand, order_without, sizes, squeeze, unsqueeze
 from ohai.converter.algebra.tensor import Tensor
@@ -50,6 +52,14 @@ def maximum(a: Tensor, b: Tensor | float) -> Tensor:
 
 def minimum(a: Tensor, b: Tensor | float) -> Tensor:
     return a.combine("Minimum", b)
+
+
+def reversed_order(x: Tensor) -> Tensor:
+    """A map that turns the order of numbers round, and is its own inverse."""
+    if x.is_float:
+        return -x
+    bounds = np.iinfo(x.dtype)
+    return (bounds.min + bounds.max) - x
 
 
 def clip(x: Tensor, low: Tensor | float, high: Tensor | float) -> Tensor:

@@ -4,6 +4,8 @@ An operator with no rule is converted through the function body in its ONNX sche
 """
 
 from ohai.converter.rules import activation as activation
+from ohai.converter.rules import bits as bits
+from ohai.converter.rules import columns as columns
 from ohai.converter.rules import control as control
 from ohai.converter.rules import convolution as convolution
 from ohai.converter.rules import elementwise as elementwise
@@ -15,11 +17,13 @@ from ohai.converter.rules import products as products
 from ohai.converter.rules import quantization as quantization
 from ohai.converter.rules import recurrent as recurrent
 from ohai.converter.rules import reduction as reduction
+from ohai.converter.rules import regions as regions
 from ohai.converter.rules import resize as resize
 from ohai.converter.rules import sampling as sampling
 from ohai.converter.rules import shaping as shaping
 from ohai.converter.rules import slicing as slicing
 from ohai.converter.rules import spectral as spectral
 from ohai.converter.rules import transcendental as transcendental
+from ohai.converter.rules import unique as unique
 from ohai.converter.rules.registry import RULES as RULES
 from ohai.converter.rules.registry import SourceNode as SourceNode

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ohai.converter.algebra import symbols
-from ohai.converter.algebra.arithmetic import arg_best, clip, exp, log, reduce
+from ohai.converter.algebra.arithmetic import arg_best, clip, exp, log, reduce, reversed_order
 from ohai.converter.algebra.movement import flip, positions, size, squeeze
 from ohai.converter.algebra.reshaping import merge, reshape_like, scalar
 from ohai.converter.algebra.tensor import TO_NHWC, Tensor
@@ -89,21 +89,14 @@ def top_k(node: SourceNode, x: Tensor, k: Tensor | None = None) -> list[Tensor]:
     k = node.builder.integers(node["k"]) if k is None else scalar(k)
     node.ignore("sorted")  # Any order will do for unsorted results.
     largest = node.get("largest", 1)
-    keys = (x if largest else _reversed_order(x)).move(node["axis"], -1)
+    keys = (x if largest else reversed_order(x)).move(node["axis"], -1)
     shape = (*keys.shape[:-1], symbols.as_dimension(*k.entries()))
     results = [(x.dtype, shape), (dtypes.INT32, shape)]
     values, indices = node.builder.emit_many(
         "TopKFusion", [keys, k], results, axis=keys.rank - 1, sorted=True, largest=1
     )
-    values = values if largest else _reversed_order(values)
+    values = values if largest else reversed_order(values)
     return [values.move(-1, node["axis"]), indices.move(-1, node["axis"])]
-
-
-def _reversed_order(x: Tensor) -> Tensor:
-    if x.is_float:
-        return -x
-    bounds = np.iinfo(x.dtype)
-    return (bounds.min + bounds.max) - x
 
 
 @rule("CumSum")

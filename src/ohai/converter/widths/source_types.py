@@ -13,7 +13,7 @@ from ohai.converter.functions import Schema
 _GROWING = (
     *("Add", "Sub", "Mul", "Neg", "Pow", "Sum", "CumSum", "Einsum", "Gemm", "MatMul"),
     *("ReduceL1", "ReduceProd", "ReduceSum", "ReduceSumSquare", "ScatterElements", "ScatterND"),
-    *("Cast", "CastLike"),
+    *("BitShift", "Cast", "CastLike"),
 )
 _TYPED_BY_ATTRIBUTE = {"Cast": "to", "Constant": "value", "ConstantOfShape": "value"}
 
