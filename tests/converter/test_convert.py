@@ -59,7 +59,7 @@ def test_smaller_files_report_what_they_lose(net, options, size):
 
 
 def test_trainable(net, tmp_path):
-    ohai.convert(net, tmp_path / "net.ms", trainable={"batch_size": 2})
+    ohai.convert(net, tmp_path / "net.ms", trainable={"batch_size": 2, "output": "y"})
     trainer = Trainer(tmp_path / "net.ms")
     trainer.training = True
     losses = [trainer.predict(to_nhwc(IMAGE), [1, 7])[0].item() for _ in range(10)]
