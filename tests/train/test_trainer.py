@@ -357,20 +357,11 @@ def test_a_resize_that_only_evaluation_could_take_changes_nothing():
     trainer = trainer_for(networks.cnn())
     inputs, outputs = trainer.inputs, trainer.outputs
     with pytest.raises(ShapeError):
-        trainer.resize([(2, 4, 4, 2), (2,)])
+        trainer.resize([(2, 4, 4, 2), (3,)])
     assert (trainer.inputs, trainer.outputs) == (inputs, outputs)
     batch = batch_for(trainer)
     assert trainer.step(*batch) == trainer_for(networks.cnn()).step(*batch)
     assert trainer.predict(*batch)[0].shape == (4, 3)
-
-
-def test_fit_steps_through_batches_and_fills_the_last():
-    fitted, stepped = trainer_for(networks.mlp()), trainer_for(networks.mlp())
-    x, labels = normal(6, 5), np.arange(6) % 3
-    (loss,) = fitted.fit(x, labels[:, None], shuffle=False)
-    losses = [stepped.step(x[rows], label=labels[rows]) for rows in ([0, 1, 2, 3], [4, 5, 0, 1])]
-    assert loss == pytest.approx(np.mean(losses))
-    assert_same_weights(fitted, weights_of(stepped))
 
 
 def test_fit_is_repeatable_with_a_seed_and_shows_progress_if_asked(capsys):
@@ -397,9 +388,9 @@ BAD_DATA = {
     "no labels": ("fit", [normal(8, 5)], "the model takes 'x', 'label'"),
     "fewer labels": ("fit", [normal(8, 5), [0] * 7], "not 8, 7"),
     "no samples": ("fit", [normal(0, 5), []], "not 0, 0"),
-    "wrong sample": ("fit", [normal(8, 4), [0] * 8], r"samples of \[5\]"),
+    "wrong sample": ("fit", [normal(8, 4), [0] * 8], r"takes \[4,5\] and \[4\], not \[4,4\]"),
     "float labels": ("fit", [normal(8, 5), normal(8)], "takes int32"),
-    "another batch": ("step", [normal(8, 5), [0] * 8], "`fit` takes any number"),
+    "another rank": ("step", [normal(4, 5, 2), [0] * 4], r"cannot take \[4,5,2\]"),
 }
 
 

@@ -26,6 +26,7 @@ from ohai.ops import pooling as pooling
 from ohai.ops import quantization as quantization
 from ohai.ops import random as random
 from ohai.ops import recurrent as recurrent
+from ohai.ops import recurrent_gradients as recurrent_gradients
 from ohai.ops import reduction as reduction
 from ohai.ops import reshaping as reshaping
 from ohai.ops import scatter as scatter

@@ -1,4 +1,4 @@
-"""Feeding arrays of any length to a model whose batch size is fixed."""
+"""Cutting a caller's arrays into batches."""
 
 from __future__ import annotations
 
@@ -22,25 +22,43 @@ Run = Callable[[Sequence[Array]], Sequence[Array]]
 
 
 def as_batch(given: ArrayLike, info: TensorInfo) -> Array:
-    """One batch for an input. Dimensions of 1 may be missing or extra, as labels' often are."""
+    """One batch for an input, of its rank but of any sizes."""
     array = as_input(given, info)
-    if _squeezed(array.shape) != _squeezed(info.shape):
-        raise InputError(
-            f"input {quoted(info.name)} takes {dims(info.shape)}, not {dims(array.shape)}; "
-            "`fit` takes any number of samples"
-        )
-    return array.reshape(info.shape)
+    return array.reshape(_of_rank(array.shape, info.shape, info))
+
+
+def _of_rank(shape: Shape, declared: Shape, info: TensorInfo) -> Shape:
+    """Dimensions of 1 may be missing or extra, as labels' often are."""
+    if len(shape) == len(declared):
+        return shape
+    longer = tuple(size for size in shape if size != 1)
+    if longer == tuple(size for size in declared if size != 1):
+        return declared
+    extra, missing = shape[len(declared) :], declared[len(shape) :]
+    if set(extra + missing) == {1}:
+        return shape[: len(declared)] + missing
+    raise InputError(
+        f"input {quoted(info.name)} is {dims(info.shape)}, and cannot take {dims(shape)} "
+        f"in the place of {dims(declared)}"
+    )
 
 
 class Samples:
     """An array for each of a model's inputs, with one row per sample."""
 
-    def __init__(self, arrays: Sequence[ArrayLike], inputs: Sequence[TensorInfo]) -> None:
+    def __init__(
+        self,
+        arrays: Sequence[ArrayLike],
+        inputs: Sequence[TensorInfo],
+        batch_size: int | None = None,
+    ) -> None:
         sizes = {info.shape[:1] for info in inputs}
-        if len(sizes) != 1 or sizes & {(), (0,)}:
+        if len(sizes) != 1 or sizes & {(), (0,), (-1,) if batch_size is None else ()}:
             shapes = ", ".join(dims(info.shape) for info in inputs)
             raise InputError(f"the model's inputs, {shapes}, do not start with one batch size")
-        self.batch_size = inputs[0].shape[0]
+        self.batch_size = inputs[0].shape[0] if batch_size is None else batch_size
+        if self.batch_size < 1:
+            raise InputError(f"the batch size must be at least 1, not {batch_size}")
         self._arrays = [_as_rows(*pair) for pair in zip(arrays, inputs, strict=True)]
         self.count = len(self._arrays[0])
         if self.count == 0 or any(len(array) != self.count for array in self._arrays):
@@ -51,29 +69,27 @@ class Samples:
     def batch_count(self) -> int:
         return divide_up(self.count, self.batch_size)
 
-    def batches(self, order: Array) -> Iterator[list[Array]]:
-        """The last batch is filled up with the samples that came first."""
-        for rows in np.resize(order, (self.batch_count, self.batch_size)):
-            yield [array[rows] for array in self._arrays]
+    def shapes(self, rows: int) -> list[Shape]:
+        return [(rows, *array.shape[1:]) for array in self._arrays]
+
+    def batches(self, order: Array, fill: bool) -> Iterator[list[Array]]:
+        """With `fill`, the samples that came first fill the last batch up."""
+        if fill:
+            order = np.resize(order, self.batch_count * self.batch_size)
+        for start in range(0, len(order), self.batch_size):
+            yield [array[order[start : start + self.batch_size]] for array in self._arrays]
 
 
 def _as_rows(given: ArrayLike, info: TensorInfo) -> Array:
     array = as_input(given, info)
-    if array.ndim == 0 or _squeezed(array.shape[1:]) != _squeezed(info.shape[1:]):
-        raise InputError(
-            f"input {quoted(info.name)} takes samples of {dims(info.shape[1:])}, "
-            f"one in each row, and was given {dims(array.shape)}"
-        )
-    return array.reshape(len(array), *info.shape[1:])
-
-
-def _squeezed(shape: Shape) -> Shape:
-    return tuple(size for size in shape if size != 1)
+    if array.ndim == 0:
+        raise InputError(f"input {quoted(info.name)} takes a sample in each row, not one number")
+    return array.reshape(len(array), *_of_rank(array.shape[1:], info.shape[1:], info))
 
 
 def run_all(run: Run, samples: Samples) -> list[Array]:
     """The outputs for all the samples, joined along their first axis."""
-    results = [run(batch) for batch in samples.batches(np.arange(samples.count))]
+    results = [run(batch) for batch in samples.batches(np.arange(samples.count), fill=True)]
     if samples.count == samples.batch_size:
         return list(results[0])
     joined = []
@@ -95,6 +111,7 @@ def run_epochs(
     shuffle: bool,
     seed: int | None,
     progress: bool | None,
+    fill: bool,
 ) -> list[float]:
     """Each epoch's mean loss."""
     random = random_numbers(seed)
@@ -102,11 +119,11 @@ def run_epochs(
     with _progress_bar(epochs * samples.batch_count, progress) as advance:
         for epoch in range(1, epochs + 1):
             order = random.permutation(samples.count) if shuffle else np.arange(samples.count)
-            total = 0.0
-            for done, batch in enumerate(samples.batches(order), 1):
-                total += step(batch)
-                advance(f"epoch {epoch}/{epochs}  loss {total / done:.4f}")
-            means.append(total / samples.batch_count)
+            total, seen = 0.0, 0
+            for batch in samples.batches(order, fill):
+                total, seen = total + step(batch) * len(batch[0]), seen + len(batch[0])
+                advance(f"epoch {epoch}/{epochs}  loss {total / seen:.4f}")
+            means.append(total / seen)
     return means
 
 

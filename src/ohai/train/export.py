@@ -9,20 +9,23 @@ from typing import Literal
 import numpy as np
 
 from ohai import limits
+from ohai.converter.calibration import calibrate
 from ohai.errors import InputError, ModelError
 from ohai.format.writer import write_model
 from ohai.graph import Array, Graph, NeedsData, TensorType, Value, dtypes
 from ohai.ops.dropout import Dropout
+from ohai.ops.recurrent import GRU
 from ohai.passes.normalize import normalize
-from ohai.passes.quantizer import quantize_weights
+from ohai.passes.quantizer import quantize_dynamic, quantize_full, quantize_weights
 from ohai.shapes.inference import Folder, infer_types, stored_operands
 from ohai.support import log
 from ohai.support.files import Path, drafting
 from ohai.support.text import quoted
-from ohai.train import modes, quantization, roles
+from ohai.train import modes, quantization, roles, shape_operands
 from ohai.train.fusion import fuse
 from ohai.train.graphs import bypass, clone
 from ohai.train.rebatching import with_batch_size
+from ohai.train.recurrent import unflatten_lstms
 
 Scheme = Literal["weights", "full"] | None
 
@@ -44,6 +47,7 @@ def network(whole: Graph, loss_names: Sequence[str], outputs: Sequence[str] = ()
             bypass(graph, node)
     _fold_constants(graph)
     fuse(graph)
+    unflatten_lstms(graph)
     return graph
 
 
@@ -56,11 +60,17 @@ def inference_file(
     if batch_size is not None:
         graph = with_batch_size(graph, batch_size)
     graph = _with_result_types(graph)
+    samples = [list(itertools.compress(batch, used)) for batch in batches]
     if scheme == "full":
-        graph = quantization.in_int8(graph, [list(itertools.compress(b, used)) for b in batches])
-    elif scheme == "weights":
-        graph = quantize_weights(graph)
-    return write_model(graph)
+        graph = (
+            quantize_full(graph, calibrate(graph, samples)) if samples else quantize_dynamic(graph)
+        )
+    if any(isinstance(node.op, GRU) and node.op.reset_after for node in graph.nodes):
+        from ohai.converter.gru_loops import spell_out_grus  # Slow to import.
+
+        spell_out_grus(graph)
+    # Layers that have no int8 arithmetic, such as recurrent ones, still get int8 weights.
+    return write_model(quantize_weights(graph) if scheme else graph)
 
 
 def training_file(whole: Graph, loss_names: Sequence[str], scheme: Scheme = None) -> bytes:
@@ -94,8 +104,10 @@ def _with_result_types(source: Graph) -> Graph:
     """A file stores its results' shapes too, and a resize or a grown weight has changed them."""
     graph = _frozen(source)
     input_types = [value.type for value in graph.inputs]
-    for value, known in infer_types(normalize(graph), input_types).items():
-        value.type = TensorType(known.dtype, known.shape)
+    known = infer_types(normalize(graph), input_types)
+    for value, operand in known.items():
+        value.type = TensorType(operand.dtype, operand.shape)
+    shape_operands.store(graph, known)
     return graph
 
 

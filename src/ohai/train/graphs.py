@@ -65,6 +65,7 @@ def with_float_weights(graph: Graph) -> Graph:
     for node in expanded.nodes:
         if node.quant_type == QuantType.WEIGHT:
             expanded.insert(node.replace(quant_type=QuantType.NONE))
+    expanded.subgraphs = list(map(with_float_weights, graph.subgraphs))
     return expanded
 
 

@@ -17,6 +17,7 @@ from ohai.ops.optimizers import MovingAverage, Optimizer, Snapshot
 from ohai.ops.unary import Cast
 from ohai.train import draws, roles
 from ohai.train.guards import with_guards
+from ohai.train.recurrent import record_passes
 from ohai.train.roles import BOOKKEEPING
 
 _BATCH_NORM_OUTPUTS = 5
@@ -42,6 +43,7 @@ def step_graph(whole: Graph, momenta: Mapping[Value, Value]) -> Graph:
             graph.insert(_modern_batch_norm_gradient(whole, node))
         else:
             graph.insert(_in_single_precision(node))
+    record_passes(graph)
     graph.prune()
     return _with_writes_last(with_guards(graph))
 

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ohai.converter.calibration import calibrate
 from ohai.graph import Array, Graph, QuantType, Value
-from ohai.passes.quantizer import quantize_dynamic, quantize_full, quantize_weights
+from ohai.passes.quantizer import quantize_weights
 
 _MOST_BATCHES = 64
 _MOST_BYTES = 32 << 20
@@ -39,13 +38,6 @@ def _is_telling(batch: Sequence[Array]) -> bool:
     """Inputs that were never filled, or that hold NaN, would spoil every range."""
     floats = (array for array in batch if array.dtype.kind == "f")
     return any(array.any() for array in batch) and not any(np.isnan(x).any() for x in floats)
-
-
-def in_int8(network: Graph, batches: Sequence[Sequence[Array]]) -> Graph:
-    """Layers that have no int8 form, such as recurrent ones, still get int8 weights."""
-    if batches:
-        return quantize_weights(quantize_full(network, calibrate(network, batches)))
-    return quantize_weights(quantize_dynamic(network))
 
 
 def step_with_int8_weights(whole: Graph, network: Graph) -> Graph:

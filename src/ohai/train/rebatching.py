@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -25,10 +27,12 @@ from ohai.ops.arithmetic import AddFusion, MulFusion
 from ohai.ops.expanding import TileFusion
 from ohai.ops.joining import Concat
 from ohai.ops.reshaping import Reshape
+from ohai.ops.slicing import SliceFusion
 from ohai.runtime.model import Model
 from ohai.shapes.inference import Folder, infer_types, stored_operands
 from ohai.support.text import quoted
 from ohai.train.graphs import with_input_types
+from ohai.train.recurrent import state_positions
 
 # Of an output's largest value. Another batch size may choose other kernels, which round otherwise.
 _TOLERANCE = 1e-3
@@ -46,11 +50,7 @@ def with_batch_size(source: Graph, batch_size: int) -> Graph:
     old_size = next((t.shape[0] for t in old_types if t.rank), batch_size)
     if old_size == batch_size:
         return source
-    types = [
-        t.with_shape((batch_size, *t.shape[1:])) if t.shape[:1] == (old_size,) else t
-        for t in old_types
-    ]
-    graph = with_input_types(source, types)
+    graph = with_input_types(source, _rebatched(old_types, old_size, batch_size))
     if all(t.is_known and t.size for t in old_types):
         before = infer_types(source, old_types)
         before.update(
@@ -65,6 +65,24 @@ def with_batch_size(source: Graph, batch_size: int) -> Graph:
                 f"({error}); convert it again with that batch size"
             ) from None
     return graph
+
+
+def with_free_batch(source: Graph) -> Graph:
+    """At the same sizes, but able to take other batches if `with_batch_size` can arrange that."""
+    types = [value.type for value in source.inputs if value.type is not None]
+    if not types or not types[0].rank:
+        return source
+    size = types[0].shape[0]
+    with contextlib.suppress(Error):
+        infer_types(source, _rebatched(types, size, size + 1))
+        return source
+    with contextlib.suppress(UnsupportedError):
+        return with_input_types(with_batch_size(source, size + 1), types)
+    return source
+
+
+def _rebatched(types: Sequence[TensorType], old: int, new: int) -> list[TensorType]:
+    return [t.with_shape((new, *t.shape[1:])) if t.shape[:1] == (old,) else t for t in types]
 
 
 class _Rewriter:
@@ -83,6 +101,8 @@ class _Rewriter:
                     node = self._reshape(node)
                 elif isinstance(node.op, Concat):
                     node = self._concat(node)
+                elif state_positions(node):
+                    node = self._recurrent(node)
                 self._insert(node)
 
     def _insert(self, node: Node) -> None:
@@ -135,21 +155,33 @@ class _Rewriter:
         ]
         return node.replace(inputs=inputs)
 
-    def _repeated(self, part: Value, batched: Value, name: str) -> Value:
+    def _recurrent(self, node: Node) -> Node:
+        """Start each sample from the first one's state, if the states were constants."""
+        inputs = list(node.inputs)
+        for at in state_positions(node):
+            if self._batch_axis(inputs[0]) == 1 and self._batch_axis(inputs[at]) is None:
+                name = f"{node.name}/{at}"
+                bounds = _ints([0, 0, 0], f"{name}/start"), _ints([-1, 1, -1], f"{name}/size")
+                first = self._add(name, SliceFusion(axes=(0, 1, 2)), inputs[at], *bounds)
+                inputs[at] = self._repeated(first, inputs[0], name, axis=1)
+        return node.replace(inputs=inputs)
+
+    def _repeated(self, part: Value, batched: Value, name: str, axis: int = 0) -> Value:
         """The count comes from the shape of `batched`, so that it follows a later resize."""
+        is_batch = np.arange(self._after[part].rank) == axis
+        shape = self._add(name, generation.Shape(), batched)
+        count = self._add(name, MulFusion(), shape, _ints(is_batch, f"{name}/first"))
+        multiples = self._add(name, AddFusion(), count, _ints(~is_batch, f"{name}/rest"))
+        return self._add(name, TileFusion(), part, multiples)
 
-        def add(op: Operator, *inputs: Value) -> Value:
-            result = Value(f"{name}/{op.primitive}")
-            self._insert(Node(op, inputs, [result], result.name))
-            return result
+    def _add(self, name: str, op: Operator, *inputs: Value) -> Value:
+        result = Value(f"{name}/{op.primitive}")
+        self._insert(Node(op, inputs, [result], result.name))
+        return result
 
-        is_first = np.arange(self._after[part].rank) == 0
-        first = Graph.constant(is_first, dtypes.INT32, f"{name}/first")
-        rest = Graph.constant(~is_first, dtypes.INT32, f"{name}/rest")
-        multiples = add(
-            AddFusion(), add(MulFusion(), add(generation.Shape(), batched), first), rest
-        )
-        return add(TileFusion(), part, multiples)
+
+def _ints(numbers: Sequence[int] | Array, name: str) -> Value:
+    return Graph.constant(numbers, dtypes.INT32, name)
 
 
 def _compare(source: Graph, rebatched: Graph, old_size: int) -> None:

@@ -63,6 +63,10 @@ def is_derived_loss(node: Node) -> bool:
     return node.name.startswith(f"{LOSS_SCOPE}/")
 
 
+def is_derived(graph: Graph) -> bool:
+    return any(map(is_derived_loss, graph.nodes))
+
+
 def train_outputs(graph: Graph) -> list[Value]:
     return _real_outputs(graph) or graph.outputs
 

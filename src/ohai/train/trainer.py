@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
 from ohai.cpu import Memory, Observer
-from ohai.errors import DeviceError, InputError, UnsupportedError
-from ohai.graph import Array, Graph, TensorType, Value, dtypes
+from ohai.errors import DeviceError, InputError, ShapeError, UnsupportedError
+from ohai.graph import Array, Graph, Shape, TensorType, Value, dtypes
 from ohai.ops.normalization import FusedBatchNorm
 from ohai.runtime.context import Context
 from ohai.runtime.loading import Source
 from ohai.runtime.model import Model
 from ohai.runtime.tensor import TensorInfo
 from ohai.support.files import Path
-from ohai.train import batches, checkpoints, export, modes, roles
+from ohai.support.text import dims
+from ohai.train import batches, checkpoints, export, modes, roles, shape_operands
 from ohai.train.draws import Draws
 from ohai.train.errors import NotTrainable
 from ohai.train.graphs import read_graph, with_input_types
 from ohai.train.quantization import SeenBatches
 from ohai.train.rates import Rates, checked_rate
+from ohai.train.recurrent import record_passes
 from ohai.train.stepper import Stepper
 from ohai.train.weights import Changes, NewWeights, Weight, weights_of, with_own_variables
 
@@ -67,6 +70,7 @@ class Trainer(Model):
         if context and not context.cpu:
             raise DeviceError("training runs on the CPU, which the context does not list; add it")
         self._whole = with_own_variables(graph)
+        shape_operands.follow_shapes(self._whole)
         saved = checkpoints.take(self._whole, _VIRTUAL)
         self._draws = Draws(self._whole, seed)
         self._seen = SeenBatches()
@@ -92,16 +96,18 @@ class Trainer(Model):
     # Training from Python
 
     def step(self, /, *arrays: ArrayLike, **named: ArrayLike) -> float:
-        """Train on one batch of data and labels. Gives the loss from before the update."""
+        """Train on one batch, resizing to it if need be. Gives the loss from before the update."""
         with self._lock:
-            self.require_known_shapes()
             given = zip(self._in_order(arrays, named), self.inputs, strict=True)
-            return self._loss_of_step([batches.as_batch(array, info) for array, info in given])
+            batch = [batches.as_batch(array, info) for array, info in given]
+            self._resize_to_data([array.shape for array in batch])
+            return self._loss_of_step(batch)
 
     def fit(
         self,
         *arrays: ArrayLike,
         epochs: int = 1,
+        batch_size: int | None = None,
         shuffle: bool = True,
         seed: int | None = None,
         progress: bool | None = None,
@@ -112,31 +118,90 @@ class Trainer(Model):
         """
         if epochs < 0:
             raise InputError(f"epochs must not be negative, and is {epochs}")
-        with self._lock:
-            self.require_known_shapes()
-            samples = batches.Samples(self._in_order(arrays, {}), self.inputs)
+
+        def step(batch: Sequence[Array]) -> float:
+            self._resize_if_other([array.shape for array in batch])
+            return self._loss_of_step(batch)
+
+        with self._lock, self._keeping_shapes():
+            samples = batches.Samples(self._in_order(arrays, {}), self.inputs, batch_size)
+            self._resize_to_data(samples.shapes(samples.batch_size))
+            fill = not self._takes(samples.shapes((samples.count - 1) % samples.batch_size + 1))
             self._draws.suggest(seed)
-            losses = batches.run_epochs(
-                self._loss_of_step, samples, epochs, shuffle, seed, progress
-            )
+            losses = batches.run_epochs(step, samples, epochs, shuffle, seed, progress, fill)
             self._stepper.flush()
             return losses
 
     def evaluate(self, *arrays: ArrayLike) -> list[Array]:
         """The network's outputs for any number of samples. The labels may be left out."""
         with self._lock:
-            self.require_known_shapes()
             inputs = self.inputs
             used = [i for i, value in enumerate(self.graph.inputs) if self.graph.is_used(value)]
             if len(arrays) != len(used):
                 arrays = tuple(self._in_order(arrays, {})[index] for index in used)
-            unused = [np.zeros(info.shape, info.dtype) for info in inputs]
+            samples = batches.Samples(arrays, [inputs[i] for i in used])
+            shapes = dict(zip(used, samples.shapes(samples.batch_size), strict=True))
+            unused = [np.zeros(np.maximum(info.shape, 0), info.dtype) for info in inputs]
 
             def run(batch: Sequence[Array]) -> list[Array]:
                 given = dict(zip(used, batch, strict=True))
                 return self._evaluate([given.get(i, zeros) for i, zeros in enumerate(unused)])
 
-            return batches.run_all(run, batches.Samples(arrays, [inputs[i] for i in used]))
+            with self._evaluating_at([shapes.get(i, x.shape) for i, x in enumerate(unused)]):
+                return batches.run_all(run, samples)
+
+    @property
+    def _shapes(self) -> list[Shape]:
+        return [info.shape for info in self.inputs]
+
+    def _resize_if_other(self, shapes: list[Shape]) -> None:
+        if shapes != self._shapes:
+            self.resize(shapes)
+
+    def _resize_to_data(self, shapes: list[Shape]) -> None:
+        """Another tool's file may take new sizes and yet scale its gradients for the old ones."""
+        if shapes == self._shapes:
+            return
+        misfit = f"the model takes {_listed(self._shapes)}, not {_listed(shapes)}"
+        if not roles.is_derived(self._whole):
+            raise InputError(f"{misfit}; `fit` takes any number of samples")
+        try:
+            self.resize(shapes)
+        except ShapeError as error:
+            raise InputError(f"{misfit}: {error}") from None
+
+    def _takes(self, shapes: list[Shape]) -> bool:
+        try:
+            self._resize_if_other(shapes)
+        except ShapeError:
+            return False
+        return True
+
+    @contextlib.contextmanager
+    def _keeping_shapes(self) -> Iterator[None]:
+        before = self._shapes
+        try:
+            yield
+        finally:
+            if all(-1 not in shape for shape in before):
+                self._resize_if_other(before)
+
+    @contextlib.contextmanager
+    def _evaluating_at(self, shapes: list[Shape]) -> Iterator[None]:
+        """The step is not resized, since the labels' shape is not known."""
+        before, types = self._shapes, self._input_types
+        if shapes == before:
+            yield
+            return
+        try:
+            Model.resize(self, shapes)
+        except ShapeError as error:
+            raise InputError(f"the model takes {_listed(before)}: {error}") from None
+        try:
+            yield
+        finally:
+            self._adopt(types, self._executor.prepare(types))
+            self._lend_again()
 
     def _loss_of_step(self, inputs: Sequence[Array]) -> float:
         return float(self._step(inputs)[0].mean())
@@ -409,7 +474,9 @@ class Trainer(Model):
         return with_input_types(whole, self._input_types)
 
     def _evaluation(self, whole: Graph) -> Graph:
-        return modes.evaluation_graph(whole, roles.eval_outputs(whole, self._loss_names))
+        graph = modes.evaluation_graph(whole, roles.eval_outputs(whole, self._loss_names))
+        record_passes(graph)
+        return graph
 
     def _new_stepper(self, whole: Graph, multiplier: int) -> Stepper:
         momenta = {y: Value("momentum", data=m, is_variable=True) for y, m in self._momenta.items()}
@@ -425,6 +492,10 @@ class Trainer(Model):
         stepper.continue_from(self._stepper)
         self._whole, self._stepper, self._rates = whole, stepper, Rates(whole)
         self._lend_again()
+
+
+def _listed(shapes: Iterable[Shape]) -> str:
+    return " and ".join(map(dims, shapes))
 
 
 def _names(names: Iterable[str]) -> tuple[str, ...]:

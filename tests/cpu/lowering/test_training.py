@@ -17,6 +17,7 @@ from ohai.ops.dropout import Dropout, DropoutGrad, TrainingDropout
 from ohai.ops.matmul import MatMulFusion
 from ohai.ops.movement_gradients import ResizeGrad, StridedSliceGrad
 from ohai.ops.normalization_gradients import BatchNormGrad, LayerNormGrad, TrainingBatchNorm
+from ohai.ops.recurrent_gradients import GRUGrad, LSTMGrad, RecordingGRU, RecordingLSTM
 from ohai.ops.scatter import UnsortedSegmentSum
 from ohai.ops.window_gradients import (
     AvgPoolGrad,
@@ -388,3 +389,52 @@ def test_a_bad_label_changes_no_weight(label, threads):
     with pytest.raises(RunError, match=f"label {label} of sample 3 is outside 0 to 2"):
         trainer.step(x, labels)
     networks.assert_same_weights(trainer, before)
+
+
+# Steps, batch, input width and hidden width.
+RECURRENT_SIZES = [(1, 1, 1, 1), (3, 2, 5, 7), (21, 11, 17, 33)]
+
+
+def layer_and_gradient(op, arrays, outputs, gradient, arriving, threads):
+    """`gradient(inputs, results, slopes)` gives the operator and the inputs of the second node."""
+    graph = Graph()
+    values = [graph.input(f"in{at}", x.shape, x.dtype) for at, x in enumerate(arrays + arriving)]
+    layer = graph.add_node(op, values[: len(arrays)], outputs)
+    backward, inputs, count = gradient(layer.inputs, layer.outputs, values[len(arrays) :])
+    graph.outputs = [
+        *layer.outputs[: len(arriving)],
+        *graph.add_node(backward, inputs, count).outputs,
+    ]
+    results = native_model(graph, threads).predict(*arrays, *arriving)
+    for result, wanted in zip(results, engines.reference(graph, arrays + arriving), strict=True):
+        assert_close(result, wanted)
+
+
+@pytest.mark.parametrize(("count", "biases"), [(1, 2), (2, 0), (2, 1), (2, 2)])
+def test_lstm_gradient(count, biases, threads):
+    def gradient(inputs, results, slopes):
+        return LSTMGrad(bidirectional=count == 2), [*inputs, *results[:3], *slopes, results[3]], 4
+
+    for steps, batch, width, size in RECURRENT_SIZES:
+        h, c, dh, dc = (normal(count, batch, size, seed=seed) for seed in range(4))
+        flat = normal(count * 4 * size * (width + size + biases), 1, 1) / size**0.5
+        arrays, dy = [normal(steps, batch, width), h, c, flat], normal(steps, batch, count * size)
+        op = RecordingLSTM(bidirectional=count == 2)
+        layer_and_gradient(op, arrays, 5, gradient, [dy, dh, dc], threads)
+
+
+@pytest.mark.parametrize("resets_after", [0, 1])
+@pytest.mark.parametrize(("count", "has_lengths"), [(1, False), (2, True)])
+def test_gru_gradient(count, has_lengths, resets_after, threads):
+    op = RecordingGRU(bidirectional=count == 2, linear_before_reset=resets_after)
+
+    def gradient(inputs, results, slopes):
+        return GRUGrad.of(op), [*inputs[:5], *slopes, results[2], *inputs[5:]], 5
+
+    for steps, batch, width, size in RECURRENT_SIZES:
+        shapes = (3 * size, width), (3 * size, size), (6 * size,)
+        weights = [normal(count, *shape) / size**0.5 for shape in shapes]
+        h, dh = (normal(count, batch, size, seed=seed) for seed in range(2))
+        lengths = [ints(steps - np.arange(batch) * 3 % (steps + 1))] * has_lengths
+        arrays = [normal(steps, batch, width), *weights, h, *lengths]
+        layer_and_gradient(op, arrays, 3, gradient, [normal(steps, *h.shape), dh], threads)

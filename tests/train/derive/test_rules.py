@@ -22,7 +22,7 @@ from ohai.ops.convolution import Conv2DFusion, Conv2dTransposeFusion
 from ohai.ops.dropout import Dropout
 from ohai.ops.expanding import BroadcastTo, PadFusion, TileFusion
 from ohai.ops.image import Resize
-from ohai.ops.indexing import Gather
+from ohai.ops.indexing import Gather, ReverseSequence
 from ohai.ops.joining import Concat, Stack
 from ohai.ops.matmul import FullConnection, MatMulFusion
 from ohai.ops.pooling import AvgPoolFusion, MaxPoolFusion
@@ -215,6 +215,8 @@ CASES = {
         [X, [1, 0, 3], [2, 3, 0], [1, 2, -2]],
     ),
     "ONNX slice": (slicing.StridedSlice(), [X, [1], [9], [2], [2]]),
+    "ReverseSequence": (ReverseSequence(seq_dim=2), [X, [3, 0]]),
+    "Crop": (slicing.Crop(axis=1, offsets=(1,)), [X, fixed(X[:, 1:, 2:])]),
     "Reverse": (slicing.ReverseV2(axis=(0, 2)), [X]),
     **{
         f"Pad {mode.name}": (
@@ -237,7 +239,7 @@ CASES = {
     "Resize by scales": (Resize(), [normal(1, 2, 2, 2), fixed(floats([2, 2]))]),
     "BroadcastTo": (BroadcastTo(), [OTHER, [2, 3, 4]]),
     "Tile": (TileFusion(), [X, [2, 1, 3]]),
-    "Gather, repeated and negative": (Gather(), [X[0], ints([[2, -1], [0, 9]]), [0]]),
+    "Gather, repeated and negative": (Gather(), [X[0], ints([[2, -1], [0, 2]]), [0]]),
     "Gather along an inner axis": (Gather(), [X, ints([2, 2, 0]), [1]]),
     "Gather of one index": (Gather(), [X, ints(-1), [2]]),
 }
@@ -281,3 +283,69 @@ def test_rule(op, inputs):
 
         if value.name:
             assert_same_gradient(gradients[f"moments.{value.name}"], slope(loss, value.data))
+
+
+def model_of(op, inputs, shape):
+    """The operator, on an input that a trained scalar multiplies."""
+    graph = Graph()
+    gain = Graph.constant(floats([1]), name="gain")
+    x = graph.add(arithmetic.MulFusion(), graph.input("x", shape), gain)
+    others = [as_constant(*entry) for entry in enumerate(inputs)][1:]
+    others = [
+        x if isinstance(given, str) else v for given, v in zip(inputs[1:], others, strict=True)
+    ]
+    graph.outputs = [graph.add_node(op, [x, *others], OUTPUT_COUNTS.get(type(op), 1)).outputs[-1]]
+    return graph
+
+
+ANOTHER_SIZE = {
+    name: (*CASES[name], shape)
+    for shape, names in {
+        (3, 5, 4): [
+            *("GLU", "ReduceMean", "mean of all", "ReduceMax", "layer norm", "bare layer norm"),
+            *("MatMul with a bias and a ReLU", "MatMul by a vector", "Reshape", "Flatten"),
+            *("Transpose", "Split", "Slice", "strided slice", "ONNX slice", "Reverse", "Tile"),
+            *("Pad CONSTANT", "Pad REFLECT", "Gather along an inner axis", "Gather of one index"),
+        ],
+        (5, 3, 4): ["AddFusion", "Scale", "FullConnection", "Unstack", "MatMul, a transposed"],
+        (3, 6, 7, 4): [
+            *("convolution with a ReLU6", "depthwise, dilated", "grouped, with rows left over"),
+            *("PReLU", "instance norm", "group norm", "frozen batch norm"),
+        ],
+        (3, 6, 7, 2): [
+            *(name for name in CASES if "Pool" in name or "Resize" in name),
+            *("transposed convolution", "transposed, with output padding"),
+        ],
+        (2, 4, 6, 8): ["DepthToSpace", "SpaceToDepth"],
+        (2, 5, 2, 3): ["SpaceToBatch"],
+    }.items()
+    for name in names
+} | {
+    "Concat with itself": (Concat(axis=1), [X, "x"], (3, 5, 4)),
+    "product with itself": (MatMulFusion(transpose_b=True), [X[:1], "x"], (3, 5, 2)),
+    "the last but one": (slicing.StridedSlice(), [X, [-2], [-1], [1], [1]], (3, 6, 4)),
+    "ellipsis and new axis": (
+        slicing.StridedSlice(ellipsis_mask=1, new_axis_mask=2, begin_mask=4, end_mask=4),
+        [X, [0, 0, 0], [0, 0, 0], [1, 1, -3]],
+        (3, 5, 8),
+    ),
+}
+
+
+@table(("op", "inputs", "shape"), ANOTHER_SIZE)
+def test_rule_at_another_size(op, inputs, shape):
+    options = {"loss": "mse", "optimizer": "momentum", "freeze_batch_norm": True}
+    graph = model_of(op, inputs, inputs[0].shape)
+    trainer = Trainer(make_trainable(graph, trainable="gain", **options), threads=1)
+    x, node = normal(*shape, seed=3), resolve_layouts(graph.nodes)[-1]
+
+    def result(gain):
+        return evaluate(
+            node, [x * gain if v.data is None else double(v.data) for v in node.inputs]
+        )[-1]
+
+    target = normal(*result(np.ones(1)).shape, seed=5)
+    trainer.step(x, target)
+    (actual,) = (data for name, data, _ in trainer.weights if name == "moments.gain")
+    expected = slope(lambda gain: np.mean((result(gain) - target) ** 2), np.ones(1))
+    np.testing.assert_allclose(actual, expected, 1e-3, 1e-5)

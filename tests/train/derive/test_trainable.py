@@ -146,12 +146,8 @@ def test_by_default_weights_are_trained_and_other_constants_are_not():
 def test_a_frozen_body_costs_no_gradient_and_keeps_its_statistics():
     content = make_trainable(networks.cnn(), trainable=["head.*"])
     backward = [n.op.primitive for n in read_model(content).graph.nodes if "Gradients" in n.name]
-    assert sorted(backward) == [
-        "BiasAddGrad",
-        "MatMulFusion",
-        "Reshape",
-        "SparseSoftmaxCrossEntropyWithLogits",
-    ]
+    assert backward.count("MatMulFusion") == 1
+    assert [name for name in backward if "Grad" in name or "Backprop" in name] == ["BiasAddGrad"]
     trainer = Trainer(content)
     before = weights_of(trainer)
     trainer.step(*batch_for(trainer))
@@ -268,9 +264,9 @@ def test_operators_without_a_gradient_are_all_named_and_matter_only_after_a_trai
     }
 
 
-def open_length():
+def open_length(width=5):
     graph = Graph()
-    return ending(graph, dense(graph, "head", graph.input("x", (-1, -1, 5)), 5, 3))
+    return ending(graph, dense(graph, "head", graph.input("x", (-1, -1, width)), 5, 3))
 
 
 def test_open_sizes_come_from_the_arguments(tmp_path):
@@ -290,7 +286,7 @@ REFUSED = {
     "rate": (MLP, {"learning_rate": float("nan")}, InputError, "is nan"),
     "betas": (MLP, {"betas": (0.9, 1)}, InputError, "betas"),
     "batch size": (MLP, {"batch_size": 0}, InputError, "at least 1"),
-    "open length": (open_length(), {}, InputError, "input_shapes"),
+    "open width": (open_length(-1), {}, InputError, "input_shapes"),
     "batch is cut off": (first_sample_only(), {"batch_size": 4}, UnsupportedError, "batch of 1"),
 }
 

@@ -3,74 +3,32 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
-from ohai.converter.algebra import flow
-from ohai.converter.algebra.arithmetic import activation, clip, matmul, where
-from ohai.converter.algebra.movement import cut, flip, full, gather, size, split, stack, unsqueeze
+from ohai.converter.algebra.arithmetic import activation, maximum, minimum, total, where
+from ohai.converter.algebra.movement import (
+    arange,
+    concat,
+    cut,
+    flip,
+    full,
+    size,
+    unsqueeze,
+)
+from ohai.converter.algebra.recurrence import GATES, Form, Function, as_loops
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.rules.activation import PLAIN
 from ohai.converter.rules.registry import SourceNode, rule
 from ohai.errors import UnsupportedError
 
-_GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+_LAST_CELL = 2  # Among an LSTM's outputs.
 _USUAL_FUNCTIONS = {
     "RNN": ("Tanh",),
     "GRU": ("Sigmoid", "Tanh"),
     "LSTM": ("Sigmoid", "Tanh", "Tanh"),
 }
 
-Function = Callable[[Tensor], Tensor]
 
-
-class _Cell(NamedTuple):
-    """One direction's weights. A step takes the input's share of the gates, and the states."""
-
-    node: SourceNode
-    recurrent: Tensor
-    bias: Tensor
-    peepholes: Tensor | None
-    functions: Sequence[Function]
-
-    def step(self, gates: Tensor, states: list[Tensor]) -> list[Tensor]:
-        if self.node.op_type == "GRU":
-            return [self._gru(gates, *states)]
-        gates = gates + self._product(states[0])
-        return self._lstm(gates, states[1]) if len(states) == 2 else [self._gate(0, gates)]
-
-    def _product(self, h: Tensor, start: int = 0, end: int = 4) -> Tensor:
-        """The state's share of the gates from `start` to `end`."""
-        width = self.recurrent.shape[1]
-        weights, bias = (cut(x, 0, start * width, end * width) for x in (self.recurrent, self.bias))
-        return matmul(h, weights.transpose((1, 0))) + bias
-
-    def _gate(self, function: int, x: Tensor) -> Tensor:
-        limit = self.node.get("clip")
-        return self.functions[function](x if limit is None else clip(x, -limit, limit))
-
-    def _parts(self, x: Tensor, count: int) -> list[Tensor]:
-        return split(x, [self.recurrent.shape[1]] * count, -1)
-
-    def _gru(self, gates: Tensor, h: Tensor) -> Tensor:
-        resets_after = self.node.get("linear_before_reset")
-        xz, xr, xn = self._parts(gates, 3)
-        count = 3 if resets_after else 2
-        hz, hr, *hn = self._parts(self._product(h, 0, count), count)
-        update, reset = self._gate(0, xz + hz), self._gate(0, xr + hr)
-        new = self._gate(1, xn + (reset * hn[0] if hn else self._product(reset * h, 2, 3)))
-        return new + update * (h - new)
-
-    def _lstm(self, gates: Tensor, c: Tensor) -> list[Tensor]:
-        i, o, f, candidate = self._parts(gates, 4)
-        peep = None if self.peepholes is None else self._parts(self.peepholes, 3)
-        i = self._gate(0, i + peep[0] * c if peep else i)
-        f = 1 - i if self.node["input_forget"] else self._gate(0, f + peep[2] * c if peep else f)
-        c = f * c + i * self._gate(1, candidate)
-        return [self._gate(0, o + peep[1] * c if peep else o) * self.functions[2](c), c]
-
-
-@rule(*_GATES)
+@rule(*GATES)
 def recurrent(
     node: SourceNode,
     x: Tensor,
@@ -88,7 +46,7 @@ def recurrent(
     batch_first = node.get("layout")
     x = x.move(0, 1) if batch_first else x
     if bias is None:
-        bias = full(node.builder, [count, 2 * _GATES[node.op_type] * width], 0, x.dtype)
+        bias = full(node.builder, [count, 2 * GATES[node.op_type] * width], 0, x.dtype)
     zeros = full(node.builder, [count, size(x, 1), width], 0, x.dtype)
     given = [h, c] if node.op_type == "LSTM" else [h]
     states = [zeros if s is None else s.move(0, 1) if batch_first else s for s in given]
@@ -96,25 +54,20 @@ def recurrent(
     usual = _USUAL_FUNCTIONS[node.op_type] * count
     names = [name.capitalize() for name in node.get("activations", usual)][: len(usual)]
     unusual = [node.get(name) for name in ("clip", "input_forget", "linear_before_reset")]
-    is_plain = tuple(names) == usual and not any(unusual) and lengths is peepholes is None
-    if is_plain and node.op_type != "RNN":
+    is_plain = tuple(names) == usual and not any(unusual) and peepholes is None
+    is_plain &= node.op_type != "RNN"
+    if is_plain and lengths is None:
         y, *states = _primitive(node, x, [w, r, bias], states, direction)
+    elif is_plain and lengths is not None and _LAST_CELL not in node.wanted:
+        y, h = _primitive_with_lengths(node, x, [w, r, bias], states, direction, lengths)
+        states[0] = h
     else:
+        limit, couples_gates, resets_after = unusual
         functions = [_function(name) for name in names]
-        results = []
-        for index in range(count):
-            input_bias, recurrent_bias = split(
-                gather(bias, index, 0), [_GATES[node.op_type] * width] * 2, 0
-            )
-            share = len(functions) // count
-            own_peepholes = None if peepholes is None else gather(peepholes, index, 0)
-            own_functions = functions[index * share : (index + 1) * share]
-            cell = _Cell(node, gather(r, index, 0), recurrent_bias, own_peepholes, own_functions)
-            gates = matmul(x, gather(w, index, 0).transpose((1, 0))) + input_bias
-            first = [gather(state, index, 0) for state in states]
-            results.append(_scan(cell, gates, first, lengths, index == 1 or direction == "reverse"))
-        outputs, *finals = zip(*results, strict=True)
-        y, states = stack(outputs, 1), [stack(final, 0) for final in finals]
+        form = Form(
+            node.op_type, direction, functions, limit, bool(resets_after), bool(couples_gates)
+        )
+        y, *states = as_loops(form, x, [w, r, bias], states, lengths, peepholes)
     return [y.move(2, 0), *(s.move(0, 1) for s in states)] if batch_first else [y, *states]
 
 
@@ -141,20 +94,29 @@ def _primitive(
     return [flip(y, 0) if direction == "reverse" else y, *states]
 
 
-def _scan(
-    cell: _Cell, gates: Tensor, states: list[Tensor], lengths: Tensor | None, backward: bool
+def _primitive_with_lengths(
+    node: SourceNode,
+    x: Tensor,
+    weights: list[Tensor],
+    states: list[Tensor],
+    direction: str,
+    lengths: Tensor,
 ) -> list[Tensor]:
-    """The output at each time, then the last states."""
-    steps = size(gates, 0)
+    """y and the last h. Each direction runs on past its end, and what it gives there is dropped."""
+    lengths = minimum(maximum(lengths, 0), size(x, 0))
+    remaining = unsqueeze(lengths, [0, 1, 3]) - unsqueeze(arange(0, size(x, 0)), [1, 2, 3])
+    outputs, last = [], []
+    for index in range(weights[1].shape[0]):
+        is_backward = index == 1 or direction == "reverse"
+        own, first = ([cut(t, 0, index, index + 1) for t in group] for group in (weights, states))
+        given = _reversed_within(x, lengths, 1) if is_backward else x
+        y = _primitive(node, given, own, first, "forward")[0]
+        y = where(remaining <= 0, 0, y)
+        final = total(y * remaining.equals(1).cast(y.dtype), [0])
+        last.append(where(unsqueeze(lengths.equals(0), [0, 2]), first[0], final))
+        outputs.append(_reversed_within(y, lengths, 2) if is_backward else y)
+    return [concat(outputs, 1), concat(last, 0)]
 
-    def body(index: Tensor, states: list[Tensor]) -> flow.Step:
-        time = steps - 1 - index if backward else index
-        new = cell.step(gather(gates, time, 0), states)
-        if lengths is None:
-            return flow.Step(new, new[:1])
-        ended = unsqueeze(lengths <= time, [1])
-        kept = [where(ended, old, state) for old, state in zip(states, new, strict=True)]
-        return flow.Step(kept, [where(ended, 0, new[0])])
 
-    last = flow.over_time(steps, states, body)
-    return [flip(last.items[0], 0) if backward else last.items[0], *last.states]
+def _reversed_within(x: Tensor, lengths: Tensor, batch_axis: int) -> Tensor:
+    return x.apply("ReverseSequence", lengths, seq_dim=x.place(0), batch_dim=x.place(batch_axis))

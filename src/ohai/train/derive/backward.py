@@ -11,12 +11,14 @@ from ohai.ops.activation import Activation
 from ohai.ops.arithmetic import AddN
 from ohai.ops.attributes import ActivationType
 from ohai.ops.elementwise_gradients import ActivationGrad
+from ohai.ops.recurrent import GRU, LSTM
 from ohai.ops.slicing import Splitting
 from ohai.ops.unary import Rounding
 from ohai.support.text import printable, quoted
 from ohai.train.derive import rules as rules
+from ohai.train.derive.builder import Builder
 from ohai.train.derive.registry import Results, rule_for
-from ohai.train.derive.terms import Builder, Term
+from ohai.train.derive.terms import Term
 from ohai.train.roles import GRADIENT_NAME
 
 
@@ -71,7 +73,9 @@ def _input_gradients(
     rule = rule_for(node.op)
     if rule is None:
         raise UnsupportedError(label)
-    if not isinstance(node.op, Splitting) and any(y in arriving for y in node.outputs[1:]):
+    if not isinstance(node.op, Splitting | LSTM | GRU) and any(
+        y in arriving for y in node.outputs[1:]
+    ):
         raise UnsupportedError(f"the further outputs of {label}")
     inputs, outputs = ([builder.term(v) for v in values] for values in (node.inputs, node.outputs))
     gradients = [_total(arriving[y]) if y in arriving else None for y in node.outputs]

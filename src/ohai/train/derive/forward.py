@@ -24,16 +24,18 @@ from ohai.ops.slicing import Slicing
 from ohai.ops.unary import Cast
 from ohai.support.text import quoted
 from ohai.train.derive.backward import fused_activation, varying
-from ohai.train.derive.terms import Builder, Term
+from ohai.train.derive.builder import Builder
+from ohai.train.derive.recurrent import prepare_layer, use_layers
+from ohai.train.derive.rules.arithmetic import aligned
+from ohai.train.derive.terms import Term
 from ohai.train.graphs import bypass, with_float_weights
+from ohai.train.recurrent import state_positions
 
 # Operators whose first three inputs are weights, if they are constant.
 _LAYERS = (
     Convolution,
     MatMulFusion,
     FullConnection,
-    LSTM,
-    GRU,
     arithmetic.BiasAdd,
     arithmetic.ScaleFusion,
     activation.PReLUFusion,
@@ -65,6 +67,7 @@ def float_network(source: Graph) -> Graph:
             bypass(graph, node)
         elif node:
             graph.insert(node.replace(quant_type=QuantType.NONE))
+    use_layers(graph)
     _untie_uniform_vectors(graph)
     _name_constants(graph)
     return graph
@@ -106,7 +109,7 @@ def _name_constants(graph: Graph) -> None:
 def choose_weights(graph: Graph, patterns: Iterable[str] | None) -> list[Value]:
     """All that look like weights, or those named. An exact name may be any float constant's."""
     floats = [v for v in graph.values() if v.data is not None and v.data.dtype == dtypes.FLOAT32]
-    weights = [v for v in floats if all(_is_weight_of(node, v) for node in graph.users(v))]
+    weights = [v for v in floats if all(_is_weight_of(graph, node, v) for node in graph.users(v))]
     if patterns is None:
         return weights
     chosen: set[Value] = set()
@@ -120,15 +123,31 @@ def choose_weights(graph: Graph, patterns: Iterable[str] | None) -> list[Value]:
     return [value for value in floats if value in chosen]
 
 
-def _is_weight_of(node: Node, constant: Value) -> bool:
+def _is_weight_of(graph: Graph, node: Node, constant: Value) -> bool:
     if constant.data is None or constant.data.ndim == 0 or constant.data.size == 0:
         return False
+    if not constant.data.any() and _starts_a_sequence(graph, constant):
+        return False
+    if isinstance(node.op, LSTM | GRU):
+        return all(node.inputs[at] is not constant for at in (0, *state_positions(node)))
     if isinstance(node.op, _LAYERS):
         return constant not in node.inputs[3:]
     if isinstance(node.op, _COMBINING) or (
         isinstance(node.op, _MOVING) and node.inputs[0] is constant
     ):
         return constant.data.size > 1 and not _is_mask(constant.data)
+    return False
+
+
+def _starts_a_sequence(graph: Graph, value: Value) -> bool:
+    """Whether a recurrent layer takes it, perhaps repeated for the batch, as its first state."""
+    pending = [value]
+    while pending:
+        value = pending.pop()
+        for node in graph.users(value):
+            if any(node.inputs[at] is value for at in state_positions(node)):
+                return True
+            pending += node.outputs if isinstance(node.op, _MOVING) else ()
     return False
 
 
@@ -151,7 +170,9 @@ def prepare_nodes(builder: Builder, weights: Collection[Value], freeze_batch_nor
             builder.graph.insert(changed)
         if needed.isdisjoint(node.outputs) or not all(map(builder.knows, node.outputs)):
             continue
-        if not _set_constants_apart(builder, changed, needed):
+        if isinstance(node.op, LSTM | GRU):
+            prepare_layer(builder, node)
+        elif not _set_constants_apart(builder, changed, needed):
             _keep_enough(builder, changed)
 
 
@@ -163,7 +184,7 @@ def _set_constants_apart(builder: Builder, node: Node, needed: Collection[Value]
         y = _with_bias_apart(builder, node, inputs[2])
     elif isinstance(op, arithmetic.ScaleFusion) and any(v in needed for v in node.inputs[1:]):
         x, *parameters = inputs
-        scale, *offset = (t.reshape(op.aligned_shape(x.type, t.type) or (1,)) for t in parameters)
+        scale, *offset = (term.reshape(aligned(op, x, term)) for term in parameters)
         y = sum(offset, x * scale)
     else:
         return False

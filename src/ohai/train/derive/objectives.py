@@ -19,12 +19,18 @@ from ohai.ops.shapes import without_axes
 from ohai.ops.softmax import LogSoftmax, Softmax
 from ohai.ops.unary import Cast, Log, Square
 from ohai.support.text import dims, quoted
+from ohai.train.derive.builder import Builder
+from ohai.train.derive.lengths import Axis, Length
 from ohai.train.derive.rules.activations import sigmoid
-from ohai.train.derive.terms import Builder, Term
+from ohai.train.derive.terms import Term
 from ohai.train.roles import GRADIENT_NAME, LOSS_SCOPE
 
 _GRADIENT_SCOPE = f"{GRADIENT_NAME}/{LOSS_SCOPE}"
 _LABEL = "label"
+IGNORED_LABEL = -100
+# A logit beside which all others count for nothing.
+_CERTAIN = 1e30
+# The most that a safety margin on a probability may be.
 _TINY = 1e-2
 
 
@@ -42,23 +48,39 @@ def cross_entropy(builder: Builder, output: Term) -> Objective:
         axis = head.op.resolved_axis(scores.rank)
     else:
         scores, axis = output, _class_axis(output, tail)
-    if scores.rank == 0 or scores.shape[axis] < 2:
+    if scores.rank == 0 or scores.type.shape[axis] < 2:
         raise InputError(
-            f"output {quoted(output.value.name)} is {dims(output.shape)}, and cross-entropy needs "
-            "two classes or more; use the loss 'bce' for one"
+            f"output {quoted(output.value.name)} is {dims(output.type.shape)}, and cross-entropy "
+            "needs two classes or more; use the loss 'bce' for one"
         )
     builder.scope = LOSS_SCOPE
-    shape = without_axes(scores.shape, [axis]) or (1,)
+    shape = without_axes(scores.type.shape, [axis]) or (1,)
     while len(shape) > 1 and shape[-1] == 1:
         shape = shape[:-1]
-    labels = builder.input(_LABEL, shape, dtypes.INT32)
     order = [*without_axes(tuple(range(scores.rank)), [axis]), axis]
     logits = scores.transpose(order).rows(scores.shape[axis])
-    labels = labels.reshape((labels.size,))
-    loss = logits.apply(losses.SparseSoftmaxCrossEntropyWithLogits(), labels)
+    labels = builder.input(_LABEL, shape, dtypes.INT32)
+    *operands, scale = _ignoring_labels(logits, labels.reshape((labels.size,)))
+    loss = builder.apply(losses.SparseSoftmaxCrossEntropyWithLogits(), *operands) * scale
     builder.scope = _GRADIENT_SCOPE
-    gradient = logits.apply(losses.SparseSoftmaxCrossEntropyWithLogits(is_grad=True), labels)
-    return Objective(loss, logits, gradient)
+    gradient = builder.apply(losses.SparseSoftmaxCrossEntropyWithLogits(is_grad=True), *operands)
+    return Objective(loss, logits, builder.assume(gradient * scale, logits.shape))
+
+
+def _ignoring_labels(logits: Term, labels: Term) -> tuple[Term, Term, Term]:
+    """The loss's operands, and what turns its mean into that of the rows that count.
+
+    A phone's loss takes only class numbers. So an ignored row is labelled 0 and made certain of
+    that class, which gives it a loss and a gradient of exactly 0.
+    """
+    is_ignored = labels.equals(IGNORED_LABEL)
+    ignored = is_ignored.cast(dtypes.FLOAT32)
+    certain = (ignored * (2 * _CERTAIN) - _CERTAIN).reshape((labels.size, 1))
+    classes = Length(logits.type.shape[1], None, Axis(logits.value, 1))  # A head may grow.
+    floor = certain.pad([(0, 0), (0, classes - 1)], -_CERTAIN)
+    rows = _count(labels)
+    counted = (rows - ignored.sum([0])).apply(Maximum(), 1)
+    return logits.apply(Maximum(), floor), labels * (1 - is_ignored), rows / counted
 
 
 def has_classes(builder: Builder, output: Term) -> bool:
@@ -71,7 +93,7 @@ def binary_cross_entropy(builder: Builder, output: Term) -> Objective:
     """Against targets from 0 to 1. The output is logits, unless a sigmoid or a softmax made it."""
     head, tail = _ending(builder, output)
     squashing = head.op.activation_type if head and isinstance(head.op, Activation) else None
-    labels = builder.input(_LABEL, output.shape, dtypes.FLOAT32)
+    labels = _targets(builder, output)
     if squashing == ActivationType.HSIGMOID:
         return _of_probabilities(builder, output, labels)
     if head and isinstance(head.op, Softmax):
@@ -95,7 +117,7 @@ def _of_probabilities(builder: Builder, p: Term, labels: Term) -> Objective:
 
 def mean_squared_error(builder: Builder, output: Term) -> Objective:
     builder.scope = LOSS_SCOPE
-    error = output - builder.input(_LABEL, output.shape, dtypes.FLOAT32)
+    error = output - _targets(builder, output)
     loss = _mean(error.apply(Square()))
     builder.scope = _GRADIENT_SCOPE
     return Objective(loss, output, error * (2 / _count(error)))
@@ -106,6 +128,11 @@ LOSSES: dict[str, Callable[[Builder, Term], Objective]] = {
     "bce": binary_cross_entropy,
     "mse": mean_squared_error,
 }
+
+
+def _targets(builder: Builder, output: Term) -> Term:
+    builder.scope = LOSS_SCOPE
+    return builder.input(_LABEL, output.type.shape, dtypes.FLOAT32).checked_reshape(output.shape)
 
 
 def _mean(x: Term) -> Term:
@@ -178,7 +205,7 @@ def _class_axis(output: Term, tail: list[Node]) -> int:
     """The last axis longer than 1, or the channels of an image that was turned to NCHW."""
     if tail and _permutation(tail[-1], output.builder) == TO_NCHW:
         return 1
-    longer = [axis for axis in range(1, output.rank) if output.shape[axis] > 1]
+    longer = [axis for axis in range(1, output.rank) if output.type.shape[axis] > 1]
     return longer[-1] if longer else output.rank - 1
 
 
@@ -186,4 +213,4 @@ def _unlisted(builder: Builder, value: Value) -> Term:
     """What a loss reads counts as an output of the network, unless a gradient node made it."""
     builder.scope = _GRADIENT_SCOPE
     term = builder.term(value)
-    return term.apply(Reshape(), builder.ints((-1, *term.shape[1:])))
+    return builder.assume(term.apply(Reshape(), builder.ints([0] * term.rank)), term.shape)

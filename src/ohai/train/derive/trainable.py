@@ -5,27 +5,30 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from ohai.errors import InputError, ModelError, UnsupportedError
+from ohai.errors import Error, InputError, ModelError
 from ohai.graph import Graph, Value, dtypes
 from ohai.ops.generation import Shape
 from ohai.passes.normalize import require_supported
 from ohai.runtime.loading import Source
 from ohai.runtime.model import Model
+from ohai.shapes import infer_types
 from ohai.support.files import Path, write_atomically
 from ohai.support.text import dims, quoted
 from ohai.train import export, roles
 from ohai.train.derive import forward
 from ohai.train.derive.backward import backpropagate, varying
+from ohai.train.derive.builder import Builder
 from ohai.train.derive.objectives import LOSSES, cross_entropy, has_classes
-from ohai.train.derive.terms import Builder, Term
+from ohai.train.derive.terms import Term
 from ohai.train.derive.updating import OPTIMIZERS, Settings
 from ohai.train.graphs import read_graph, with_input_types
 from ohai.train.rates import checked_rate
-from ohai.train.rebatching import with_batch_size
+from ohai.train.rebatching import with_batch_size, with_free_batch
 
 _T = TypeVar("_T")
 
-_BATCH_SIZE_IF_OPEN = 32
+# What a training file declares for a size that its model leaves open.
+_SIZE_IF_OPEN = 32
 
 
 def make_trainable(
@@ -107,10 +110,6 @@ def _checked(settings: Settings) -> Settings:
 def _network(source: Graph) -> Graph:
     if roles.is_trainable(source, roles.DEFAULT_LOSS_NAMES):
         raise ModelError("the model has a loss or an optimiser already; give it to Trainer")
-    if source.subgraphs:
-        raise UnsupportedError(
-            "there is no gradient for control flow (Call, PartialFusion, Switch)"
-        )
     require_supported(source)
     return forward.float_network(source)
 
@@ -124,19 +123,26 @@ def _with_shapes(graph: Graph, batch_size: int | None, given: Mapping[str, Seque
             raise InputError(f"there is no input {quoted(name)}; the model takes {listed}")
     if batch_size is not None and batch_size < 1:
         raise InputError(f"the batch size must be at least 1, not {batch_size}")
-    types = []
+    types, is_made_up = [], False
     for value, old in declared.items():
         shape = tuple(given.get(value.name, old.shape))
         if shape[:1] == (-1,):
-            shape = (batch_size or _BATCH_SIZE_IF_OPEN, *shape[1:])
+            shape = (batch_size or _SIZE_IF_OPEN, *shape[1:])
+        if -1 in shape:
+            shape, is_made_up = tuple(_SIZE_IF_OPEN if n == -1 else n for n in shape), True
         if min(shape, default=1) < 1:
-            raise InputError(
-                f"input {quoted(value.name)} has the shape {dims(shape)}; "
-                "give all its sizes in `input_shapes`"
-            )
+            raise InputError(f"input {quoted(value.name)} cannot be trained as {dims(shape)}")
         types.append(old.with_shape(shape))
     graph = with_input_types(graph, types)
-    return graph if batch_size is None else with_batch_size(graph, batch_size)
+    if is_made_up:
+        try:
+            infer_types(graph, types)
+        except Error as error:
+            raise InputError(
+                f"the model's open sizes cannot all be {_SIZE_IF_OPEN} ({error}); "
+                "give ones that it takes in `input_shapes`"
+            ) from None
+    return with_free_batch(graph if batch_size is None else with_batch_size(graph, batch_size))
 
 
 def _named_output(graph: Graph, name: str) -> Value:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ohai.ops import optimizers
-from ohai.train.derive.terms import Builder, Term
+from ohai.train.derive.builder import Builder
+from ohai.train.derive.terms import Term
 
 Gradients = Mapping[Term, Term]
 
@@ -70,7 +71,7 @@ OPTIMIZERS = {
 
 
 def _state(role: str, w: Term) -> Term:
-    return w.builder.constant(np.zeros(w.shape, np.float32), name=f"{role}.{w.value.name}")
+    return w.builder.constant(np.zeros(w.type.shape, np.float32), name=f"{role}.{w.value.name}")
 
 
 def _decayed(g: Term, w: Term, settings: Settings) -> Term:

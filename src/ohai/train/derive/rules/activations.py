@@ -14,7 +14,6 @@ from ohai.ops.dropout import Dropout, DropoutGrad
 from ohai.ops.elementwise_gradients import AbsGrad, ActivationGrad
 from ohai.ops.joining import Concat
 from ohai.ops.shapes import resolve_axis
-from ohai.ops.slicing import Split
 from ohai.train.derive.registry import Gradients, Results, gradient_of
 from ohai.train.derive.terms import Term
 
@@ -100,8 +99,8 @@ def _prelu(op: activation.PReLUFusion, out: Results, x: Term, slope: Term) -> Gr
 @gradient_of(activation.GLU)
 def _glu(op: activation.GLU, out: Results, x: Term) -> Gradients:
     axis = resolve_axis(op.axis, x.rank)
-    halves = Split(output_num=2, size_splits=(out.y.shape[axis],) * 2, axis=axis)
-    gate = sigmoid(x.builder.apply_many(halves, [x], 2)[1])
+    start = [size if at == axis else 0 for at, size in enumerate(out.y.shape)]
+    gate = sigmoid(x.crop(start, out.y.shape))
     return (out.dy * gate).apply(Concat(axis=axis), out.dy * out.y * (1 - gate))
 
 

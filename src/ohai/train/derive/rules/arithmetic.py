@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ohai.errors import UnsupportedError
 from ohai.graph import Operator, dtypes
 from ohai.ops import arithmetic, selection
 from ohai.ops.attributes import EltwiseMode, ReduceMode
 from ohai.ops.elementwise_gradients import AbsGrad, MaximumGrad, MinimumGrad
 from ohai.ops.reduction import CumSum, ReduceFusion
+from ohai.ops.shapes import resolve_axis
 from ohai.ops.softmax import LogSoftmax, Softmax
 from ohai.ops.unary import ExpFusion
+from ohai.train.derive.lengths import Dims, product
 from ohai.train.derive.registry import Gradients, Results, gradient_of
 from ohai.train.derive.terms import Term
 
@@ -68,9 +72,16 @@ def _power(op: arithmetic.PowFusion, out: Results, x: Term, exponent: Term) -> G
 def _scale(
     op: arithmetic.ScaleFusion, out: Results, x: Term, scale: Term, *offset: Term
 ) -> Gradients:
-    shape = op.aligned_shape(x.type, scale.type)
-    doffset = [out.dy.sum_to(op.aligned_shape(x.type, term.type)) for term in offset]
-    return [out.dy * scale.reshape(shape or (1,)), (out.dy * x).sum_to(shape), *doffset]
+    shape = aligned(op, x, scale)
+    doffset = [out.dy.sum_to(aligned(op, x, term)) for term in offset]
+    return [out.dy * scale.reshape(shape), (out.dy * x).sum_to(shape), *doffset]
+
+
+def aligned(op: arithmetic.ScaleFusion, x: Term, parameter: Term) -> Dims:
+    """The shape in which a scale or an offset broadcasts against x."""
+    if parameter.size == 1:
+        return (1,)[: x.rank]
+    return parameter.shape + (1,) * (x.rank - resolve_axis(op.axis, x.rank) - parameter.rank)
 
 
 @gradient_of(selection.Where, selection.Select)
@@ -105,7 +116,7 @@ def _reduce(op: ReduceFusion, out: Results, x: Term, *given: Term) -> Gradients:
         case ReduceMode.ReduceSum:
             return dy.broadcast_to(x.shape)
         case ReduceMode.ReduceMean:
-            return (dy * (y.size / x.size)).broadcast_to(x.shape)
+            return (dy / product(tuple(x.shape[axis] for axis in axes))).broadcast_to(x.shape)
         case ReduceMode.ReduceSumSquare:
             return x * (dy * 2)
         case ReduceMode.ReduceL2:
@@ -113,9 +124,14 @@ def _reduce(op: ReduceFusion, out: Results, x: Term, *given: Term) -> Gradients:
         case ReduceMode.ReduceASum:
             return x.apply(AbsGrad(), dy.broadcast_to(x.shape))
         case ReduceMode.ReduceMax | ReduceMode.ReduceMin if op.multiplier == 1:
-            winners = x.equals(y)
-            return winners * (dy / winners.sum(axes))
+            return shared_by_winners(x, y, dy, axes)
     raise UnsupportedError(f"ReduceFusion {ReduceMode(op.mode).name}")
+
+
+def shared_by_winners(x: Term, y: Term, dy: Term, axes: Sequence[int]) -> Term:
+    """The gradient of a maximum or minimum `y` that has kept its axes."""
+    winners = x.equals(y)
+    return winners * (dy / winners.sum(axes))
 
 
 @gradient_of(Softmax)

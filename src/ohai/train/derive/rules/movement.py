@@ -1,22 +1,20 @@
-"""Gradients of the operators that reshape, cut, join, gather or resample a tensor."""
+"""Gradients of the operators that reshape, join, gather or resample a tensor."""
 
 from __future__ import annotations
 
-import math
+import itertools
 
-import numpy as np
-
-from ohai.graph import Array, Operator, dtypes
+from ohai.graph import Operator, dtypes
 from ohai.ops import expanding, layout, slicing
-from ohai.ops.arithmetic import AddN
 from ohai.ops.attributes import PaddingMode
-from ohai.ops.image import Resize, resample
-from ohai.ops.indexing import Gather
+from ohai.ops.image import Resize
+from ohai.ops.indexing import Gather, ReverseSequence
 from ohai.ops.joining import Concat, Stack
-from ohai.ops.movement_gradients import StridedSliceGrad
+from ohai.ops.reduction import CumSum
 from ohai.ops.reshaping import Reshaping
 from ohai.ops.scatter import UnsortedSegmentSum
-from ohai.ops.shapes import inverse, resolve_axis
+from ohai.ops.shapes import inverse, resolve_axes, resolve_axis
+from ohai.train.derive.lengths import Dim, product
 from ohai.train.derive.registry import Gradients, Results, gradient_of
 from ohai.train.derive.terms import Term
 
@@ -26,67 +24,64 @@ def _reshape(op: Operator, out: Results, x: Term, *shape: Term) -> Gradients:
     return out.dy
 
 
-@gradient_of(layout.Rearranging)
-def _rearrange(op: layout.Rearranging, out: Results, *inputs: Term) -> Gradients:
-    shape, permutation = op.arrangement(*(term.type for term in inputs))
-    moved = out.dy.reshape([shape[axis] for axis in permutation])
-    return moved.transpose(inverse(permutation))
+@gradient_of(layout.Transpose, layout.FormatTranspose)
+def _transpose(op: layout.Rearranging, out: Results, *inputs: Term) -> Gradients:
+    return out.dy.transpose(inverse(op.arrangement(*(term.type for term in inputs))[1]))
+
+
+@gradient_of(layout.DepthMove)
+def _move_depth(op: layout.DepthMove, out: Results, x: Term) -> Gradients:
+    block, permutation = op.block_size, op.arrangement(x.type)[1]
+    if isinstance(op, layout.DepthToSpace):
+        count, height, width, _ = x.shape
+        moved = count, height, block, width, block, out.y.shape[3]
+    else:
+        count, height, width, _ = out.y.shape
+        moved = count, height, width, block, block, x.shape[3]
+    return out.dy.reshape(moved).transpose(inverse(permutation))
 
 
 @gradient_of(layout.BatchMove)
-def _move_batch(op: layout.BatchMove, out: Results, *inputs: Term) -> Gradients:
-    block, margins = op.geometry(*(term.type for term in inputs))
+def _move_batch(op: layout.BatchMove, out: Results, x: Term, *given: Term) -> Gradients:
+    block, margins = op.geometry(x.type, *(term.type for term in given))
     if isinstance(op, layout.ToBatch):
-        return out.dy.apply(layout.BatchToSpace(block_size=block, crops=tuple(margins)))
-    return out.dy.apply(layout.SpaceToBatchND(block_shape=block, paddings=tuple(margins)))
+        return out.dy.apply(layout.BatchToSpace(block_size=block, crops=tuple(margins)), *given)
+    return out.dy.apply(layout.SpaceToBatchND(block_shape=block, paddings=tuple(margins)), *given)
 
 
 @gradient_of(Concat, Stack)
 def _join(op: Concat | Stack, out: Results, *parts: Term) -> Gradients:
     if len(parts) == 1:
         return out.dy
-    axis = resolve_axis(op.axis, out.y.rank)
-    sizes = tuple(1 if isinstance(op, Stack) else part.shape[axis] for part in parts)
-    split = slicing.Split(output_num=len(parts), size_splits=sizes, axis=axis)
-    return out.dy.builder.apply_many(split, [out.dy], len(parts))
+    axis, builder = resolve_axis(op.axis, out.y.rank), out.dy.builder
+    sizes = [1 if isinstance(op, Stack) else part.shape[axis] for part in parts]
+    written = tuple(size if isinstance(size, int) else -1 for size in sizes)
+    if written.count(-1) <= 1:
+        split = slicing.Split(output_num=len(parts), size_splits=written, axis=axis)
+        return builder.apply_many(split, [out.dy], len(parts))
+    starts = itertools.accumulate(sizes[:-1], initial=0)
+    return [
+        out.dy.crop([start if at == axis else 0 for at in range(part.rank)], part.shape)
+        for start, part in zip(starts, parts, strict=True)
+    ]
 
 
-@gradient_of(slicing.Split, slicing.Unstack)
-def _split(op: slicing.Split | slicing.Unstack, out: Results, *inputs: Term) -> Gradients:
-    regions = op.regions(*(term.type for term in inputs))
-    first, *rest = (out.gradient(i).reshape(tuple(map(len, r))) for i, r in enumerate(regions))
-    return first.apply(Concat(axis=op.axis), *rest) if rest else first
-
-
-@gradient_of(slicing.Slicing)
-def _slice(op: slicing.Slicing, out: Results, x: Term, *bounds: Term) -> Gradients:
-    regions = op.regions(x.type, *(term.type for term in bounds))
-    pieces = zip(out.gradients, regions, strict=True)
-    first, *rest = (_placed(dy, region, x) for dy, region in pieces if dy is not None)
-    return first.apply(AddN(), *rest) if rest else first
-
-
-def _placed(dy: Term, region: slicing.Region, x: Term) -> Term:
-    """Zeros of the shape of x, with dy in `region`."""
-    dy = dy.reshape(tuple(map(len, region)))
-    if all(indices.step == 1 for indices in region):
-        return dy.pad([(r.start, size - r.stop) for r, size in zip(region, x.shape, strict=True)])
-    # An end of -1 would mean the last element, and not the place before the first.
-    to_the_start = sum(1 << axis for axis, indices in enumerate(region) if indices.stop < 0)
-    bounds = zip(*((indices.start, indices.stop, indices.step) for indices in region), strict=True)
-    operands = map(x.builder.ints, (x.shape, *bounds))
-    return dy.apply(StridedSliceGrad(end_mask=to_the_start), *operands)
+@gradient_of(slicing.ReverseV2, ReverseSequence)
+def _reverse(op: Operator, out: Results, x: Term, *others: Term) -> Gradients:
+    return out.dy.apply(op, *others)
 
 
 @gradient_of(expanding.PadFusion)
 def _pad(op: expanding.PadFusion, out: Results, x: Term, *others: Term) -> Gradients:
-    widths = op.widths(x.type, *(term.type for term in others[:1]))
+    flat = others[0].entries() if others else sum(op.widths(x.type), ())
     if op.padding_mode == PaddingMode.CONSTANT:
-        return out.dy.crop([before for before, _ in widths], x.shape)
+        return out.dy.crop(flat[::2], x.shape)
     dx = out.dy
-    for axis, pair in enumerate(widths):
-        if any(pair):
-            padded = op.reference(_identity(x.shape[axis]), np.array([0, 0, *pair]))
+    for axis, pair in enumerate(zip(flat[::2], flat[1::2], strict=True)):
+        if pair != (0, 0):
+            padded = _identity(x, axis).apply(
+                op.replace(paddings=()), x.builder.ints((0, 0, *pair))
+            )
             dx = dx.mix(axis, padded)
     return dx
 
@@ -96,15 +91,17 @@ def _resize(op: Resize, out: Results, x: Term, *size: Term) -> Gradients:
     """As two matrix products, because ResizeGrad has neither half-pixel nor cubic forms."""
     dx = out.dy
     for axis in (1, 2):
-        samples = op.samples(x.shape[axis], out.y.shape[axis])
-        lines = _identity(x.shape[axis])[:, :, None, None]
-        dx = dx.mix(axis, resample(lines, 1, samples)[:, :, 0, 0])
+        old, new = x.shape[axis], out.y.shape[axis]
+        lines = _identity(x, axis).reshape((old, old, 1, 1)).apply(op, x.builder.ints((new, 1)))
+        dx = dx.mix(axis, lines.reshape((old, new)))
     return dx
 
 
-def _identity(size: int) -> Array:
+def _identity(x: Term, axis: int) -> Term:
     """A linear map of its rows gives the matrix of that map's adjoint."""
-    return np.eye(size, dtype=dtypes.FLOAT32)
+    size = x.shape[axis]
+    counts = x.builder.ones((size,)).apply(CumSum(), x.builder.ints([0]))
+    return counts.reshape((size, 1)).equals(counts.reshape((1, size)))
 
 
 @gradient_of(expanding.BroadcastTo)
@@ -114,12 +111,14 @@ def _broadcast(op: Operator, out: Results, x: Term, *shape: Term) -> Gradients:
 
 @gradient_of(expanding.TileFusion)
 def _tile(op: expanding.TileFusion, out: Results, x: Term, multiples: Term) -> Gradients:
-    shape: list[int] = []
+    given = multiples.entries()
+    by_axis = dict(zip(resolve_axes(op.dims or range(len(given)), x.rank), given, strict=True))
+    shape: list[Dim] = []
     copy_axes = []
-    for copies, size in zip(op.repeats(x.type, multiples.type), x.shape, strict=True):
-        if copies > 1:
+    for axis, size in enumerate(x.shape):
+        if by_axis.get(axis, 1) != 1:
             copy_axes.append(len(shape))
-            shape.append(copies)
+            shape.append(by_axis[axis])
         shape.append(size)
     return out.dy.reshape(shape).sum(copy_axes)
 
@@ -127,7 +126,7 @@ def _tile(op: expanding.TileFusion, out: Results, x: Term, multiples: Term) -> G
 @gradient_of(Gather)
 def _gather(op: Operator, out: Results, x: Term, indices: Term, *given: Term) -> Gradients:
     axis = resolve_axis(given[0].type.one_int() if given else 0, x.rank)
-    outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
+    outer, inner = product(x.shape[:axis]), product(x.shape[axis + 1 :])
     # Named, so that it can grow with an embedding table.
     count = x.builder.ints([x.shape[axis]], f"rows.{x.value.name}" if axis == 0 else "")
     ids = indices.cast(dtypes.INT32).reshape((indices.size,))

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from ohai.graph import Shape
 from ohai.ops import normalization
 from ohai.ops.arithmetic import Maximum
 from ohai.ops.normalization_gradients import BatchNormGrad, LayerNormGrad
 from ohai.ops.unary import Rsqrt
+from ohai.train.derive.lengths import Dims
 from ohai.train.derive.registry import Gradients, Results, gradient_of
 from ohai.train.derive.terms import Term
 
@@ -41,7 +39,7 @@ def _layer_norm(
     op: normalization.LayerNormFusion, out: Results, x: Term, *affine: Term
 ) -> Gradients:
     norm_axis, params_axis = op.resolved_axes(x.rank)
-    gamma = affine[0] if affine else x.builder.constant(np.ones(x.shape[params_axis:]))
+    gamma = affine[0] if affine else x.builder.ones(x.shape[params_axis:])
     _, mean, variance = out.values
     primitive = LayerNormGrad(begin_norm_axis=norm_axis, begin_params_axis=params_axis)
     # The primitive has no epsilon to speak of.
@@ -54,9 +52,11 @@ def _group_norm(
 ) -> Gradients:
     axis = op.channel_axis(x.rank)
     count, channels = x.shape[0], x.shape[axis]
-    groups = op.groups(channels)
+    groups = (
+        channels if isinstance(op, normalization.InstanceNorm) else op.groups(x.type.shape[axis])
+    )
     per_channel = (channels, *(1,) * (x.rank - 1 - axis))
-    grouped: Shape
+    grouped: Dims
     if axis == 1:
         grouped, within = (count, groups, x.size // (count * groups)), [2]
     else:
