@@ -1,9 +1,9 @@
 """Times a training step in ohai and in PyTorch, and prints a line of JSON for each case.
 
-    python -m benchmarks.training [lenet] [mobilenet_v2] [--threads 1 2] [--rounds 3]
+    python -m benchmarks.training [lenet] [mobilenet_v2] [lstm] [gru] [--threads 1 2] [--rounds 3]
 
 Both sides get the same layers, weights and batch, cross-entropy, and SGD with momentum. Their
-first losses must agree. PyTorch runs in both of its memory formats, and the quicker one counts.
+first losses must agree. On images PyTorch runs in both memory formats, and the quicker counts.
 """
 
 from __future__ import annotations
@@ -24,11 +24,13 @@ from ohai.ops.activation import Activation
 from ohai.ops.arithmetic import AddFusion
 from ohai.ops.attributes import ActivationType
 from ohai.ops.convolution import Conv2DFusion
+from ohai.ops.indexing import Gather
 from ohai.ops.layout import TO_NCHW, TO_NHWC, Transpose
 from ohai.ops.matmul import MatMulFusion
 from ohai.ops.normalization import FusedBatchNorm
 from ohai.ops.pooling import AvgPoolFusion, MaxPoolFusion
-from ohai.ops.reshaping import Flatten
+from ohai.ops.recurrent import GRU, LSTM
+from ohai.ops.reshaping import Flatten, Squeeze
 from ohai.train import Trainer, make_trainable
 
 MOMENTUM = 0.9
@@ -36,6 +38,7 @@ MOMENTUM = 0.9
 CHECKED_STEPS = 3
 TOLERANCE = 2e-3
 TURN_SECONDS = 0.1
+FEATURES, HIDDEN = 40, 128
 
 Step = Callable[[], float]
 
@@ -75,9 +78,21 @@ def mobilenet_v2() -> nn.Module:
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(1280, 1000))
 
 
+class Recurrent(nn.Module):
+    """Two layers over [batch, steps, features], and a dense one on the last step."""
+
+    def __init__(self, kind: type[nn.LSTM | nn.GRU]) -> None:
+        super().__init__()
+        self.layers = kind(FEATURES, HIDDEN, num_layers=2, batch_first=True)
+        self.head = nn.Linear(HIDDEN, 10)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.head(self.layers(x)[0][:, -1])
+
+
 class Case(NamedTuple):
     network: Callable[[], nn.Module]
-    shape: tuple[int, int, int, int]  # NHWC.
+    shape: tuple[int, ...]  # Images are NHWC.
     classes: int
     rate: float
 
@@ -85,12 +100,29 @@ class Case(NamedTuple):
 CASES = {
     "lenet": Case(lenet, (32, 32, 32, 1), 10, rate=1e-2),
     "mobilenet_v2": Case(mobilenet_v2, (8, 224, 224, 3), 1000, rate=1e-4),
+    "lstm": Case(lambda: Recurrent(nn.LSTM), (32, 50, FEATURES), 10, rate=0.3),
+    "gru": Case(lambda: Recurrent(nn.GRU), (32, 50, FEATURES), 10, rate=0.1),
 }
 
 
 def constant(tensor: torch.Tensor) -> Value:
     array = tensor.detach().numpy()
     return Graph.constant((array.transpose(TO_NHWC) if array.ndim == 4 else array).copy())
+
+
+def recurrent_layer(graph: Graph, x: Value, parameters: Sequence[torch.Tensor]) -> Value:
+    """In ONNX's form, as a converted model has it. It starts from zeros."""
+    is_lstm = len(parameters[0]) == 4 * HIDDEN
+    order = [0, 3, 1, 2] if is_lstm else [1, 0, 2]
+    w, r, *biases = (torch.cat([p.split(HIDDEN)[gate] for gate in order]) for p in parameters)
+    weights = [constant(tensor[None]) for tensor in (w, r, torch.cat(biases))]
+    batch = graph.inputs[0].type.shape[0] if graph.inputs[0].type else 1
+    zeros = constant(torch.zeros(1, batch, HIDDEN))
+    if is_lstm:
+        y = graph.add(LSTM(), x, *weights, zeros, zeros)
+    else:
+        y = graph.add(GRU(linear_before_reset=1), x, *weights, zeros)
+    return graph.add(Squeeze(axis=(1,)), y)
 
 
 def translate(graph: Graph, layer: nn.Module, x: Value) -> Value:
@@ -102,6 +134,12 @@ def translate(graph: Graph, layer: nn.Module, x: Value) -> Value:
             for part in layer:
                 y = translate(graph, part, y)
             return graph.add(AddFusion(), x, y) if isinstance(layer, Residual) else y
+        case Recurrent():
+            y = graph.add(Transpose(), x, graph.constant([1, 0, 2], "int32"))
+            for parameters in layer.layers.all_weights:
+                y = recurrent_layer(graph, y, parameters)
+            last = graph.add(Gather(), y, graph.constant(-1, "int32"), graph.constant(0, "int32"))
+            return translate(graph, layer.head, last)
         case nn.Conv2d():
             convolution = Conv2DFusion(
                 kernel_size=layer.kernel_size,
@@ -134,18 +172,19 @@ def make_steps(case: Case, threads: int) -> list[Step]:
     torch.manual_seed(0)
     torch.set_num_threads(threads)
     network, random = case.network(), np.random.default_rng(0)
-    images = random.standard_normal(case.shape, np.float32)
-    labels = random.integers(case.classes, size=len(images), dtype=np.int32)
+    samples = random.standard_normal(case.shape, np.float32)
+    labels = random.integers(case.classes, size=len(samples), dtype=np.int32)
 
     graph = Graph()
-    graph.outputs = [translate(graph, network, graph.input("image", case.shape))]
+    graph.outputs = [translate(graph, network, graph.input("x", case.shape))]
     model = make_trainable(graph, optimizer="momentum", learning_rate=case.rate, momentum=MOMENTUM)
     trainer = Trainer(model, threads)
 
     def torch_step(layout: torch.memory_format) -> Step:
         own = copy.deepcopy(network).to(memory_format=layout).train()
         optimizer = torch.optim.SGD(own.parameters(), case.rate, MOMENTUM)
-        x = torch.from_numpy(images).permute(TO_NCHW).clone(memory_format=layout)
+        x = torch.from_numpy(samples)
+        x = x.permute(TO_NCHW).clone(memory_format=layout) if x.ndim == 4 else x
         targets = torch.from_numpy(labels).long()
 
         def step() -> float:
@@ -157,8 +196,8 @@ def make_steps(case: Case, threads: int) -> list[Step]:
 
         return step
 
-    layouts = torch.contiguous_format, torch.channels_last
-    return [lambda: trainer.step(images, labels), *map(torch_step, layouts)]
+    layouts = [torch.contiguous_format] + [torch.channels_last] * (samples.ndim == 4)
+    return [lambda: trainer.step(samples, labels), *map(torch_step, layouts)]
 
 
 def check_losses(name: str, steps: Sequence[Step]) -> float:

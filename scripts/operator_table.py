@@ -12,12 +12,18 @@ from ohai.graph.evaluation import describe_kinds
 from ohai.ops.control import ControlOperator
 from ohai.ops.dropout import Dropout
 from ohai.ops.quantization import Dequantize, QuantDTypeCast
+from ohai.ops.recurrent_gradients import LSTMGrad, LSTMGradData, LSTMGradWeight
 from ohai.ops.registry import CUSTOM_TYPES, PRIMITIVES
 from ohai.ops.reshaping import Identity
 from ohai.ops.third_party import ThirdPartyModel
 
 # What the passes put in an operator's place.
-_RUNS_AS: dict[type[Operator], type[Operator]] = {Dropout: Identity, QuantDTypeCast: Dequantize}
+_RUNS_AS: dict[type[Operator], type[Operator]] = {
+    Dropout: Identity,
+    QuantDTypeCast: Dequantize,
+    LSTMGradData: LSTMGrad,
+    LSTMGradWeight: LSTMGrad,
+}
 
 PAGE = """\
 # Operators

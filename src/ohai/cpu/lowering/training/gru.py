@@ -20,7 +20,7 @@ from ohai.ops.recurrent_gradients import GRU_PARTS, GRUGrad, RecordingGRU, recor
 
 
 class _Direction(NamedTuple):
-    index: int
+    number: int
     steps: int
     resets_after: bool
     r: View
@@ -37,7 +37,7 @@ class _Direction(NamedTuple):
         return 3 if self.resets_after else 2
 
     def time(self, at: int) -> int:
-        return self.steps - 1 - at if self.index else at
+        return self.steps - 1 - at if self.number else at
 
     def rows(self, matrix: View) -> tuple[View, View]:
         """Those for the direct gates, and those for the candidate."""

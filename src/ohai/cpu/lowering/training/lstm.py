@@ -48,8 +48,8 @@ def _of_flat(weights: View, sizes: Sizes, direction: int) -> _Direction:
 
 def _of_onnx(b: Builder, sizes: Sizes, direction: int) -> _Direction:
     biases = flat(b, 3).reshaped(sizes.directions, 2, 4 * sizes.hidden).at(direction)
-    matrices = (b.input(position).at(direction) for position in (1, 2))
-    return _Direction(*matrices, biases=[biases.at(0), biases.at(1)])
+    w, r = (b.input(position).at(direction) for position in (1, 2))
+    return _Direction(w, r, [biases.at(0), biases.at(1)])
 
 
 @lowers(RecordingLSTM)
@@ -70,7 +70,7 @@ def lower_recording_lstm(b: Builder, op: RecordingLSTM) -> None:
     for part in range(min(len(b.types) - 1, 2)):
         copy(b, b.output(1 + part), parts(records.at(steps, axis=1), size, part))
     if len(b.types) > 4:
-        b.result(b.table([0]), 4)
+        b.result(b.table(0).reshaped(1), 4)
 
 
 def _run_forwards(

@@ -14,7 +14,7 @@ from ohai.ops.reduction import CumSum
 from ohai.ops.reshaping import Reshaping
 from ohai.ops.scatter import UnsortedSegmentSum
 from ohai.ops.shapes import inverse, resolve_axes, resolve_axis
-from ohai.train.derive.lengths import Dim, product
+from ohai.train.derive.lengths import Dim, Dims, product
 from ohai.train.derive.registry import Gradients, Results, gradient_of
 from ohai.train.derive.terms import Term
 
@@ -34,7 +34,7 @@ def _move_depth(op: layout.DepthMove, out: Results, x: Term) -> Gradients:
     block, permutation = op.block_size, op.arrangement(x.type)[1]
     if isinstance(op, layout.DepthToSpace):
         count, height, width, _ = x.shape
-        moved = count, height, block, width, block, out.y.shape[3]
+        moved: Dims = count, height, block, width, block, out.y.shape[3]
     else:
         count, height, width, _ = out.y.shape
         moved = count, height, width, block, block, x.shape[3]
