@@ -281,8 +281,20 @@ def recurrent(net):
     )
 
 
+def has_empty_tensor(model, shape):
+    sized = onnx.ModelProto()
+    sized.CopyFrom(model)
+    for size, number in zip(sized.graph.input[0].type.tensor_type.shape.dim, shape, strict=True):
+        size.dim_value = number
+    infos = onnx.shape_inference.infer_shapes(sized, data_prop=True).graph.value_info
+    sizes = (size for info in infos for size in info.type.tensor_type.shape.dim)
+    return any(size.HasField("dim_value") and size.dim_value <= 0 for size in sizes)
+
+
 def run(model, x):
-    """ONNX Runtime's result, or None if it refuses the model or the input, or gives nothing."""
+    """ONNX Runtime's result, or None if it refuses. Empty tensors can crash it, so it gets none."""
+    if has_empty_tensor(model, x.shape):
+        return None
     try:
         (y,) = reference(model).run(None, {"x": x})
     except Exception:  # Its errors share no narrower base.
