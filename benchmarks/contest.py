@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ohai.converter.verification import relative_error
+from ohai.converter.deviation import relative_error
 from ohai.graph import Array
 
 ROOT = Path(__file__).resolve().parents[1]

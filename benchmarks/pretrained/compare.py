@@ -20,7 +20,7 @@ import onnxruntime
 
 import ohai
 from benchmarks.timing import take_turns
-from ohai.converter.verification import relative_error
+from ohai.converter.deviation import relative_error
 
 TOLERANCE = 1e-3
 # The cache of a language model has four axes, but is no image.

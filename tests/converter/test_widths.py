@@ -164,6 +164,22 @@ def test_doubles_stay_doubles(body):
 
 
 @pytest.mark.parametrize(
+    "body",
+    [
+        'y = Resize<mode="cubic">(x, , scales)',
+        'y = GridSample<padding_mode="border">(x, grid)',
+        "y = ReduceLogSumExp(x)",
+    ],
+)
+def test_composed_operators_keep_double_precision(body):
+    weights = {"scales": np.float32([1, 1, 2, 2]), "grid": np.full((1, 1, 1, 2), 0.3)}
+    model = source(f"(double[1,1,2,2] x) => (double[] y) {{ {body} }}", **weights)
+    built = ohai.Model(ohai.convert(model, None, "NCHW", warn=[].append).to_bytes())
+    early, late = (built.predict(np.full((1, 1, 2, 2), 1.7e9 + age))[0] for age in (0, 30))
+    np.testing.assert_allclose(late - early, 30, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
     ("kind", "body"),
     [
         ("double", "t = Transpose(x) s = Mul(t, tenth) y = Cast<to=1>(s)"),

@@ -110,8 +110,13 @@ def eltwise(site: Site) -> Faults:
 
 @rule("Cast")
 def cast(site: Site) -> Faults:
-    if site.dtype() == dtypes.INT32 and site.numbers(1) == [dtypes.to_id(dtypes.BOOL)]:
+    source, targets = site.dtype(), [dtypes.from_id(code) for code in site.numbers(1)]
+    if (source, *targets) == (dtypes.INT32, dtypes.BOOL):
         yield WARNING, "2.0.0 cannot cast int32 to bool; compare with 0 instead"
+    elif {source, *targets} == {dtypes.INT32, dtypes.UINT8}:
+        yield WARNING, "2.0.0 casts between int32 and uint8 only by way of float32"
+    elif dtypes.FLOAT64 in {source, *targets}:
+        yield WARNING, "2.0.0 cannot cast to or from float64"
 
 
 @rule("Softmax", "LogSoftmax")

@@ -38,6 +38,11 @@ def errors(got: Array, expected: Array) -> Array:
     return np.asarray(distances(got, expected) / np.maximum(magnitudes, _peak(magnitudes)))
 
 
+def relative_error(got: Array, expected: Array) -> float:
+    """The greatest of the `errors`. It is infinite if the shapes differ."""
+    return float(errors(got, expected).max(initial=0)) if got.shape == expected.shape else math.inf
+
+
 def overall_error(got: Array, expected: Array) -> float:
     """The norm of the errors, as a share of the norm of what is expected, masks aside."""
     magnitudes = _magnitudes(expected)

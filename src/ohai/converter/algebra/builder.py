@@ -151,6 +151,8 @@ class Builder:
 
     def elementwise(self, primitive: str, *operands: Tensor, dtype: DType | None = None) -> Tensor:
         """A broadcasting operator, in the layout of its largest operand."""
+        if {x.dtype for x in operands} == {dtypes.FLOAT32, dtypes.FLOAT64}:
+            operands = tuple(x.cast(dtypes.FLOAT64) for x in operands)  # A rule's own weights.
         dtype = operands[-1].dtype if dtype is None else dtype
         if not all(x.has_rank for x in operands):
             return self.emit(primitive, *operands, shape=None, dtype=dtype)

@@ -157,7 +157,13 @@ class Tensor:
             return self
         if dtype == dtypes.BOOL:
             return self.differs(0)
+        if (self.dtype, dtype) == (dtypes.UINT8, dtypes.INT32):  # Devices lack this cast.
+            return self.real().cast(dtype)
         return self.apply("Cast", [dtypes.to_id(dtype)], dtype=dtype)
+
+    def real(self) -> Tensor:
+        """As floats. Doubles stay doubles."""
+        return self if self.is_float else self.cast(dtypes.FLOAT32)
 
     def like(self, number: Any) -> Tensor:
         """A constant of this tensor's type."""

@@ -16,19 +16,25 @@ def shift(node: SourceNode, x: Tensor, places: Tensor) -> Tensor:
     is_long = x.dtype == dtypes.INT32 and node.builder.integer_bits == 64
     declared = dtypes.INT64 if is_long else x.dtype
     bits = 8 * declared.itemsize
-    if places.dtype.kind == "u":
+    places = places.cast(dtypes.INT32) if bits < 32 else places
+    if declared.kind == "u":
         places = clip(places, 0, bits).cast(dtypes.INT32)
     else:  # A negative count shifts everything out, as too large a one does.
-        places = clip(places.cast(dtypes.INT32), -1, bits) % (bits + 1)
+        places = clip(places, -1, bits) % (bits + 1)
     number = x.cast(dtypes.INT32) if bits < 32 else x  # Devices compute only in 32 bits.
     dtype = dtypes.INT32 if bits < 32 else declared
     if node.choice("direction", "LEFT", "RIGHT") == "LEFT":
-        return (number * _power(places, dtype, bits, beyond=0)).cast(x.dtype)
+        return _low_bits(number * _power(places, dtype, bits, beyond=0), x.dtype)
     if declared.kind == "u":
         quotient = number / _power(places, dtype, bits, beyond=1)
-        return (quotient * (places < bits).cast(quotient.dtype)).cast(x.dtype)
+        return _low_bits(quotient * (places < bits).cast(quotient.dtype), x.dtype)
     quotient = number.combine("FloorDiv", _power(places, dtype, bits - 1, beyond=1))
     return where(places >= bits - 1, -(number < 0).cast(dtypes.INT32), quotient).cast(x.dtype)
+
+
+def _low_bits(x: Tensor, dtype: DType) -> Tensor:
+    """Devices make uint8 only from floats."""
+    return ((x % 256).real() if dtype == dtypes.UINT8 else x).cast(dtype)
 
 
 def _power(exponent: Tensor, dtype: DType, count: int, beyond: int) -> Tensor:

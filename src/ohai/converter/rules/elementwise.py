@@ -91,7 +91,7 @@ def mod(node: SourceNode, a: Tensor, b: Tensor) -> Tensor:
 def power(node: SourceNode, x: Tensor, exponent: Tensor) -> Tensor:
     exponent = _aligned(node, x, exponent)
     if exponent.is_float and not x.is_float:
-        return power(node, x.cast(dtypes.FLOAT32), exponent).cast(x.dtype)
+        return power(node, x.cast(exponent.dtype), exponent).cast(x.dtype)
     exponent = exponent.cast(x.dtype)
     if exponent.rank > x.rank or not set(exponent.shape) <= {1}:
         # A device takes one exponent, or one for each element.

@@ -80,12 +80,14 @@ def random(node: SourceNode, like: Tensor | None = None) -> Tensor:
     builder = node.builder
     builder.warn("the model draws random numbers, which will differ from another runtime's")
     target = builder.integers(node["shape"]) if like is None else sizes(like)
-    if node.dtype("dtype", dtypes.FLOAT32 if like is None else like.dtype) != dtypes.FLOAT32:
+    dtype = node.dtype("dtype", dtypes.FLOAT32 if like is None else like.dtype)
+    if dtype.kind != "f":
         raise UnsupportedError("only floats can be drawn")
     zeros, seed = full(builder, target, 0, dtypes.FLOAT32), node.get("seed", 0.0)
     if "Normal" in node.op_type:
-        return zeros.apply("RandomNormal", mean=node["mean"], scale=node["scale"], seed=seed)
+        drawn = zeros.apply("RandomNormal", mean=node["mean"], scale=node["scale"], seed=seed)
+        return drawn.cast(dtype)
     unit = builder.emit(
         "UniformReal", target, shape=zeros.shape, dtype=zeros.dtype, seed=int(seed), seed2=int(seed)
     )
-    return unit * float(node["high"] - node["low"]) + float(node["low"])
+    return unit.cast(dtype) * float(node["high"] - node["low"]) + float(node["low"])

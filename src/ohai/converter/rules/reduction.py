@@ -24,7 +24,6 @@ MODES = {
     "ReduceL1": ReduceMode.ReduceASum,
     "ReduceL2": ReduceMode.ReduceL2,
 }
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 def _reduced(
@@ -54,14 +53,15 @@ def reduction(node: SourceNode, x: Tensor, axes: Tensor | None = None) -> Tensor
 @rule("ReduceLogSum")
 def log_sum(node: SourceNode, x: Tensor, axes: Tensor | None = None) -> Tensor:
     sums = _reduced(node, x, ReduceMode.ReduceSum, axes, bool(node["keepdims"]))
-    return log(sums.cast(dtypes.FLOAT32)).cast(x.dtype)
+    return log(sums.real()).cast(x.dtype)
 
 
 @rule("ReduceLogSumExp")
 def log_sum_exp(node: SourceNode, x: Tensor, axes: Tensor | None = None) -> Tensor:
-    real = x.cast(dtypes.FLOAT32)
+    real = x.real()
+    largest = float(np.finfo(real.dtype).max)
     # Shifted so that exp cannot overflow, by a finite amount so that infinities do not cancel.
-    peak = clip(_reduced(node, real, ReduceMode.ReduceMax, axes, True), -_LARGEST, _LARGEST)
+    peak = clip(_reduced(node, real, ReduceMode.ReduceMax, axes, True), -largest, largest)
     sums = _reduced(node, exp(real - peak), ReduceMode.ReduceSum, axes, bool(node["keepdims"]))
     return (log(sums) + reshape_like(peak, sums)).cast(x.dtype)
 

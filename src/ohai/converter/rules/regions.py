@@ -18,7 +18,7 @@ from ohai.ops.attributes import ReduceMode
 class _Tap(NamedTuple):
     """One neighbour of each sample along an axis, as [regions, bins, samples]."""
 
-    index: Tensor
+    place: Tensor
     weight: Tensor
 
 
@@ -36,7 +36,7 @@ def roi_align(node: SourceNode, x: Tensor, boxes: Tensor, images: Tensor) -> Ten
 
     terms = []
     for row, column in itertools.product(rows, columns):
-        index = Tensor.__add__(*grid((first_row + row.index) * width, column.index))
+        index = Tensor.__add__(*grid((first_row + row.place) * width, column.place))
         weight = merge(Tensor.__mul__(*grid(row.weight, column.weight)), 1, 1, 1, 2, 0)
         terms.append(gather(pixels, merge(index, 1, 1, 1, 2), 0) * weight)
     if is_average:

@@ -93,7 +93,7 @@ def resize(node: SourceNode, x: Tensor, *parameters: Tensor | None) -> Tensor:
         options.rounding = "up_if_shrinking"  # Opset 10 leaves it open; ONNX Runtime does this.
     if (direct := _primitive(options, x, stretches)) is not None:
         return direct
-    y = x if options.method == ResizeMethod.NEAREST else x.cast(dtypes.FLOAT32)
+    y = x if options.method == ResizeMethod.NEAREST else x.real()
     for index, axis in enumerate(axes):
         if options.crops and roi is not None:
             region = gather(roi, index, 0), gather(roi, index + len(axes), 0)

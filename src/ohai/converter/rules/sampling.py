@@ -20,7 +20,7 @@ _GRID_CUBIC_COEFFICIENT = -0.75
 def grid_sample(node: SourceNode, x: Tensor, grid: Tensor) -> Tensor:
     """A weighted sum of rows gathered from x as [N * pixels, C]."""
     count = x.rank - 2
-    pixels = merge(x.move(1, -1), count + 1, 1).cast(dtypes.FLOAT32)
+    pixels = merge(x.move(1, -1), count + 1, 1).real()
     lengths = size_list(x)[2:]
     # The grid lists the last axis first.
     taps = [_taps(node, gather(grid, count - 1 - i, -1), n) for i, n in enumerate(lengths)]
@@ -40,7 +40,7 @@ def _taps(node: SourceNode, coordinate: Tensor, length: Tensor) -> list[tuple[Te
     mode = node.choice("mode", "linear", "bilinear", "nearest", "cubic", "bicubic")
     padding = node.choice("padding_mode", "zeros", "border", "reflection")
     margin = 0 if node["align_corners"] else 0.5
-    last = length.cast(dtypes.FLOAT32) - 1
+    last = length.cast(coordinate.dtype) - 1
     span = last + 2 * margin
     position = (coordinate + 1) * 0.5 * span - margin
 

@@ -67,7 +67,7 @@ def _is_exact(node: Node, exact: set[Value]) -> bool:
         *(*_SELECTIONS, *_WHOLE, *operands.COMPARISONS),
         "Cast",
     )
-    return keeps and exact.issuperset(filter(_is_double, node.inputs))
+    return keeps and all(value in exact for value in node.inputs if _is_double(value))
 
 
 def _only_rounds(node: Node, exact: set[Value]) -> bool:

@@ -122,10 +122,9 @@ class _Rewriter:
 
     def _would_drown_a_part(self, node: Node) -> bool:
         """As a detector's scores would be, on one grid with its boxes' coordinates."""
-        steps = [self._grid(value).scale.item() for value in node.inputs if value in self._ranges]
-        return self._grid(node.outputs[0]).scale.item() > _WIDEST_JOIN * min(
-            steps, default=math.inf
-        )
+        parts = [value for value in node.inputs if value in self._ranges]
+        step = self._grid(node.outputs[0]).scale
+        return any((step > _WIDEST_JOIN * self._grid(part).scale).all() for part in parts)
 
     def _weighted_inputs(self, node: Node) -> list[Value] | None:
         x, weights, *biases = node.inputs
