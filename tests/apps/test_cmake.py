@@ -25,6 +25,12 @@ LIBRARIES = {
     "ace_napi.z": "napi",
 }
 SPELLINGS = ["{}", "lib{}.so", "{}.so", "-l{}", "${{found_{}}}"]
+BUNDLED_LIBRARY = """
+project(inner C)
+add_library(bundled STATIC data.c)
+add_library(entry SHARED entry.c)
+target_link_libraries(entry bundled)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +47,9 @@ def installed(tmp_path_factory):
             lines.append(f"target_link_libraries({name}_{i} {spelling.format(name)})")
             lines.append(f"install(TARGETS {name}_{i})")
     (folder / "inner").mkdir()
-    (folder / "inner" / "CMakeLists.txt").write_text("project(inner C)")
+    (folder / "inner" / "data.c").write_text("int data; int get(void) { return data; }")
+    (folder / "inner" / "entry.c").write_text("int get(void); int entry(void) { return get(); }")
+    (folder / "inner" / "CMakeLists.txt").write_text(BUNDLED_LIBRARY)
     (folder / "CMakeLists.txt").write_text("\n".join([*lines, "add_subdirectory(inner)"]))
     cmake_build(folder, folder / "build", PROJECT_INCLUDE)
     run("cmake", "--install", folder / "build", "--prefix", folder / "installed")

@@ -1,6 +1,8 @@
 import assert from 'node:assert/strict';
+import { once } from 'node:events';
 import fs from 'node:fs';
 import { test } from 'node:test';
+import { Worker } from 'node:worker_threads';
 import { mindSporeLite as ms } from '@kit.MindSporeLiteKit';
 import byModuleName from '@ohos.ai.mindSporeLite';
 import { contentOf, SCORES, scoresOf } from './values.mjs';
@@ -115,18 +117,32 @@ test('a listed device runs a model, with its extensions', async () => {
   assert.notDeepEqual(fs.readdirSync(cache), []);
 });
 
-// Each of these models has 4 MiB of weights that no other shares.
-const wide = contentOf('wide.ms');
-async function loadAndDrop(count) {
+const MEBIBYTE = 2 ** 20;
+const wide = `${getContext().tempDir}/wide.ms`;
+fs.copyFileSync('wide.ms', wide);
+let variant = 0;
+
+/** How much the process grows if `load` is called for `count` models of 4 MiB that share nothing. */
+async function growth(count, load) {
+  const before = process.memoryUsage.rss();
+  const fd = fs.openSync(wide, 'r+');
   for (let i = 0; i < count; i++) {
-    new Float32Array(wide, 500_000, 1)[0]++;
-    await ms.loadModelFromBuffer(wide);
+    fs.writeSync(fd, Float32Array.of(++variant), 0, 4, MEBIBYTE / 2);
+    await load(wide);
   }
+  return process.memoryUsage.rss() - before;
 }
 
 test('the garbage collector frees models in time', async () => {
-  await loadAndDrop(20);
-  const before = process.memoryUsage.rss();
-  await loadAndDrop(60);
-  assert.ok(process.memoryUsage.rss() - before < 120 << 20);
+  await growth(20, ms.loadModelFromFile);
+  assert.ok((await growth(60, ms.loadModelFromFile)) < 120 * MEBIBYTE);
+});
+
+test("a Worker's models end with it", async () => {
+  const script = `${getContext().tempDir}/worker.mjs`;
+  const load = "(await import('@ohos.ai.mindSporeLite')).default.loadModelFromFile";
+  fs.writeFileSync(script, `globalThis.model = await ${load}(process.argv[2])`);
+  const inWorker = (path) => once(new Worker(script, { argv: [path] }), 'exit');
+  await growth(3, inWorker);
+  assert.ok((await growth(12, inWorker)) < 40 * MEBIBYTE);
 });
