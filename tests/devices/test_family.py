@@ -77,6 +77,14 @@ def test_what_needs_fixed_sizes_is_still_compiled_for_each(device, compilations)
     assert compilations(model, [(1, 4, width, 2) for width in (5, 6, 7)]) == 3
 
 
+def test_an_image_may_become_smaller_than_a_pools_window(device, compilations):
+    graph, _ = one_node(
+        op("AvgPoolFusion", kernel_size=(3, 3), strides=(3, 3)), [normal(1, 2, 6, 2)]
+    )
+    model = build(graph, device=device, cpu=False)
+    assert compilations(model, [(1, height, 6, 2) for height in (6, 7, 9, 2, 12)]) == 3
+
+
 def test_a_bad_shape_changes_nothing(device, compilations):
     model = build(sequence_model(), device=device)
     compilations(model, [(1, 5, 32), (2, 7, 32)])

@@ -15,7 +15,10 @@ from ohai.devices.division import Division, divide
 from ohai.devices.partition import Known, SizedGraph
 from ohai.devices.placement import CPU
 from ohai.errors import DeviceError
-from ohai.graph import Graph, TensorType
+from ohai.graph import Graph, Node, TensorType
+from ohai.ops.attributes import PadMode
+from ohai.ops.pooling import Pooling
+from ohai.ops.windows import paddings
 from ohai.shapes import infer_types
 from ohai.support import log
 
@@ -55,8 +58,9 @@ class Families:
     def serve(self, types: Types, compiler: Compiler | None) -> tuple[Family, Known] | None:
         """The family of these types and what is known at them, unless they need an exact form."""
         known = infer_types(self._graph, types)
-        self._note(types)
-        if compiler is None or self._requests <= _EXACT_COMPILATIONS:
+        is_ordinary = not any(_overhangs(node, known) for node in self._graph.nodes)
+        self._note(types, is_ordinary)
+        if compiler is None or not is_ordinary or self._requests <= _EXACT_COMPILATIONS:
             return None
         if self._pattern not in (self._refused, self._family and self._family.pattern):
             try:
@@ -67,12 +71,13 @@ class Families:
         family = self._family
         return (family, known) if family and _serves(family.division, known) else None
 
-    def _note(self, types: Types) -> None:
+    def _note(self, types: Types, is_ordinary: bool) -> None:
         if [given.rank for given in types] != [given.rank for given in self._pattern]:
-            self._requests, self._pattern, self._sample = 0, types, types
+            self._requests, self._pattern, self._sample = 0, types, ()
         self._requests += 1
         self._pattern = tuple(map(_common, self._pattern, types))
-        self._sample = min(self._sample, types, key=_blind_spots)
+        if is_ordinary:
+            self._sample = min(self._sample or types, types, key=_blind_spots)
 
     def _compile(self, compiler: Compiler) -> Family:
         exact = SizedGraph(self._graph, self._sample, self._names)
@@ -106,6 +111,17 @@ def _common(a: TensorType, b: TensorType) -> TensorType:
 def _blind_spots(types: Types) -> tuple[int, int]:
     """A trial at sizes of 1 misses faults of layout. Of the others, the smallest is quickest."""
     return sum(size < 2 for given in types for size in given.shape), sum(t.size for t in types)
+
+
+def _overhangs(node: Node, known: Known) -> bool:
+    """A pool's window may be larger than its image, which ONNX allows only with exact padding."""
+    if not isinstance(node.op, Pooling) or node.op.pad_mode == PadMode.SAME:
+        return False
+    if node.inputs[0] not in known:
+        return False
+    shape = known[node.inputs[0]].shape
+    sides = zip(node.op.window(shape).kernel, shape[1:3], paddings(node.op.pad), strict=True)
+    return any(kernel > size + sum(padding) for kernel, size, padding in sides)
 
 
 def _serves(division: Division, known: Known) -> bool:

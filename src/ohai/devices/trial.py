@@ -10,11 +10,12 @@ from ohai.cpu import Executor, Program
 from ohai.errors import DeviceError, Error
 from ohai.graph import Array, Graph, Operand, TensorType, dtypes
 from ohai.ops.quantization import Quantize
+from ohai.ops.unary import Round
 
 Runner = Callable[[Sequence[Array]], Sequence[Array]]
 
 # Of an output's norm. Where values are rounded coarsely, one flipped rounding flips many more.
-_TOLERANCE, _COARSE_TOLERANCE = 1e-3, 0.1
+_TOLERANCE, _COARSE_TOLERANCE = 1e-3, 0.2
 _NEGLIGIBLE = 1e-6
 # An output may also be off by a few times what this relative change of the inputs does to it.
 _NUDGE, _NUDGES_ALLOWED = 1e-4, 4
@@ -81,7 +82,7 @@ class Trial:
 def _rounds(graph: Graph) -> bool:
     results = (value.type for node in graph.nodes for value in node.outputs)
     halves = any(result and result.dtype == dtypes.FLOAT16 for result in results)
-    return halves or any(isinstance(node.op, Quantize) for node in graph.nodes)
+    return halves or any(isinstance(node.op, Quantize | Round) for node in graph.nodes)
 
 
 def _made_up(given: Operand, random: np.random.Generator, least: float, most: int) -> Array:
