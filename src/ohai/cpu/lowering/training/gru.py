@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ohai.cpu.builder import Builder
-from ohai.cpu.lowering.deep_product import sum_of_products
 from ohai.cpu.lowering.epilogue import Epilogue
 from ohai.cpu.lowering.gemm import multiply, multiply_views, pack
 from ohai.cpu.lowering.registry import lowers
@@ -118,7 +117,7 @@ def lower_gru_gradient(b: Builder, op: GRUGrad) -> None:
         if dx:
             passes.add_input_gradient(b, dx, dgates, w.at(d), d)
         if dw:
-            sum_of_products(b, dw.at(d), dgates, in_order(x, d))
+            passes.weight_gradient(b, dw.at(d), dgates, in_order(x, d))
         if dr:
             _recurrent_weight_gradient(b, layer, dr.at(d), dshares)
         if dbias:
@@ -158,6 +157,6 @@ def _recurrent_weight_gradient(b: Builder, layer: _Direction, dr: View, dshares:
     size, record = layer.size, span(layer.record, 0, 0, layer.steps)
     of_direct, of_candidate = layer.rows(dr)
     ddirect = parts(dshares, size, 0, layer.direct_gates)
-    sum_of_products(b, of_direct, ddirect, parts(record, size, 0))
+    passes.weight_gradient(b, of_direct, ddirect, parts(record, size, 0))
     if not layer.resets_after:
-        sum_of_products(b, of_candidate, parts(dshares, size, 2), parts(record, size, 1))
+        passes.weight_gradient(b, of_candidate, parts(dshares, size, 2), parts(record, size, 1))

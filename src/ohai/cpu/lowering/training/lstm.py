@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from ohai._kernels import lib
 from ohai.cpu.builder import Builder
-from ohai.cpu.lowering.deep_product import sum_of_products
 from ohai.cpu.lowering.epilogue import Epilogue
 from ohai.cpu.lowering.gemm import multiply, multiply_views, pack
 from ohai.cpu.lowering.registry import lowers
@@ -125,8 +124,8 @@ def lower_lstm_gradient(b: Builder, op: LSTMGrad) -> None:
             passes.add_input_gradient(b, dx, dgates, own.input, d)
         if dweights:
             slopes = _of_flat(dweights, sizes, d)
-            sum_of_products(b, slopes.input, dgates, in_order(x, d))
-            sum_of_products(b, slopes.recurrent, dgates, parts(span(record, 0, 0, steps), size, 0))
+            passes.weight_gradient(b, slopes.input, dgates, in_order(x, d))
+            passes.weight_gradient(b, slopes.recurrent, dgates, parts(span(record, 0, 0, steps), size, 0))
             for dbias in slopes.biases[:1]:
                 passes.sum_rows(b, dbias, dgates)
             for dbias in slopes.biases[1:]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from ohai._kernels import lib
 from ohai.cpu.builder import Builder
+from ohai.cpu.lowering.deep_product import sum_of_products
 from ohai.cpu.lowering.epilogue import Epilogue
 from ohai.cpu.lowering.gemm import multiply_views
 from ohai.cpu.lowering.reduction import reduce
@@ -76,6 +77,11 @@ def add_input_gradient(b: Builder, dx: View, dgates: View, w: View, direction: i
     """The first direction writes, and the second adds."""
     dx = in_order(dx, direction)
     multiply_views(b, dx, dgates, w, Epilogue(residual=dx if direction else None))
+
+
+def weight_gradient(b: Builder, dw: View, dgates: View, x: View) -> None:
+    """As its transpose: the gates are the wider side, and so the better one to pack."""
+    sum_of_products(b, dw.transposed(), x, dgates)
 
 
 def sum_rows(b: Builder, out: View, sequence: View) -> None:
