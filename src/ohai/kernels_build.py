@@ -91,7 +91,7 @@ def _write_tables(machine: str, work_dir: Path) -> Path:
 
 
 def _write_module(machine: str, work_dir: Path) -> Path:
-    headers = [*_argument_headers(), SOURCES / "run" / "plan.h", SOURCES / "run" / "pool.h"]
+    headers = [*_argument_headers(), *sorted(SOURCES.glob("run/*.h"))]
     names = {"kernel_names": _kernel_names(), "isa_names": list(INSTRUCTION_SETS[machine])}
     ffi = FFI()
     ffi.cdef("".join(re.sub(r"(?m)^#.*", "", header.read_text()) for header in headers))

@@ -1,6 +1,8 @@
 import pytest
-from helpers.arena_check import checked_lay_out
+from helpers.arena_check import check_plan
 from helpers.engines import ENGINES
+
+from ohai.cpu.planner import Planner
 
 
 @pytest.fixture(params=ENGINES, ids=str)
@@ -18,4 +20,11 @@ def small_cache(monkeypatch):
 
 @pytest.fixture
 def checked_arena(monkeypatch):
-    monkeypatch.setattr("ohai.cpu.plan.lay_out", checked_lay_out)
+    make = Planner.plan
+
+    def checked(*arguments):
+        plan = make(*arguments)
+        check_plan(plan)
+        return plan
+
+    monkeypatch.setattr(Planner, "plan", checked)

@@ -1,10 +1,19 @@
 import random
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from helpers.arena_check import check_layout
 
-from ohai.cpu.arena import lay_out
+from ohai.cpu.arena import Arena
+
+
+def lay_out(steps, sizes):
+    arena = Arena(steps, sizes)
+    layout = arena.lay_out(np.array([sizes[slot] for slot in arena.owners], np.int64))
+    return dict(
+        zip(layout.slots.tolist(), layout.offsets.tolist(), strict=True)
+    ), layout.arena_bytes
 
 
 def step(*touched, overwritable=None):

@@ -2,13 +2,12 @@
 
 import itertools
 
-from ohai.cpu.arena import lay_out
 
-
-def checked_lay_out(fragments, sizes):
-    offsets, total = lay_out(fragments, sizes)
-    check_layout(fragments, sizes, offsets, total)
-    return offsets, total
+def check_plan(plan):
+    layout = plan.layout
+    offsets = dict(zip(layout.slots.tolist(), layout.offsets.tolist(), strict=True))
+    sizes = dict(zip(offsets, layout.sizes.tolist(), strict=True))
+    check_layout(plan.fragments, sizes, offsets, layout.arena_bytes)
 
 
 def check_layout(fragments, sizes, offsets, total):

@@ -42,7 +42,7 @@ def _note_kernels(words):
         body, words = np.split(words[kernels.HEADER_WORDS :], [length])
         if kind == lib.STEP_LANES:
             _note_kernels(body[tasks + 1 :])
-        elif kind < 0:
+        elif kind in (lib.STEP_SERIAL_LOOP, lib.STEP_PARALLEL_LOOP):
             _note_kernels(body[: length // 2])
         elif tasks:
             _unused.discard(KERNELS[kind])
@@ -76,14 +76,13 @@ class Emulator:
         self._process = None
         self._lock = threading.Lock()
 
-    def run(self, runner, begin, end):
+    def run(self, runner, position):
         plan = np.frombuffer(ffi.buffer(runner._code), np.int64)
-        end = len(plan) if end is None else end
-        _note_kernels(plan[begin:end])
+        _note_kernels(plan[position:])
         regions = _regions(array for arrays in _held(runner).values() for array in arrays)
         contents = [ctypes.string_at(start, stop - start) for start, stop in regions]
         sizes = len(plan), len(runner.addresses), len(regions), runner._run.scratch_stride
-        request = [_words(begin, end, *sizes, runner._machine.target.threads), plan.tobytes()]
+        request = [_words(position, *sizes, runner._machine.target.threads), plan.tobytes()]
         request.append(_words(*(_place(regions, p) for p in runner.addresses.tolist())))
         for (start, _), content in zip(regions, contents, strict=True):
             request += [_words(start, len(content)), content]
@@ -92,8 +91,7 @@ class Emulator:
         for (start, _), content, result in zip(regions, contents, results, strict=True):
             if result != content:  # What has not changed may be read-only.
                 ctypes.memmove(start, result, len(result))
-        failed = int.from_bytes(status, "little", signed=True)
-        return None if failed < 0 else failed
+        return int.from_bytes(status, "little", signed=True)
 
     def close(self):
         if self._process:
@@ -140,11 +138,11 @@ def pytest_configure(config):
         bind_arrays(runner, first_slot, arrays)
 
     def bind_memory(plan, memory):
-        _held(plan._runner)["plan"] = [memory, *(kept.array for kept in plan._stored.values())]
         bind_plan(plan, memory)
+        _held(plan._runner)["plan"] = [memory, *(kept.array for kept in plan._tables.values())]
 
     Runner.bind, Plan._bind = bind, bind_memory
-    Runner.run = lambda runner, begin=0, end=None: emulator.run(runner, begin, end)
+    Runner.run = lambda runner, position=0: emulator.run(runner, position)
 
 
 def pytest_sessionfinish(session):

@@ -6,18 +6,18 @@ sanitizer notices.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 from unittest import mock
 
 import cffi
 import numpy as np
 
-from ohai.cpu import planner, steps
-from ohai.cpu.fragments import Fragment
-from ohai.cpu.machine import Machine
+from ohai.cpu import steps, template
+from ohai.cpu.arena import Layout
+from ohai.cpu.machine import Machine, Runner
 from ohai.cpu.memory import ALIGNMENT
-from ohai.cpu.plan import Plan
+from ohai.cpu.plan import Filling, Outline, Plan
 from ohai.cpu.weights import Stored, WeightStore
 from ohai.graph import Array
 
@@ -29,7 +29,7 @@ _libc = _ffi.dlopen(None)
 def isolate() -> None:
     """For the rest of the process."""
     for patch in (
-        mock.patch.object(planner, "Plan", _IsolatedPlan),
+        mock.patch.object(template, "Plan", _IsolatedPlan),
         mock.patch.object(steps, "allocate", _allocate),
         mock.patch.object(WeightStore, "fill", _fill_apart),
         mock.patch.object(WeightStore, "constant", _constant_apart),
@@ -45,24 +45,20 @@ def _allocate(nbytes: int) -> Array:
 
 
 class _IsolatedPlan(Plan):
-    def __init__(
-        self,
-        machine: Machine,
-        fragments: Sequence[Fragment],
-        slot_count: int,
-        stored: Mapping[int, Stored],
-        sizes: Mapping[int, int],
-        *others: Any,
-    ) -> None:
-        super().__init__(machine, fragments, slot_count, stored, sizes, *others)
-        self._sizes = sizes
-        self._scratch_bytes = self.memory_bytes - self._arena_bytes
+    def __init__(self, outline: Outline, filling: Filling, runner: Runner) -> None:
+        nothing = np.empty(0, np.intp)
+        empty = Layout(nothing, nothing, nothing, 0)
+        super().__init__(outline, filling._replace(layout=empty), runner)
+        self._apart = filling.layout
 
     def run(self, memory: Array, buffers: Sequence[Array]) -> None:
-        scratch = _allocate(self._scratch_bytes)
-        if self._base is None:
-            apart = {slot: Stored(_allocate(self._sizes[slot])) for slot in self._offsets}
-            self._stored, self._offsets, self._arena_bytes = {**self._stored, **apart}, {}, 0
+        scratch = _allocate(self.memory_bytes - self._apart.arena_bytes)
+        if self._tables is None:
+            addresses = self._runner.addresses
+            self._tables = tables = dict(self._outline.tables.bind(self._known, addresses))
+            for slot, size in zip(self._apart.slots.tolist(), self._apart.sizes, strict=True):
+                tables[slot] = Stored(_allocate(size))
+                addresses[slot] = tables[slot].address
             for fragment in self.fragments:
                 if fragment.touched:  # numpy refuses a view that leaves its slot.
                     self._arrays(fragment.inputs + fragment.results, scratch, buffers)

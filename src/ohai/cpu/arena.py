@@ -2,67 +2,62 @@
 
 from __future__ import annotations
 
-import bisect
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Sequence
+from typing import NamedTuple
 
+import numpy as np
+
+from ohai._kernels import ffi, lib
 from ohai.cpu.fragments import Fragment
-from ohai.cpu.memory import ALIGNMENT
-
-# Past this many gaps that are too small, the block grows instead, which keeps the time linear.
-_MOST_TRIES = 128
+from ohai.errors import LimitError
+from ohai.graph import Array
 
 
-def lay_out(fragments: Sequence[Fragment], sizes: Mapping[int, int]) -> tuple[dict[int, int], int]:
-    """The offset of each slot in `sizes` that some step touches, and the block's size."""
-    last_use = {slot: fragment for fragment in fragments for slot in fragment.touched}
-    offsets: dict[int, int] = {}
-    held: dict[int, int] = {}  # Live slots, and where their memory ends.
-    gaps = _Gaps()
-    for fragment in fragments:
-        for slot in fragment.touched:
-            if slot in offsets or slot not in sizes:
-                continue
-            donor = fragment.overwritable.get(slot, -1)
-            if donor in held and last_use[donor] is fragment:
-                offsets[slot], held[slot] = offsets[donor], held.pop(donor)
-            else:
-                offsets[slot], held[slot] = gaps.take(sizes[slot])
-        for slot in fragment.touched:
-            if last_use[slot] is fragment and slot in held:
-                gaps.give(offsets[slot], held.pop(slot))
-    return offsets, gaps.peak
+class Layout(NamedTuple):
+    """Where each slot lies, and the bytes that it may use."""
+
+    slots: Array
+    offsets: Array
+    sizes: Array
+    arena_bytes: int
 
 
-class _Gaps:
-    """Free ranges in order. Taking the lowest that fits keeps reusing what the cache holds."""
+class Arena:
+    """When each slot's memory is taken and given back, which no size has a say in.
 
-    def __init__(self) -> None:
-        self._starts: list[int] = [0]
-        self._ends: list[float] = [math.inf]
-        self.peak = 0
+    Each of the `candidates` that some step touches has the block of one of the `owners`: its own,
+    or that of an input which its kernel overwrites.
+    """
 
-    def take(self, nbytes: int) -> tuple[int, int]:
-        nbytes += -nbytes % ALIGNMENT
-        index = 0
-        while self._ends[index] - self._starts[index] < nbytes:
-            index = index + 1 if index < _MOST_TRIES else len(self._starts) - 1
-        start = self._starts[index]
-        self._starts[index] = end = start + nbytes
-        if end == self._ends[index]:
-            del self._starts[index], self._ends[index]
-        self.peak = max(self.peak, end)
-        return start, end
+    def __init__(self, fragments: Sequence[Fragment], candidates: Container[int]) -> None:
+        last_use = {slot: at for at, fragment in enumerate(fragments) for slot in fragment.touched}
+        self.owners: list[int] = []
+        blocks: dict[int, int] = {}
+        live: dict[int, int] = {}
+        events = []
+        for at, fragment in enumerate(fragments):
+            for slot in fragment.touched:
+                if slot in blocks or slot not in candidates:
+                    continue
+                donor = fragment.overwritable.get(slot, -1)
+                if donor in live and last_use[donor] == at:
+                    blocks[slot] = live[slot] = live.pop(donor)
+                else:
+                    blocks[slot] = live[slot] = len(self.owners)
+                    events.append(len(self.owners))
+                    self.owners.append(slot)
+            ended = (slot for slot in fragment.touched if last_use[slot] == at and slot in live)
+            events += [~live.pop(slot) for slot in ended]
+        self._slots = np.array(list(blocks), np.intp)
+        self._blocks = np.array(list(blocks.values()), np.intp)
+        self._events = ffi.new("int64_t[]", events)
+        self._offsets = np.empty(len(self.owners), np.int64)
+        self._room = ffi.new("int64_t[]", 2 * len(self.owners) + 2)
 
-    def give(self, start: int, end: float) -> None:
-        if start == end:
-            return
-        index = bisect.bisect(self._starts, start)
-        if self._starts[index] == end:
-            del self._starts[index]
-            end = self._ends.pop(index)
-        if index and self._ends[index - 1] == start:
-            self._ends[index - 1] = end
-        else:
-            self._starts.insert(index, start)
-            self._ends.insert(index, end)
+    def lay_out(self, sizes: Array) -> Layout:
+        """`sizes` are those of the owners."""
+        given, offsets = (ffi.from_buffer("int64_t[]", x) for x in (sizes, self._offsets))
+        nbytes: int = lib.lay_out_arena(self._events, len(self._events), given, offsets, self._room)
+        if nbytes < 0:
+            raise LimitError("the tensors of a run would take more bytes than can be counted")
+        return Layout(self._slots, self._offsets[self._blocks], sizes[self._blocks], nbytes)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,10 +12,12 @@ from ohai.cpu.machine import Machine, Target
 from ohai.cpu.slots import Slots
 from ohai.cpu.steps import NotNative, Steps, run_now
 from ohai.cpu.strided import RANK, copy
+from ohai.cpu.tables import Recipe, Table, listed
 from ohai.cpu.views import View, memory_order
 from ohai.cpu.weights import Stored, WeightStore
 from ohai.graph import Array, DType, Node, Operand, Shape, TensorType, dtypes
 from ohai.ops.shapes import inverse
+from ohai.sizes import Symbol, has_symbols
 
 _T = TypeVar("_T")
 
@@ -40,13 +42,14 @@ class Builder(Steps):
         self.types = types  # Of the outputs.
         self.results: list[View | None] = [None] * len(types)
         self.sizes: dict[int, int] = {}  # The arena slots that this node made.
-        self.tables: dict[int, Stored] = {}  # Constants that belong to these shapes.
+        self.tables: dict[int, Table] = {}  # Constants that belong to these shapes.
         self.overwritable: dict[int, View] = {}  # An output's slot, and memory that it may take.
         self._store = store
         self._slots = slots
         self.inputs = inputs
         self._homes = homes
-        self._table_numbers: dict[bytes, int] = {}
+        self._table_numbers: dict[Hashable, int] = {}
+        self._decisions: dict[Hashable, Any] = {}
         self._fixed_parts: set[tuple[int, int, int]] = set()
 
     def input(self, index: int, dtype: DType | None = dtypes.FLOAT32) -> View:
@@ -125,6 +128,8 @@ class Builder(Steps):
 
     def table(self, data: Array | float, dtype: DType = dtypes.FLOAT32) -> View:
         """A constant that belongs to this plan, such as a scalar or a table of positions."""
+        if isinstance(data, Symbol):
+            return self.table_from(listed, dtype, data, dtype=dtype)
         array = np.asarray(data, dtype, order="C")
         # Equal tables are one, which lets every pass of a loop ask for the same.
         number = self._table_numbers.setdefault(array.tobytes(), len(self._table_numbers))
@@ -133,12 +138,27 @@ class Builder(Steps):
         self.effort += array.nbytes
         return view
 
+    def table_from(
+        self, make: Callable[..., Array], *arguments: Hashable, dtype: DType = dtypes.FLOAT32
+    ) -> View:
+        """The start of the table `make(*arguments)`, for whatever sizes are among those."""
+        if not has_symbols(arguments):
+            return self.table(make(*arguments), dtype)
+        recipe = Recipe(make, arguments, dtype)
+        number = self._table_numbers.setdefault(recipe, len(self._table_numbers))
+        view = self._slots.view((self.node, "table", number), TensorType(dtype, ()))
+        self.tables[view.slot] = recipe
+        return view
+
     def is_constant(self, view: View) -> bool:
         """Whether this is all of a constant, in any order.
 
         A slice or a broadcast of one may change with the shapes, so it is never worth keeping.
         """
-        whole = self._slots.constant_sizes.get(view.slot) == view.size
+        size = self._slots.constant_sizes.get(view.slot)
+        if size is None:
+            return False
+        whole = not isinstance(view.size, Symbol) and view.size == size
         return whole or (view.slot, view.offset, view.size) in self._fixed_parts
 
     def part_of(self, whole: View, part: View) -> View:
@@ -157,6 +177,13 @@ class Builder(Steps):
             return make()
         return self._store.remember(*self._identity(sources, tag), make)
 
+    def decided(self, question: Hashable, decide: Callable[[], _T]) -> _T:
+        """The first answer for this node, which then holds for all its bands and phases."""
+        if question not in self._decisions:
+            self._decisions[question] = decide()
+        answer: _T = self._decisions[question]
+        return answer
+
     def derived(
         self,
         source: View,
@@ -173,7 +200,7 @@ class Builder(Steps):
             out = self.temporary(shape, dtype)
             emit(self, out, source)
             return out
-        stored = self._slots.stored[source.slot]
+        stored, source = self._slots.stored[source.slot], View(*_pinned(source))
 
         def rebased(steps: Steps, out: View, whole: View) -> None:
             emit(steps, out, source._replace(slot=whole.slot))
@@ -192,6 +219,8 @@ class Builder(Steps):
     ) -> View:
         """A part of the model's weight block, which `fill(machine, array)` writes once."""
 
+        result = result.with_shape(_pinned(result.shape))
+
         def typed(machine: Machine, memory: Array) -> None:
             fill(machine, memory.view(result.dtype).reshape(result.shape))
 
@@ -200,4 +229,12 @@ class Builder(Steps):
 
     def _identity(self, sources: Sequence[View], tag: Hashable) -> tuple[list[Stored], Hashable]:
         geometry = tuple(view[1:] for view in sources)
-        return [self._slots.stored[view.slot] for view in sources], (tag, self.isa, geometry)
+        stored = [self._slots.stored[view.slot] for view in sources]
+        return stored, _pinned((tag, self.isa, geometry))
+
+
+def _pinned(x: Any) -> Any:
+    """With numbers for its symbols. What is kept with the weights outlives them."""
+    if isinstance(x, Symbol):
+        return x.space.pin(x)
+    return tuple(map(_pinned, x)) if isinstance(x, tuple) else x

@@ -2,32 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ohai import limits
-from ohai.cpu.stages import Stages, Values, read
-from ohai.cpu.watching import Watch
+from ohai.cpu.callees import Callee, Types
+from ohai.cpu.stages import Values, read
 from ohai.errors import ModelError, RunError
-from ohai.graph import Node, TensorType
-from ohai.graph.evaluation import evaluate
-from ohai.ops.control import Call, Closure, describe
+from ohai.graph import Array, Node, TensorType
+from ohai.graph.evaluation import evaluate, running
+from ohai.ops.control import Call, Closure, Repeat, describe, one_value
+from ohai.ops.lists import ITEM_BYTES
 
 # Gives the stages of a subgraph, by its index, for arguments of these types.
-Lookup = Callable[[int, Sequence[TensorType | None]], tuple[Stages, Watch | None]]
+Lookup = Callable[[int, Types], Callee]
 
 
 class _Frame:
     """One graph, part of the way through its nodes."""
 
-    def __init__(self, lookup: Lookup, closure: Closure) -> None:
-        arguments = closure.arguments
-        types = [
-            TensorType(x.dtype, x.shape) if isinstance(x, np.ndarray) else None for x in arguments
-        ]
-        self._stages, self._watch = lookup(closure.index, types)
+    def __init__(self, callee: Callee, arguments: Sequence[Any], calls: Iterator[int]) -> None:
+        self._stages, self._watch = callee
+        self._calls = calls
         self._schedule = self._stages.schedule
         self._values: Values = dict(zip(self._schedule.inputs, arguments, strict=True))
         self._position = 0
@@ -43,7 +42,9 @@ class _Frame:
                 self._watch.before(node, self._values)
             end = self._stages.advance(self._position, self._values)
             if end == self._position:
-                results = evaluate(node, read(self._values, node.inputs))
+                inputs = read(self._values, node.inputs)
+                is_loop = isinstance(node.op, Repeat)
+                results = self._repeat(node, inputs) if is_loop else evaluate(node, inputs)
                 self._values.update(zip(node.outputs, results, strict=True))
                 end += 1
             if self._watch:
@@ -61,6 +62,27 @@ class _Frame:
     def results(self) -> list[Any]:
         return read(self._values, self._schedule.outputs)
 
+    def _repeat(self, node: Node, inputs: Sequence[Any]) -> list[Any]:
+        """A loop that no plan can hold, because its shapes change or depend on data."""
+        op = node.op
+        assert isinstance(op, Repeat)
+        count, go, *arguments = inputs
+        body, passes = Callee(self._stages.of_loop(op.body)), []
+        with running(node):
+            for _ in range(one_value(count, "iu", "the count")):
+                if not one_value(go, "biuf", "the condition"):
+                    break
+                _count_call(self._calls)
+                frame = _Frame(body, arguments, self._calls)
+                frame.run_to_call()
+                go, *results = frame.results()
+                arguments[: op.states] = results[: op.states]
+                if op.no_items:
+                    passes.append(results[op.states :])
+                    nbytes = len(passes) * sum(ITEM_BYTES + np.asarray(x).nbytes for x in passes[-1])
+                    limits.tensor_bytes.check(nbytes, "the byte size of a tensor list")
+            return [*arguments[: op.states], *_stacks(passes, op.no_items)]
+
     def _move_to(self, position: int) -> None:
         for node in self._schedule.nodes[self._position : position]:
             for value in node.inputs + node.outputs:
@@ -72,22 +94,39 @@ class _Frame:
 
 def run_calls(lookup: Lookup, inputs: Sequence[Any]) -> list[Any]:
     """The results of graph 0. A tail call replaces its caller, so a loop's memory is constant."""
-    stack = [_Frame(lookup, Closure(0, inputs))]
-    calls = 0
+    calls = itertools.count(1)
+
+    def enter(closure: Closure) -> _Frame:
+        arguments = closure.arguments
+        types = [
+            TensorType(x.dtype, x.shape) if isinstance(x, np.ndarray) else None for x in arguments
+        ]
+        return _Frame(lookup(closure.index, types), arguments, calls)
+
+    stack = [enter(Closure(0, inputs))]
     while True:
         if call := stack[-1].run_to_call():
             op, closure = call
-            calls += 1
-            limits.call_count.check(calls, "the number of calls between subgraphs in this run")
+            _count_call(calls)
             if op.is_tail_call:
                 stack.pop()
             limits.call_depth.check(len(stack) + 1, "the depth of calls between subgraphs")
-            stack.append(_Frame(lookup, closure))
+            stack.append(enter(closure))
             continue
         results = stack.pop().results()
         if not stack:
             return results
         stack[-1].resume(results)
+
+
+def _count_call(calls: Iterator[int]) -> None:
+    limits.call_count.check(next(calls), "the number of calls between subgraphs in this run")
+
+
+def _stacks(passes: Sequence[Sequence[Array]], no_items: Sequence[TensorType]) -> list[Array]:
+    if not passes:
+        return [np.empty(stack.shape, stack.dtype) for stack in no_items]
+    return [np.stack(items) for items in zip(*passes, strict=True)]
 
 
 def _closure(call: Node, inputs: Sequence[Any]) -> Closure:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from ohai.cpu.buffers import check_buffers, deliver, usable_outputs
+from ohai.cpu.callees import Callees
 from ohai.cpu.calls import run_calls
 from ohai.cpu.footprint import Memory
 from ohai.cpu.kernels import chosen_instruction_set
@@ -16,28 +17,40 @@ from ohai.cpu.memory import size_for
 from ohai.cpu.plan import Plan
 from ohai.cpu.program import Program
 from ohai.cpu.stages import Resources, Stages
-from ohai.cpu.watching import Observer, Watch
+from ohai.cpu.watching import Observer
 from ohai.cpu.workspace import Workspace
-from ohai.errors import Error, InputError, ModelError
-from ohai.graph import Array, Graph, Node, TensorType
+from ohai.errors import Error, InputError
+from ohai.graph import Array, Node, TensorType, Value
 from ohai.ops.control import ControlOperator
+from ohai.passes.optimize import RankChanged
 from ohai.shapes.inference import infer_types
-from ohai.shapes.outputs import output_types
+from ohai.shapes.outputs import OutputTypes
 from ohai.support import log
+
+_VALUES_KEPT = 8
+
+
+class _Start(NamedTuple):
+    """How a run begins: `plan` is the first of `main`, and often its only one."""
+
+    main: Stages
+    plan: Plan
+    is_whole: bool
+    awaited: Sequence[Value]  # The inputs whose values would decide a branch.
 
 
 class _Prepared(NamedTuple):
-    """All that one set of input types decides. There is no plan while a dimension is unknown."""
+    """All that one set of input types decides. There is no start while a dimension is unknown."""
 
-    types: Sequence[TensorType] = ()
-    results: Sequence[TensorType] = ()
-    main: Stages | None = None
-    plan: Plan | None = None  # The first plan of `main`, and often its only one.
-    is_whole: bool = False
+    types: Sequence[TensorType]
+    results: Sequence[TensorType]
+    start: _Start | None
+    by_values: dict[Hashable, _Start]  # For the values that the awaited inputs have lately had.
 
     @property
     def memory_bytes(self) -> int:
-        return self.plan.memory_bytes if self.plan else 0
+        starts = (self.start, *self.by_values.values())
+        return max((start.plan.memory_bytes for start in starts if start), default=0)
 
 
 class Executor:
@@ -47,56 +60,54 @@ class Executor:
         self._program = program
         machine = Machine(chosen_instruction_set(), threads, cpus)
         self._resources = Resources(machine, program.weights, Workspace())
-        self._stages: dict[tuple[Graph, bool], Stages] = {}
-        self._current = _Prepared()
+        self._callees = Callees(program, self._resources)
+        self._output_types = OutputTypes(program.graph)
+        self._current = _Prepared((), (), None, {})
         self._kept: dict[tuple[TensorType, ...], _Prepared] = {}
         self._watched: _Prepared | None = None
 
-    def prepare(self, types: Sequence[TensorType]) -> list[TensorType]:
-        """Plan for these input types and give the outputs'. A failure changes nothing."""
-        prepared = self._kept.get(tuple(types)) or self._prepared(types)
-        if prepared.plan:
+    def prepare(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
+        """Plan for these input types and give the outputs'. A failure changes nothing.
+
+        Those that no plan tells are inferred when they are first read, as a use of the executor.
+        """
+        prepared = (self._kept and self._kept.get(tuple(types))) or self._prepared(types)
+        if prepared.start:
             self._resources.store.fill(self._resources.machine)
             self._resources.workspace.fit(self._memory_for(prepared))
         self._current = prepared
-        return list(prepared.results)
+        return prepared.results
 
     def keep_plan(self) -> None:
         """Never drop the current plan, nor the working memory that it needs."""
         self._kept[tuple(self._current.types)] = self._current
 
     def needs(self, types: Sequence[TensorType]) -> Memory:
-        """What `memory` would be after `prepare`."""
+        """What `memory` would be after `prepare`. It allocates nothing large."""
         prepared = self._prepared(types)
-        if prepared.main and prepared.plan:
-            for node in prepared.main.schedule.nodes[prepared.plan.end :][:1]:
+        if start := prepared.start:
+            for node in start.main.schedule.nodes[start.plan.end :][:1]:
                 log.warning(f"the sizes leave out what the data decides, from {node} on")
         return self.memory._replace(workspace=size_for(prepared.memory_bytes))
 
-    def plan(self, types: Sequence[TensorType]) -> tuple[Stages, Plan]:
-        """The main graph's stages and first plan for these types. It allocates nothing large."""
-        try:
-            return self._first_plan(self._graph_for(0, types), types)
-        except Error:
-            # The file's own nodes give the better message. If they take these shapes, then one of
-            # the rewrites counted on a rank that has changed.
-            infer_types(self._program.graph, types)
-            return self._first_plan(self._program.plain(0)[0], types)
+    def reserve_weights(self, types: Sequence[TensorType]) -> None:
+        """As `prepare` would, but without packing them."""
+        self._start(types, {})
 
     @property
     def native_call(self) -> NativeCall | None:
-        plan = self._current.plan
-        if plan is None or not self._current.is_whole:
+        start = self._current.start
+        if start is None or not start.is_whole:
             return None
-        return plan.native_call(self._resources.workspace.at_least(plan.memory_bytes))
+        return start.plan.native_call(self._resources.workspace.at_least(start.plan.memory_bytes))
 
     @property
     def python_nodes(self) -> list[Node]:
         """The nodes of the current plan that no kernel takes, and the one that ends it early."""
-        main, plan = self._current.main, self._current.plan
-        if main is None or plan is None:
+        start = next(reversed(self._current.by_values.values()), self._current.start)
+        if start is None:
             return []
-        return [*plan.python_nodes, *main.schedule.nodes[plan.end :][:1]]
+        return [*start.plan.python_nodes, *start.main.schedule.nodes[start.plan.end :][:1]]
 
     @property
     def memory(self) -> Memory:
@@ -105,7 +116,7 @@ class Executor:
 
     @property
     def workspace_size(self) -> int:
-        return size_for(self._memory_for(self._current)) if self._current.plan else 0
+        return size_for(self._memory_for(self._current)) if self._current.start else 0
 
     def set_workspace(self, memory: Array | None) -> None:
         """Raises InputError, naming both sizes, if `memory` is too small."""
@@ -120,36 +131,75 @@ class Executor:
         outputs: Sequence[Array | None] | None = None,
         observer: Observer | None = None,
     ) -> list[Array]:
-        graph, plan = self._program.graph, self._current.plan
-        if plan is None:
+        graph, start = self._program.graph, self._current.start
+        if start is None:
             raise InputError("the inputs' shapes are not known yet; resize the model first")
         inputs = check_buffers(graph.inputs, self._current.types, inputs)
-        if observer is not None and self._watched is not self._current:
+        if observer is not None:
             self._plan_each_node()
-        if observer is not None or not self._current.is_whole:
-            results = run_calls(functools.partial(self._look_up, observer), inputs)
+            results = run_calls(functools.partial(self._callees.watched, observer), inputs)
             return deliver(graph.outputs, results, outputs, copy=True)
+        if start.awaited:
+            start = self._start_for_values(start, inputs)
+        if not start.is_whole:
+            return deliver(graph.outputs, self._run_stages(start, inputs), outputs, copy=True)
+        plan = start.plan
         results = usable_outputs(plan.output_types, inputs, outputs)
         plan.run(self._resources.workspace.at_least(plan.memory_bytes), inputs + results)
         return results if outputs is None else deliver(graph.outputs, results, outputs, copy=False)
 
     def _prepared(self, types: Sequence[TensorType]) -> _Prepared:
         self._program.require_supported()
-        if not all(given.is_known for given in types):
-            return _Prepared(types, output_types(self._program.graph, types))
-        main, plan = self.plan(types)
-        is_whole = main.schedule.is_whole(0, plan.end, plan.inputs)
-        results = plan.output_types if is_whole else output_types(self._program.graph, types)
-        return _Prepared(types, results, main, plan, is_whole)
+        start = self._start(types, {}) if all(given.is_known for given in types) else None
+        if start and start.is_whole:
+            return _Prepared(types, start.plan.output_types, start, {})
+        return _Prepared(types, self._output_types.deferred(types), start, {})
+
+    def _start(self, types: Sequence[TensorType], read: Mapping[Value, Array]) -> _Start:
+        inputs = dict(zip(self._program.graph.inputs, types, strict=True))
+        try:
+            main, awaited = self._callees.routed(0, types, read)
+            plan = main.plan(0, inputs)
+        except RankChanged:
+            main, awaited = self._callees.plain(0, types).stages, ()
+            plan = main.plan(0, inputs)
+        except Error:
+            infer_types(self._program.graph, types)  # The file's own nodes give the better message.
+            raise
+        return _Start(main, plan, main.schedule.is_whole(0, plan.end, plan.inputs), awaited)
+
+    def _start_for_values(self, start: _Start, inputs: Sequence[Array]) -> _Start:
+        """A branch that one input decides may hold another, on a further input."""
+        arrays = dict(zip(self._program.graph.inputs, inputs, strict=True))
+        known, read = self._current.by_values, dict[Value, Array]()
+        while not read.keys() >= set(start.awaited):
+            read |= {value: arrays[value] for value in start.awaited}
+            key = tuple(array.tobytes() for array in read.values())
+            if key not in known:
+                start = self._start(self._current.types, read)
+                self._resources.store.fill(self._resources.machine)
+                if len(known) >= _VALUES_KEPT:
+                    del known[next(iter(known))]
+                known[key] = start
+            start = known[key]
+        return start
+
+    def _run_stages(self, start: _Start, inputs: Sequence[Array]) -> list[Array]:
+        try:
+            return run_calls(functools.partial(self._callees.fused, start.main), inputs)
+        except RankChanged:  # Nothing has been written yet: variables are written last.
+            return run_calls(self._callees.plain, inputs)
 
     def _memory_for(self, prepared: _Prepared) -> int:
         return max(each.memory_bytes for each in (prepared, *self._kept.values()))
 
     def _plan_each_node(self) -> None:
         """Ahead of a watched run, so that planning and packing count towards no node's time."""
+        if self._watched is self._current:
+            return
         self._watched = self._current
         graph = self._program.plain(0)[0]
-        stages = self._stages_of(graph, True)
+        stages = self._callees.stages_of(graph, node_by_node=True)
         with contextlib.suppress(Error):  # The run reports it, from the node that is at fault.
             known = infer_types(graph, self._current.types)
             for position, node in enumerate(stages.schedule.nodes):
@@ -158,31 +208,3 @@ class Executor:
                     computed = [(v, known[v]) for v in node.inputs if v.data is None]
                     stages.plan(position, {v: TensorType(x.dtype, x.shape) for v, x in computed})
         self._resources.store.fill(self._resources.machine)
-
-    def _first_plan(self, graph: Graph, types: Sequence[TensorType]) -> tuple[Stages, Plan]:
-        stages = self._stages_of(graph, False)
-        return stages, stages.plan(0, dict(zip(graph.inputs, types, strict=True)))
-
-    def _graph_for(self, index: int, types: Sequence[TensorType | None]) -> Graph:
-        isa = self._resources.machine.target.isa
-        if isa.is_native:
-            return self._program.fused(index, types, isa)
-        return self._program.plain(index)[0]
-
-    def _stages_of(self, graph: Graph, node_by_node: bool) -> Stages:
-        if (graph, node_by_node) not in self._stages:
-            self._stages[graph, node_by_node] = Stages(graph, self._resources, node_by_node)
-        return self._stages[graph, node_by_node]
-
-    def _look_up(
-        self, observer: Observer | None, index: int, types: Sequence[TensorType | None]
-    ) -> tuple[Stages, Watch | None]:
-        wanted = len(self._program.normalized(index).inputs)
-        if wanted != len(types):
-            raise ModelError(f"subgraph {index} takes {wanted} inputs, and was given {len(types)}")
-        if observer is not None:
-            graph, reports = self._program.plain(index)
-            return self._stages_of(graph, True), Watch(reports, observer)
-        if index == 0 and self._current.main is not None:
-            return self._current.main, None
-        return self._stages_of(self._graph_for(index, types), False), None

@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ohai._kernels import lib
 from ohai.cpu.builder import Builder
+from ohai.cpu.code import Code
 from ohai.cpu.lowering import lower
 from ohai.cpu.steps import NotNative
 from ohai.cpu.strided import copy
+from ohai.cpu.tables import Table
 from ohai.cpu.views import View
-from ohai.cpu.weights import Stored
 from ohai.graph import Node
 
 
@@ -20,13 +22,13 @@ class Fragment(NamedTuple):
     """Native steps, and then the node's reference if it `runs_in_python`."""
 
     node: Node
-    code: bytes
+    code: Code
     inputs: tuple[View, ...]
     results: tuple[View, ...]
     runs_in_python: bool
     touched: tuple[int, ...]  # Every slot that is read or written.
     sizes: Mapping[int, int]
-    tables: Mapping[int, Stored]
+    tables: Mapping[int, Table]
     overwritable: Mapping[int, int]  # An output's slot, and the slot whose memory it may take.
     scratch_bytes: int
 
@@ -44,6 +46,7 @@ def make_fragment(new_builder: Callable[[], Builder], native: bool) -> Fragment:
         else:
             return _fragment(builder, builder.inputs, False)
     inputs = tuple(view if 0 in view.shape else builder.dense(view) for view in builder.inputs)
+    builder.steer(lib.STEP_PAUSE)
     return _fragment(builder, inputs, True)
 
 

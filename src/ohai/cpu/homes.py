@@ -7,6 +7,7 @@ kernel cannot write there, the reader copies.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 
 from ohai.cpu.inferences import Inference
@@ -17,14 +18,16 @@ from ohai.ops.joining import Concat, Stack
 from ohai.ops.layout import Transpose
 from ohai.ops.reshaping import Reshaping
 from ohai.ops.shapes import inverse
+from ohai.sizes import between
+from ohai.sizes.tracing import Tracer, Variants
 
 MOVES = (Concat, Stack, Transpose, Reshaping)
 
 
 class HomeFinder:
-    def __init__(self, slots: Slots) -> None:
+    def __init__(self, slots: Slots, tracer: Tracer) -> None:
         self._slots = slots
-        self._last: dict[Node, tuple[Inference, View | None, int, list[tuple[Value, View]]]] = {}
+        self._variants = Variants(tracer)
 
     def find(
         self,
@@ -34,21 +37,20 @@ class HomeFinder:
     ) -> None:
         """Add to `homes`, working back from those that it has, and to `sizes` the new slots."""
         for node, inference in reversed(moves):
-            given, last = homes.get(node.outputs[0]), self._last.get(node)
-            if last is None or last[0] is not inference or last[1] != given:
-                last = self._last[node] = inference, given, *self._offers(node, inference, given)
-            if last[2]:
-                sizes[self._slots.number(node.outputs[0])] = last[2]
-            for value, home in last[3]:
+            question = node, inference, homes.get(node.outputs[0])
+            whole, offers = self._variants.get(question, functools.partial(self._offers, *question))
+            if whole is not None:
+                sizes[whole.slot] = whole.nbytes
+            for value, home in offers:
                 homes.setdefault(value, home)
 
     def _offers(
         self, node: Node, inference: Inference, home: View | None
-    ) -> tuple[int, list[tuple[Value, View]]]:
-        """The bytes of a new slot for the node's result, or 0, and the homes that follow."""
+    ) -> tuple[View | None, list[tuple[Value, View]]]:
+        """A new slot for the node's result, if it gets one, and the homes that follow."""
         op, operands, result = node.op, inference.operands, inference.results[0]
         if 0 in result.shape or (home is None and isinstance(op, Reshaping)):
-            return 0, []
+            return None, []
         whole = home or self._slots.view(node.outputs[0], result)
         offers: Iterable[View | None]
         if isinstance(op, Concat | Stack):
@@ -59,10 +61,10 @@ class HomeFinder:
             offers = [whole.try_reshape(operands[0].shape)]
         pairs = [(v, view) for v, view in zip(node.inputs, offers, strict=False) if view]
         if home is not None:
-            return 0, pairs
+            return None, pairs
         if isinstance(op, Transpose) and not pairs[0][1].has_dense_rows:
-            return 0, []  # No kernel could write there.
-        return result.nbytes, [(node.outputs[0], whole), *pairs]
+            return None, []  # No kernel could write there.
+        return whole, [(node.outputs[0], whole), *pairs]
 
 
 def parts(op: Concat | Stack, whole: View, operands: Sequence[Operand]) -> Iterator[View]:
@@ -72,5 +74,5 @@ def parts(op: Concat | Stack, whole: View, operands: Sequence[Operand]) -> Itera
         if isinstance(op, Stack):
             yield whole.at(index, axis)
         else:
-            yield whole.along(axis, range(start, start + operand.shape[axis]))
+            yield whole.along(axis, between(start, start + operand.shape[axis]))
             start += operand.shape[axis]

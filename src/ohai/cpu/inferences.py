@@ -1,110 +1,95 @@
-"""Shape inference that is redone only where its inputs have changed.
-
-A network repeats its layers, so a node that is asked what another was just asked takes that
-node's answer.
-"""
+"""Shape inference for the planner, which asks each question once for all layers and all sizes."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple
 
-from ohai.graph import NeedsData, Node, Operand, Operator, TensorType, Value
-from ohai.graph.evaluation import checked_type
+from ohai.graph import NeedsData, Node, Operand, Value
+from ohai.ops.control import Repeat
+from ohai.passes.optimize import check_ranks
+from ohai.shapes.arithmetic import has_values
 from ohai.shapes.inference import Folder, stored_operands
+from ohai.shapes.keys import operand_key, operator_key
+from ohai.shapes.loops import body_inputs, faults_left_to_the_run, loop_results
+from ohai.sizes.tracing import Variants
 
-# Known data up to this size is compared by value, and larger data by identity.
-_COMPARED_BYTES = 1024
 
+class Inference:
+    """Shared by the nodes that have equal operators and operands. It hashes by identity."""
 
-class Inference(NamedTuple):
-    """Shared by the nodes of one plan that have equal operators and operands."""
+    __slots__ = ("body", "operands", "result_keys", "results")
 
-    operand_keys: list[Hashable]
-    operands: list[Operand]
-    result_keys: list[Hashable]
-    results: list[Operand]
+    def __init__(
+        self, operands: list[Operand], results: list[Operand], body: Inferred | None = None
+    ) -> None:
+        self.operands = operands
+        self.results = results
+        self.result_keys = list(map(operand_key, results))
+        self.body = body  # Of a loop.
 
     @property
     def is_folded(self) -> bool:
-        return bool(self.results) and self.results[0].data is not None
+        return bool(self.results) and has_values(self.results[0])
+
+
+class Inferred(NamedTuple):
+    """Some nodes, up to the first that needs a run's data: the values of `awaited`, if of one."""
+
+    nodes: list[tuple[Node, Inference]]
+    known: dict[Value, Operand]
+    awaited: Value | None
 
 
 class Inferences:
-    def __init__(self) -> None:
-        self.known: dict[Value, Operand] = {}
-        self.of: dict[Node, Inference] = {}
-        self._keys: dict[Value, Hashable] = {}
+    def __init__(self, variants: Variants) -> None:
+        self._variants = variants
+        self._stored: dict[Value, Operand] = {}
+        self._stored_keys: dict[Value, Hashable] = {}
         self._operator_keys: dict[Node, Hashable] = {}
-        self._inputs: set[Value] = set()
 
-    def update(self, inputs: Mapping[Value, TensorType], nodes: Iterable[Node]) -> list[Node]:
-        """Infer `nodes` in order, and give those before the first that needs a run's data."""
-        for value in self._inputs - inputs.keys():  # A tensor list has taken its place.
-            del self.known[value], self._keys[value]
-        self._inputs = set()
-        for value, given in inputs.items():
-            self._learn(value, Operand(given.dtype, checked_type(given).shape))
-            self._inputs.add(value)
-        folder, answers, inferred = Folder(), dict[Hashable, Inference](), []
+    def infer(
+        self, inputs: Mapping[Value, Operand], nodes: Iterable[Node], folder: Folder
+    ) -> Inferred:
+        known, keys = dict(inputs), {value: operand_key(x) for value, x in inputs.items()}
+        inferred: list[tuple[Node, Inference]] = []
         for node in nodes:
-            if node not in self.of:
-                self.add_stored(node.inputs)
-            keys = list(map(self._keys.get, node.inputs))
-            if node not in self.of or self.of[node].operand_keys != keys:
-                if None in keys:  # It reads a tensor list or a closure.
-                    break
-                try:
-                    self._infer(node, keys, folder, answers)
-                except NeedsData:
-                    break
-            inferred.append(node)
-        return inferred
+            if node not in self._operator_keys:
+                self._add_stored(node.inputs)
+                self._operator_keys[node] = operator_key(node.op), len(node.outputs)
+            asked = [keys.get(value) or self._stored_keys.get(value) for value in node.inputs]
+            if None in asked:  # It reads a tensor list or a closure.
+                break
+            make = functools.partial(self._infer, node, known, folder)
+            try:
+                inference = self._variants.get((self._operator_keys[node], *asked), make)
+            except NeedsData as need:
+                awaited = (v for v in node.inputs if v in known and known[v] is need.operand)
+                return Inferred(inferred, known, next(awaited, None))
+            known.update(zip(node.outputs, inference.results, strict=True))
+            keys.update(zip(node.outputs, inference.result_keys, strict=True))
+            inferred.append((node, inference))
+        return Inferred(inferred, known, None)
 
-    def add_stored(self, values: Iterable[Value]) -> None:
-        for value, operand in stored_operands(v for v in values if v not in self.known).items():
-            self._learn(value, operand)
+    def operand(self, value: Value, known: Mapping[Value, Operand]) -> Operand:
+        if value not in known:
+            self._add_stored([value])
+        return known.get(value) or self._stored[value]
 
-    def _learn(self, value: Value, operand: Operand) -> None:
-        self.known[value], self._keys[value] = operand, _operand_key(operand)
+    def _add_stored(self, values: Iterable[Value]) -> None:
+        for value, operand in stored_operands(v for v in values if v not in self._stored).items():
+            self._stored_keys[value], self._stored[value] = operand_key(operand), operand
 
-    def _infer(
-        self, node: Node, keys: list[Hashable], folder: Folder, answers: dict[Hashable, Inference]
-    ) -> None:
-        if node not in self._operator_keys:
-            self._operator_keys[node] = _operator_key(node.op), len(node.outputs)
-        question = self._operator_keys[node], *keys
-        answer = answers.get(question)
-        if answer is None:
-            operands = [self.known[value] for value in node.inputs]
-            results = folder.results(node, operands)
-            answer = Inference(keys, operands, list(map(_operand_key, results)), results)
-            answers[question] = answer
-        self.of[node] = answer
-        self.known.update(zip(node.outputs, answer.results, strict=True))
-        self._keys.update(zip(node.outputs, answer.result_keys, strict=True))
-
-
-def _operand_key(operand: Operand) -> Hashable:
-    data = operand.data
-    if data is None:
-        return operand.dtype, operand.shape
-    # An inference holds its operands, so no other array can come to have this id meanwhile.
-    return operand.dtype, operand.shape, data.tobytes() if is_compared(operand) else id(data)
-
-
-def is_compared(operand: Operand) -> bool:
-    return operand.data is not None and operand.data.nbytes <= _COMPARED_BYTES
-
-
-def _operator_key(op: Operator) -> Hashable:
-    if not op.pure:
-        return op
-    attributes = vars(op).items()
-    parts = tuple((k, _operator_key(v) if isinstance(v, Operator) else v) for k, v in attributes)
-    try:
-        hash(parts)
-    except TypeError:
-        return op
-    kind: type = type(op)  # To mypy, a `type[Operator]` is not hashable.
-    return kind, parts
+    def _infer(self, node: Node, known: Mapping[Value, Operand], folder: Folder) -> Inference:
+        operands = [known.get(value) or self._stored[value] for value in node.inputs]
+        if not isinstance(node.op, Repeat):
+            return Inference(operands, folder.results(node, operands))
+        graph = node.op.body
+        with faults_left_to_the_run():
+            body = self.infer(body_inputs(node.op, operands), graph.nodes, folder)
+        check_ranks(graph, body.known)
+        if len(body.nodes) < len(graph.nodes):
+            raise NeedsData
+        body.known.update(stored_operands(graph.outputs))
+        return Inference(operands, loop_results(node.op, operands, body.known), body)

@@ -1,19 +1,22 @@
-"""Fragments that are made again only where a node's shapes or views have changed."""
+"""Fragments, each made once for all the layers and sizes that it is right for."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable, Sequence
 
 from ohai import limits
 from ohai.cpu.builder import Builder
+from ohai.cpu.code import renumbered
 from ohai.cpu.fragments import Fragment, make_copy, make_fragment
-from ohai.cpu.inferences import Inference, is_compared
+from ohai.cpu.inferences import Inference
 from ohai.cpu.machine import Target
 from ohai.cpu.slots import Slots
-from ohai.cpu.steps import renumbered
 from ohai.cpu.views import View
 from ohai.cpu.weights import WeightStore
 from ohai.graph import Node, Operand
+from ohai.shapes.keys import is_compared
+from ohai.sizes.tracing import Tracer, Variants
 
 Homes = tuple[View | None, ...]
 
@@ -23,31 +26,35 @@ _PLAN_BYTES_PER_INPUT = 1024
 class Lowerings:
     """Nodes that share an inference, and whose views differ only in their slots, share steps."""
 
-    def __init__(self, target: Target, store: WeightStore, slots: Slots) -> None:
+    def __init__(self, target: Target, store: WeightStore, slots: Slots, tracer: Tracer) -> None:
         self._target = target
         self._store = store
         self._slots = slots
-        self._last: dict[Node, tuple[Inference, tuple[View, ...], Homes, Fragment]] = {}
-        self._patterns: dict[Hashable, tuple[list[int], Fragment]] = {}
+        self._variants = Variants(tracer)
         self._made_bytes = self._allowance = 0
 
     def start_plan(self) -> None:
-        self._patterns.clear()
         self._made_bytes = self._allowance = 0
 
     def lower(
         self, node: Node, inference: Inference, inputs: tuple[View, ...], homes: Homes
     ) -> Fragment:
-        last = self._last.get(node)
-        if last is None or last[0] is not inference or last[1] != inputs or last[2] != homes:
-            fragment = self._lower(node, inference, inputs, homes)
-            self._allowance += _PLAN_BYTES_PER_INPUT * len(inputs)
-            limits.plan_bytes.check(self._made_bytes, "the plan's byte size", self._allowance)
-            last = self._last[node] = inference, inputs, homes, fragment
-        return last[3]
+        question = node, inference, inputs, homes
+        return self._variants.get(question, functools.partial(self._lower, *question))
 
     def copy(self, node: Node, operand: Operand, source: View, home: View) -> Fragment:
-        return make_copy(self._builder(node, [operand], (source,), [operand], (home,)))
+        return make_copy(self.builder(node, [operand], (source,), [operand], (home,)))
+
+    def builder(
+        self,
+        node: Node,
+        operands: Sequence[Operand],
+        inputs: tuple[View, ...],
+        types: Sequence[Operand],
+        homes: Homes = (),
+    ) -> Builder:
+        homes = homes or (None,) * len(types)
+        return Builder(self._target, self._store, self._slots, node, operands, inputs, types, homes)
 
     def _lower(
         self, node: Node, inference: Inference, inputs: tuple[View, ...], homes: Homes
@@ -56,24 +63,25 @@ class Lowerings:
 
         def new_builder() -> Builder:
             builders.append(
-                self._builder(node, inference.operands, inputs, inference.results, homes)
+                self.builder(node, inference.operands, inputs, inference.results, homes)
             )
             return builders[-1]
 
         slots = [view.slot for view in (*inputs, *homes) if view is not None]
         places = {slot: place for place, slot in enumerate(slots)}
         pattern = (
-            id(inference),
+            inference,
             *[view and (places[view.slot], *view[1:]) for view in (*inputs, *homes)],
             *map(self._origin, inputs, inference.operands),
         )
-        if pattern in self._patterns:
-            their_slots, theirs = self._patterns[pattern]
-            self._made_bytes += len(theirs.code)
-            return self._twin(node, theirs, dict(zip(their_slots, slots, strict=True)))
-        fragment = make_fragment(new_builder, self._target.isa.is_native)
-        self._made_bytes += sum(builder.effort for builder in builders)
-        self._patterns[pattern] = slots, fragment
+        their_slots, fragment = self._variants.get(
+            pattern, lambda: (slots, make_fragment(new_builder, self._target.isa.is_native))
+        )
+        if fragment.node is not node or their_slots != slots:
+            fragment = self._twin(node, fragment, dict(zip(their_slots, slots, strict=True)))
+        self._made_bytes += sum(b.effort for b in builders) or len(fragment.code.data)
+        self._allowance += _PLAN_BYTES_PER_INPUT * len(inputs)
+        limits.plan_bytes.check(self._made_bytes, "the plan's byte size", self._allowance)
         return fragment
 
     def _origin(self, view: View, operand: Operand) -> Hashable:
@@ -101,13 +109,3 @@ class Lowerings:
             {numbers[out]: numbers.get(old, old) for out, old in fragment.overwritable.items()},
             fragment.scratch_bytes,
         )
-
-    def _builder(
-        self,
-        node: Node,
-        operands: Sequence[Operand],
-        inputs: tuple[View, ...],
-        types: Sequence[Operand],
-        homes: Homes,
-    ) -> Builder:
-        return Builder(self._target, self._store, self._slots, node, operands, inputs, types, homes)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from ohai import limits
 from ohai._kernels import ffi, lib
 from ohai.cpu.kernels import InstructionSet
 from ohai.graph import Array
@@ -48,13 +50,16 @@ class NativeCall(NamedTuple):
 class Runner:
     """Encoded steps, and the address of each slot that they name."""
 
-    def __init__(self, machine: Machine, code: bytes, slots: int, scratch_bytes: int) -> None:
+    def __init__(
+        self, machine: Machine, code: bytes | Array, slots: int, scratch_bytes: int
+    ) -> None:
         self._machine = machine
         self._code = ffi.from_buffer("int64_t[]", code)
         self._slots = ffi.new("char *[]", slots)
         self.addresses: Array = np.frombuffer(ffi.buffer(self._slots), np.int64)
         self._run = ffi.new("struct run *")
-        self._run.plan, self._run.words, self._run.slots = self._code, len(self._code), self._slots
+        self.words = len(self._code)
+        self._run.plan, self._run.words, self._run.slots = self._code, self.words, self._slots
         self._run.scratch_stride = scratch_bytes
         self._run.isa, self._run.pool = machine.target.isa.number, machine.pool
 
@@ -63,13 +68,20 @@ class Runner:
         for slot, array in enumerate(arrays, first_slot):
             self._slots[slot] = ffi.from_buffer(array)
 
-    def run(self, begin: int = 0, end: int | None = None) -> int | None:
-        """Run the steps between two word positions. Gives the position of one that failed."""
-        failed: int = lib.run_steps(self._run, begin, len(self._code) if end is None else end)
-        return None if failed < 0 else failed
+    @property
+    def passes(self) -> int:
+        """Of the model's own loops, in the last run."""
+        return int(self._run.passes)
+
+    def run(self, position: int = 0) -> int:
+        """Gives the position to go on from, or the complement of that of a step which failed."""
+        self._run.most_passes = min(limits.call_count.value, sys.maxsize)
+        reached: int = lib.run_steps(self._run, position)
+        return reached
 
     def native_call(self, inputs: int, outputs: int) -> NativeCall:
         self._run.inputs, self._run.outputs = inputs, outputs
+        self._run.most_passes = min(limits.call_count.value, sys.maxsize)
         function = ffi.addressof(lib, "run_plan")
         return NativeCall(*(int(ffi.cast("uintptr_t", p)) for p in (function, self._run)))
 

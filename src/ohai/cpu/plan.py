@@ -3,55 +3,75 @@
 from __future__ import annotations
 
 import bisect
-import itertools
 from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from ohai import limits
 from ohai._kernels import lib
-from ohai.cpu.arena import lay_out
+from ohai.cpu.arena import Layout
+from ohai.cpu.assembly import Boundary
 from ohai.cpu.fragments import Fragment
-from ohai.cpu.machine import Machine, NativeCall, Runner
+from ohai.cpu.machine import NativeCall, Runner
 from ohai.cpu.memory import address
+from ohai.cpu.tables import Tables
 from ohai.cpu.views import View
 from ohai.cpu.weights import Stored
 from ohai.errors import RunError
-from ohai.graph import Array, Node, TensorType, Value
+from ohai.graph import Array, Node, TensorType
 from ohai.graph.evaluation import evaluate, evaluate_into
+from ohai.ops.control import Repeat
+from ohai.sizes import Symbol
+from ohai.sizes.tracing import value_at
+
+
+class Outline(NamedTuple):
+    """What all the plans of one template share. The fragments' views may hold symbols."""
+
+    boundary: Boundary
+    fragments: Sequence[Fragment]
+    ends: Sequence[int]  # The position after each fragment's steps.
+    pauses: Sequence[int]  # The fragments that run in Python.
+    tables: Tables
+
+
+class Filling(NamedTuple):
+    """What the sizes decide, apart from the steps' words."""
+
+    sizes: Sequence[float]  # Of the template's variables.
+    known: dict[Any, Any]  # The value of each symbol that Python reads.
+    output_types: list[TensorType]
+    layout: Layout
+    memory_bytes: int  # The arena, and then each thread's scratch.
+    buffer_bytes: int  # The caller's inputs and outputs.
 
 
 class Plan:
     """Computes `outputs` from `inputs` by running a graph's nodes up to position `end`."""
 
-    def __init__(
-        self,
-        machine: Machine,
-        fragments: Sequence[Fragment],
-        slot_count: int,
-        stored: Mapping[int, Stored],
-        sizes: Mapping[int, int],
-        inputs: Sequence[Value],
-        outputs: Sequence[tuple[Value, TensorType]],
-        end: int,
-    ) -> None:
-        self.inputs = inputs
-        self.outputs = [value for value, _ in outputs]
-        self.output_types = [result for _, result in outputs]
-        self.end = end
-        self.fragments = fragments
-        self._stored = stored
-        self._offsets, self._arena_bytes = lay_out(fragments, sizes)
-        scratch_bytes = max((fragment.scratch_bytes for fragment in fragments), default=0)
-        self.memory_bytes = self._arena_bytes + scratch_bytes * machine.target.threads
-        codes = [fragment.code for fragment in fragments]
-        self._ends = [size // 8 for size in itertools.accumulate(map(len, codes))]
-        self._pauses = [at for at, fragment in enumerate(fragments) if fragment.runs_in_python]
-        self._runner = Runner(machine, b"".join(codes), slot_count, scratch_bytes)
+    def __init__(self, outline: Outline, filling: Filling, runner: Runner) -> None:
+        self.inputs, self.outputs, self.end, self.awaited = outline.boundary
+        self._sizes, self._known = filling.sizes, filling.known
+        self.output_types, self.layout = filling.output_types, filling.layout
+        self.memory_bytes, self.buffer_bytes = filling.memory_bytes, filling.buffer_bytes
+        self._outline = outline
+        self._runner = runner
+        self._tables: Mapping[int, Stored] | None = None
         self._base: int | None = None
+        self._offsets: dict[int, int] = {}
+        self._pauses = {
+            outline.ends[at]: self._with_numbers(outline.fragments[at]) for at in outline.pauses
+        }
+
+    @property
+    def fragments(self) -> list[Fragment]:
+        """With their views at this plan's sizes."""
+        return list(map(self._with_numbers, self._outline.fragments))
 
     @property
     def python_nodes(self) -> list[Node]:
-        return [self.fragments[index].node for index in self._pauses]
+        return [fragment.node for fragment in self._pauses.values()]
 
     def native_call(self, memory: Array) -> NativeCall | None:
         if self._pauses:
@@ -62,40 +82,55 @@ class Plan:
     def run(self, memory: Array, buffers: Sequence[Array]) -> None:
         """`buffers` are the inputs and then the outputs: dense, aligned and not overlapping."""
         self._bind(memory)
-        self._runner.bind(lib.SLOT_FIRST_INPUT, buffers)
-        position = 0
-        for index in self._pauses:
-            self._run_native(position, self._ends[index], memory, buffers)
-            position, fragment = self._ends[index], self.fragments[index]
-            inputs = self._arrays(fragment.inputs, memory, buffers)
-            evaluate_into(fragment.node, inputs, self._arrays(fragment.results, memory, buffers))
-        self._run_native(position, None, memory, buffers)
+        runner, position = self._runner, 0
+        runner.bind(lib.SLOT_FIRST_INPUT, buffers)
+        while position < runner.words:
+            position = runner.run(position)
+            if position < 0:
+                self._explain_failure(~position, memory, buffers)
+            if fragment := self._pauses.get(position):
+                inputs = self._arrays(fragment.inputs, memory, buffers)
+                results = self._arrays(fragment.results, memory, buffers)
+                evaluate_into(fragment.node, inputs, results)
 
-    def _run_native(
-        self, begin: int, end: int | None, memory: Array, buffers: Sequence[Array]
-    ) -> None:
-        failed = self._runner.run(begin, end)
-        if failed is not None:
-            # A kernel only says that an index was bad. The reference says which, and why.
-            fragment = self.fragments[bisect.bisect(self._ends, failed)]
-            arrays = self._arrays(fragment.inputs, memory, buffers)
-            writes = fragment.node.op.writes
-            evaluate(fragment.node, [a.copy() if i in writes else a for i, a in enumerate(arrays)])
-            raise RunError(f"{fragment.node}: an index is out of range")
+    def _explain_failure(self, position: int, memory: Array, buffers: Sequence[Array]) -> NoReturn:
+        """A kernel only says that it failed. The reference says why."""
+        fragment = self._outline.fragments[bisect.bisect(self._outline.ends, position)]
+        node = fragment.node
+        if isinstance(node.op, Repeat):
+            limits.call_count.check(self._runner.passes, "the number of calls between subgraphs in this run")
+        arrays = self._arrays(self._with_numbers(fragment).inputs, memory, buffers)
+        evaluate(node, [x.copy() if i in node.op.writes else x for i, x in enumerate(arrays)])
+        raise RunError(f"{node}: an index is out of range")
 
     def _bind(self, memory: Array) -> None:
         base, addresses = address(memory), self._runner.addresses
         if base == self._base:
             return
-        if self._base is None:
-            addresses[list(self._stored)] = [stored.address for stored in self._stored.values()]
-        addresses[list(self._offsets)] = [base + offset for offset in self._offsets.values()]
-        addresses[lib.SLOT_SCRATCH] = base + self._arena_bytes
+        self._base = None
+        if self._tables is None:
+            self._tables = self._outline.tables.bind(self._known, addresses)
+        addresses[self.layout.slots] = self.layout.offsets + base
+        addresses[lib.SLOT_SCRATCH] = base + self.layout.arena_bytes
         self._base = base
+
+    def _with_numbers(self, fragment: Fragment) -> Fragment:
+        def number(x: Any) -> Any:
+            return value_at(x, self._sizes, self._known) if isinstance(x, Symbol) else x
+
+        def filled(view: View) -> View:
+            shape, strides = tuple(map(number, view.shape)), tuple(map(number, view.strides))
+            return View(view.slot, view.dtype, shape, strides, number(view.offset))
+
+        inputs, results = tuple(map(filled, fragment.inputs)), tuple(map(filled, fragment.results))
+        return fragment._replace(inputs=inputs, results=results)
 
     def _arrays(
         self, views: Sequence[View], memory: Array, buffers: Sequence[Array]
     ) -> list[Array]:
+        if not self._offsets:
+            slots, offsets = self.layout.slots.tolist(), self.layout.offsets.tolist()
+            self._offsets = dict(zip(slots, offsets, strict=True))
         arrays: list[Array] = []
         for slot, dtype, shape, strides, offset in views:
             if 0 in shape:
@@ -103,8 +138,8 @@ class Plan:
                 continue
             if slot in self._offsets:
                 owner = memory[self._offsets[slot] :]
-            elif slot in self._stored:
-                owner = self._stored[slot].array
+            elif self._tables and slot in self._tables:
+                owner = self._tables[slot].array
             else:
                 owner = buffers[slot - lib.SLOT_FIRST_INPUT]
             steps = [stride * dtype.itemsize for stride in strides]

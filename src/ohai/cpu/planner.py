@@ -1,130 +1,147 @@
-"""Makes plans for a stretch of a graph, redoing only what the new shapes change."""
+"""Finds the plan for a stretch of a graph: by filling a template, or by making one first."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Hashable, Mapping, Sequence
 
 from ohai import limits
-from ohai._kernels import lib
-from ohai.cpu.homes import MOVES, HomeFinder
-from ohai.cpu.inferences import Inferences
-from ohai.cpu.lowerings import Lowerings
+from ohai.cpu.assembly import Assembler, Assembly, Boundary
+from ohai.cpu.code import OFFSET_BITS
+from ohai.cpu.inferences import Inferences, Inferred
 from ohai.cpu.machine import Machine
 from ohai.cpu.plan import Plan
 from ohai.cpu.schedule import Schedule
-from ohai.cpu.slots import Slots
-from ohai.cpu.views import View
-from ohai.cpu.weights import Stored, WeightStore
-from ohai.errors import LimitError
-from ohai.graph import Node, Operand, TensorType, Value
-from ohai.ops.reshaping import Identity
+from ohai.cpu.template import Template
+from ohai.cpu.weights import WeightStore
+from ohai.errors import Error, LimitError
+from ohai.graph import Array, TensorType, Value
+from ohai.graph.evaluation import checked_type
+from ohai.passes.optimize import check_ranks
+from ohai.shapes.family import Family, Member
+from ohai.shapes.inference import Folder
+from ohai.shapes.sources import inputs_behind
+from ohai.support import log
+
+_TEMPLATES_KEPT = 32
+# What was learnt of each node is dropped after this many templates, or a quarter as many plans
+# without symbols, which leave more behind.
+_TEMPLATES_PER_MEMORY = 32
+_PLAN_WEIGHT = 4
+# A template that pins a symbol, or fails, costs one credit. One that serves again earns one.
+_FIRST_CREDIT, _MOST_CREDIT = 3, 8
 
 
 class Planner:
-    """A plan runs from node `start` until `stop`, or until a shape that depends on data."""
+    """For one family of inputs. A plan runs the `nodes`, up to a shape that depends on data."""
 
     def __init__(
-        self, machine: Machine, store: WeightStore, schedule: Schedule, start: int, stop: int
+        self, machine: Machine, store: WeightStore, schedule: Schedule, nodes: range, family: Family
     ) -> None:
         self._machine = machine
         self._store = store
         self._schedule = schedule
-        self._start, self._stop = start, stop
-        self._inferences = Inferences()
-        self._assembler: _Assembler | None = None
+        self._nodes = nodes
+        self._family = family
+        self._templates: list[tuple[Hashable, Template]] = []
+        self._credit = _FIRST_CREDIT
+        self._weight = 0  # Of what has been made since the last fresh start.
+        self._start_afresh()
 
-    def plan(self, inputs: Mapping[Value, TensorType]) -> Plan:
-        nodes = map(self._schedule.nodes.__getitem__, range(self._start, self._stop))
-        inferred = self._inferences.update(inputs, nodes)
-        end = self._start + len(inferred)
-        outputs = self._schedule.outputs_of(self._start, end, inputs)
-        self._inferences.add_stored(outputs)
-        boundary = list(inputs), outputs
-        # The caller's buffers have the first slots, so other buffers mean other steps.
-        if self._assembler is None or self._assembler.boundary != boundary:
-            self._assembler = _Assembler(self._machine, self._store, self._inferences, *boundary)
-        return self._assembler.assemble(inferred, end)
-
-
-class _Assembler:
-    """Lowers inferred nodes between fixed inputs and outputs, and joins the fragments."""
-
-    def __init__(
-        self,
-        machine: Machine,
-        store: WeightStore,
-        inferences: Inferences,
-        inputs: list[Value],
-        outputs: list[Value],
-    ) -> None:
-        self.boundary = inputs, outputs
-        self._machine = machine
-        self._store = store
-        self._inferences = inferences
-        self._slots = Slots(len(inputs) + len(outputs))
-        self._homes = HomeFinder(self._slots)
-        self._lowerings = Lowerings(machine.target, store, self._slots)
-        self._copies = [Node(Identity(), [value], [Value()], value.name) for value in outputs]
-        self._stored: dict[Value, View] = {}
-        self._folded: dict[Value, tuple[Operand, View, Stored]] = {}
-
-    def assemble(self, nodes: list[Node], end: int) -> Plan:
-        (inputs, outputs), known, inferred = (
-            self.boundary,
-            self._inferences.known,
-            self._inferences.of,
-        )
-        slots = enumerate(inputs + outputs, lib.SLOT_FIRST_INPUT)
-        buffers = [View.whole(slot, known[v].dtype, known[v].shape) for slot, v in slots]
-        views = self._stored | dict(zip(inputs, buffers, strict=False))
-        homes = dict(zip(outputs, buffers[len(inputs) :], strict=True))
-        sizes: dict[int, int] = {}
-        tables: dict[int, Stored] = {}
-        computed = [node for node in nodes if not inferred[node].is_folded]
-        if self._machine.target.isa.is_native:
-            moves = [(node, inferred[node]) for node in computed if isinstance(node.op, MOVES)]
-            self._homes.find(moves, homes, sizes)
-
-        self._lowerings.start_plan()
-        fragments = []
-        for node in computed:
-            sources = tuple([views.get(v) or self._fixed(v, tables) for v in node.inputs])
-            offered = tuple(map(homes.get, node.outputs))
-            fragment = self._lowerings.lower(node, inferred[node], sources, offered)
-            views.update(zip(node.outputs, fragment.results, strict=False))
-            if fragment.touched or fragment.tables or fragment.runs_in_python:
-                fragments.append(fragment)
-        for node, value, home in zip(self._copies, outputs, buffers[len(inputs) :], strict=True):
-            source = views.get(value) or self._fixed(value, tables)
-            if source != home and not source.is_same(home):
-                fragments.append(self._lowerings.copy(node, known[value], source, home))
-        for fragment in fragments:
-            sizes.update(fragment.sizes)
-            tables.update(fragment.tables)
-        results = [(value, TensorType(known[value].dtype, known[value].shape)) for value in outputs]
-        stored = self._slots.stored | tables
-        plan = Plan(
-            self._machine, fragments, self._slots.count, stored, sizes, inputs, results, end
-        )
-        self._check_size(plan.memory_bytes + sum(buffer.nbytes for buffer in buffers))
+    def plan(self, inputs: Mapping[Value, TensorType], arrays: Mapping[Value, Array]) -> Plan:
+        """`arrays` has those that the family reads. Weights are reserved, but not filled."""
+        member = self._family.member(inputs.values(), arrays)
+        plan = self._fill(member) or self._make(inputs, arrays)
+        nbytes = plan.memory_bytes + plan.buffer_bytes
+        limits.working_bytes.check(nbytes, "the memory that a run needs", self._store.allowance)
+        if nbytes >> OFFSET_BITS:
+            raise LimitError(f"a plan cannot address {nbytes} bytes")
         return plan
 
-    def _check_size(self, nbytes: int) -> None:
-        limits.working_bytes.check(nbytes, "the memory that a run needs", self._store.allowance)
-        slots = self._slots.count
-        if nbytes >> lib.OFFSET_BITS or slots >> 63 - lib.OFFSET_BITS:
-            raise LimitError(f"a plan cannot address {nbytes} bytes in {slots} tensors")
+    def _fill(self, member: Member) -> Plan | None:
+        for index, (form, template) in enumerate(self._templates):
+            if form == member.form and (plan := template.fill(member.sizes)):
+                self._templates.insert(0, self._templates.pop(index))
+                self._credit = min(self._credit + 1, _MOST_CREDIT)
+                return plan
+        return None
 
-    def _fixed(self, value: Value, tables: dict[int, Stored]) -> View:
-        """A view of a value that no step computes: a constant, a variable or a folded result."""
-        operand = self._inferences.known[value]
-        if value.data is not None:
-            stored = self._store.constant(value.data)
-            view = self._slots.view_of_stored(stored, operand, not value.is_variable)
-            return self._stored.setdefault(value, view)
-        if value not in self._folded or self._folded[value][0] is not operand:
-            view = self._slots.view((value, "folded"), operand)
-            self._folded[value] = operand, view, Stored(operand.data)
-        _, view, stored = self._folded[value]
-        tables[view.slot] = stored
-        return view
+    def _make(self, inputs: Mapping[Value, TensorType], arrays: Mapping[Value, Array]) -> Plan:
+        for given in inputs.values():
+            checked_type(given)
+        if self._weight >= _TEMPLATES_PER_MEMORY:
+            self._start_afresh()
+        weight, self._weight = self._weight, _TEMPLATES_PER_MEMORY  # Unless all goes well.
+        member, failure = self._family.member(inputs.values(), arrays), None
+        if member.sizes and self._credit > 0:
+            try:
+                plan = self._make_for_many(member, inputs, arrays)
+            except (Error, ArithmeticError, TypeError, ValueError) as error:
+                failure = error  # With numbers the message is better, or there is no fault.
+            else:
+                self._weight = weight + 1
+                return plan
+        plan = self._make_for_one(self._family.exactly(member))
+        if failure is not None:
+            log.debug(f"planning for one shape only, because with symbols {failure}")
+            self._credit -= 1
+        self._weight = weight + _PLAN_WEIGHT
+        return plan
+
+    def _make_for_many(
+        self, member: Member, inputs: Mapping[Value, TensorType], arrays: Mapping[Value, Array]
+    ) -> Plan:
+        family, tracer = self._family, self._family.tracer
+        while True:
+            inferred = tracer.trace(functools.partial(self._infer, member))
+            if not family.learn_required(member, inferred.guards):
+                break
+            member = family.member(inputs.values(), arrays)
+        assembly, guards, is_pinned = tracer.trace(lambda: self._assemble(tracer.rely_on(inferred)))
+        template = Template(self._machine, assembly, len(member.sizes), guards)
+        plan = template.fill(member.sizes)
+        if plan is None:
+            raise OverflowError("a size does not fit 64 bits")
+        self._credit -= is_pinned
+        self._templates = [(member.form, template), *self._templates[: _TEMPLATES_KEPT - 1]]
+        return plan
+
+    def _make_for_one(self, member: Member) -> Plan:
+        plan = Template(self._machine, self._assemble(self._infer(member)), 0, ()).fill(())
+        assert plan is not None
+        return plan
+
+    def _infer(self, member: Member) -> Inferred:
+        nodes = map(self._schedule.nodes.__getitem__, self._nodes)
+        operands = self._family.operands(member)
+        inferred = self._inferences.infer(operands, nodes, Folder())
+        check_ranks(self._schedule.graph, inferred.known)
+        return inferred
+
+    def _assemble(self, inferred: Inferred) -> Assembly:
+        schedule, inputs, start = self._schedule, self._family.inputs, self._nodes.start
+        end = start + len(inferred.nodes)
+        outputs = schedule.outputs_of(start, end, inputs)
+        if end not in self._assemblers:
+            self._assemblers[end] = Assembler(
+                self._machine.target, self._store, self._family.tracer, len(inputs) + len(outputs)
+            )
+        boundary = Boundary(list(inputs), outputs, end, self._awaited(inferred))
+        results = [self._inferences.operand(value, inferred.known) for value in outputs]
+        assembly = self._assemblers[end].assemble(boundary, inferred, results)
+        if assembly.slot_count >> 63 - OFFSET_BITS:
+            raise LimitError(f"a plan cannot address {assembly.slot_count} tensors")
+        return assembly
+
+    def _awaited(self, inferred: Inferred) -> Sequence[Value]:
+        if inferred.awaited is None:
+            return ()
+        return inputs_behind(
+            inferred.awaited, self._family.inputs, inferred.known, self._schedule.producer
+        )
+
+    def _start_afresh(self) -> None:
+        self._family.start_afresh()
+        self._inferences = Inferences(self._family.variants)
+        self._assemblers: dict[int, Assembler] = {}
+        self._weight = 0

@@ -11,8 +11,10 @@ from ohai.cpu.watching import Reports
 from ohai.cpu.weights import WeightStore
 from ohai.errors import ModelError
 from ohai.graph import Graph, TensorType
+from ohai.ops.control import Repeat
 from ohai.passes.normalize import normalize, require_supported
 from ohai.passes.optimize import fuse, simplify
+from ohai.passes.sharing import SharedConstants
 from ohai.support.locks import Lock
 
 
@@ -28,6 +30,7 @@ class Program:
         self._is_supported = False
         self._plain: dict[int, tuple[Graph, Reports]] = {}
         self._fused: dict[Hashable, Graph] = {}
+        self._constants = SharedConstants()
 
     @property
     def input_types(self) -> list[TensorType]:
@@ -39,6 +42,8 @@ class Program:
         with self._lock:
             graphs = [self.source, *self.source.subgraphs, self.graph, *self.graph.subgraphs]
             graphs += [*self._fused.values(), *(graph for graph, _ in self._plain.values())]
+            ops = [node.op for graph in graphs for node in graph.nodes]
+            graphs += [op.body for op in ops if isinstance(op, Repeat)]
             stored = [v.data for graph in graphs for v in graph.values() if v.data is not None]
         return held_bytes(stored + self.weights.unpacked())
 
@@ -57,12 +62,17 @@ class Program:
                 self._plain[index] = graph, Reports(source, graph, folded)
             return self._plain[index]
 
-    def fused(self, index: int, types: Sequence[TensorType | None], isa: InstructionSet) -> Graph:
-        """A graph rewritten for speed. It serves every shape with the ranks of `types`."""
-        key = index, isa, *(given and (given.dtype, given.rank) for given in types)
+    def fused(
+        self, name: Hashable, source: Graph, types: Sequence[TensorType | None], isa: InstructionSet
+    ) -> Graph:
+        """`source` rewritten for speed, once for each `name`. It serves all shapes of these ranks."""
+        key = name, isa, *(given and (given.dtype, given.rank) for given in types)
         with self._lock:
             if key not in self._fused:
-                self._fused[key] = fuse(self.normalized(index), types, isa, self.graph.subgraphs)
+                graph = fuse(source, types, isa)
+                if self.graph.subgraphs:
+                    self._constants.share(graph)
+                self._fused[key] = graph
             return self._fused[key]
 
     def normalized(self, index: int) -> Graph:

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from ohai.graph import Graph, Node, Value, dtypes
+from ohai.graph import Graph, Node, Operand, Value, dtypes
+from ohai.passes.optimize import FusedGraph, RankChanged
 
 
 class Schedule:
     """With `node_by_node`, each plan is of one node and delivers all its outputs, read or not."""
 
     def __init__(self, graph: Graph, node_by_node: bool) -> None:
+        self.graph = graph
         self.node_by_node = node_by_node
         self.inputs = graph.inputs
         self.outputs = graph.outputs
         self.nodes = _writes_last(graph.nodes)
         self.last_use = {value: at for at, node in enumerate(self.nodes) for value in node.inputs}
         self.last_use.update((value, len(self.nodes)) for value in graph.outputs)
-        self._computed = {value for node in self.nodes for value in node.outputs}
+        self._computed = {value: node for node in self.nodes for value in node.outputs}
+
+    def producer(self, value: Value) -> Node | None:
+        return self._computed.get(value)
 
     def is_live(self, value: Value, position: int) -> bool:
         """Whether the node at `position`, a later one or the graph's caller reads `value`."""

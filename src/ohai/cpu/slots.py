@@ -12,16 +12,17 @@ from ohai.graph import TensorType
 
 class Slots:
     def __init__(self, caller_buffers: int) -> None:
-        self.count: int = lib.SLOT_FIRST_INPUT + caller_buffers
+        self._first: int = lib.SLOT_FIRST_INPUT + caller_buffers
         self.stored: dict[int, Stored] = {}  # The model's constants and variables.
         self.constant_sizes: dict[int, int] = {}  # In elements, for those that never change.
         self._numbers: dict[Hashable, int] = {}
 
+    @property
+    def count(self) -> int:
+        return self._first + len(self._numbers)
+
     def number(self, key: Hashable) -> int:
-        if key not in self._numbers:
-            self._numbers[key] = self.count
-            self.count += 1
-        return self._numbers[key]
+        return self._numbers.setdefault(key, self._first + len(self._numbers))
 
     def view(self, key: Hashable, tensor: TensorType) -> View:
         return View.whole(self.number(key), tensor.dtype, tensor.shape)

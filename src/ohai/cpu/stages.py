@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ohai import limits
 from ohai.cpu.machine import Machine
 from ohai.cpu.memory import dense
 from ohai.cpu.plan import Plan
@@ -15,8 +15,10 @@ from ohai.cpu.planner import Planner
 from ohai.cpu.schedule import Schedule
 from ohai.cpu.weights import WeightStore
 from ohai.cpu.workspace import Workspace
-from ohai.graph import Graph, TensorType, Value, dtypes
+from ohai.graph import Array, Graph, TensorType, Value, dtypes
 from ohai.ops.control import ControlOperator
+from ohai.shapes.family import Family, family_key
+from ohai.shapes.sources import MOST_READ
 
 _PLANS_KEPT = 8
 
@@ -36,22 +38,31 @@ class Stages:
     def __init__(self, graph: Graph, resources: Resources, node_by_node: bool = False) -> None:
         self.schedule = Schedule(graph, node_by_node)
         self._resources = resources
-        self._starts: dict[int, tuple[Planner, OrderedDict[Hashable, Plan]]] = {}
+        self._planners: dict[Hashable, Planner] = {}
+        self._loops: dict[Graph, Stages] = {}
+        self._plans: dict[int, dict[Hashable, Plan]] = {}
+        self._read: dict[int, list[Value]] = {}  # The inputs whose values a stage is planned for.
 
-    def plan(self, start: int, inputs: Mapping[Value, TensorType]) -> Plan:
-        """The weights that it needs are reserved, but not filled."""
-        if start not in self._starts:
-            machine, store, _ = self._resources
-            stop = start + 1 if self.schedule.node_by_node else len(self.schedule.nodes)
-            self._starts[start] = Planner(machine, store, self.schedule, start, stop), OrderedDict()
-        planner, plans = self._starts[start]
-        key = tuple(inputs.items())
-        if key not in plans:
-            plans[key] = planner.plan(inputs)
-            if len(plans) > _PLANS_KEPT:
-                plans.popitem(last=False)
-        plans.move_to_end(key)
-        return plans[key]
+    def plan(
+        self,
+        start: int,
+        inputs: Mapping[Value, TensorType],
+        arrays: Mapping[Value, Array] | None = None,
+    ) -> Plan:
+        """It may go further if it is given the `arrays`. Weights are reserved, but not filled."""
+        read = {v: arrays[v] for v in self._read.get(start, ()) if v in arrays} if arrays else {}
+        read = {value: x for value, x in read.items() if x.size <= MOST_READ}
+        plans = self._plans.setdefault(start, {})
+        key = (*inputs, *inputs.values(), *read, *(x.tobytes() for x in read.values()))
+        plan = plans.pop(key, None) or self._planner(start, inputs, read).plan(inputs, read)
+        plans[key] = plan
+        if len(plans) > _PLANS_KEPT:
+            del plans[next(iter(plans))]
+        unread = [value for value in plan.awaited if value not in self._read.get(start, ())]
+        if arrays and unread:
+            self._read[start] = [*self._read.get(start, ()), *unread]
+            return self.plan(start, inputs, arrays)
+        return plan
 
     def advance(self, start: int, values: Values) -> int:
         """Run the plan that begins at `start`, and give its end: `start` if there is none."""
@@ -60,7 +71,9 @@ class Stages:
             return start
         wanted = node.inputs if self.schedule.node_by_node else values
         tensors = {v: x for v in wanted if isinstance(x := values.get(v), np.ndarray)}
-        plan = self.plan(start, {v: TensorType(x.dtype, x.shape) for v, x in tensors.items()})
+        plan = self.plan(
+            start, {v: TensorType(x.dtype, x.shape) for v, x in tensors.items()}, tensors
+        )
         if plan.end > start:
             machine, store, workspace = self._resources
             store.fill(machine)
@@ -69,6 +82,22 @@ class Stages:
             plan.run(workspace.at_least(plan.memory_bytes), inputs + outputs)
             values.update(zip(plan.outputs, outputs, strict=True))
         return plan.end
+
+    def of_loop(self, body: Graph) -> Stages:
+        if body not in self._loops:
+            self._loops[body] = Stages(body, self._resources)
+        return self._loops[body]
+
+    def _planner(
+        self, start: int, inputs: Mapping[Value, TensorType], read: Mapping[Value, Array]
+    ) -> Planner:
+        key = start, family_key(inputs, read), limits.tensor_bytes.value
+        if key not in self._planners:
+            machine, store, _ = self._resources
+            stop = start + 1 if self.schedule.node_by_node else len(self.schedule.nodes)
+            family = Family(inputs, list(read))
+            self._planners[key] = Planner(machine, store, self.schedule, range(start, stop), family)
+        return self._planners[key]
 
 
 def read(values: Values, wanted: Sequence[Value]) -> list[Any]:

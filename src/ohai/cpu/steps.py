@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
-import struct
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from ohai._kernels import lib
+from ohai.cpu.code import OFFSET_BITS, Code, Patch, difference, joined
 from ohai.cpu.kernels import HEADER_WORDS, signature
 from ohai.cpu.machine import Machine, Runner, Target
 from ohai.cpu.memory import aligned_size, allocate
 from ohai.cpu.views import View
 from ohai.graph import Array, DType, Shape, dtypes
+from ohai.sizes import Size, Symbol, exceeds, has_symbols, larger, pick, smaller
 from ohai.support.integers import divide_up
 
-_OFFSET_BITS: int = lib.OFFSET_BITS
 # Handing out less than this many cycles of work costs more than it saves.
 _LEAST_TASK_CYCLES = 5000
 # Long work is cut finer, so that a quick thread can take over from a slow one.
@@ -47,12 +46,18 @@ class Steps:
         self.effort = 0  # The bytes of steps and tables made so far, kept or not.
         self.is_in_task = False
         self.is_in_loop = False
-        self._chunks: list[bytes] = []
+        self._chunks: list[Code] = []
         self._scratch_used = 0
 
     @property
-    def code(self) -> bytes:
-        return b"".join(self._chunks)
+    def code(self) -> Code:
+        return joined(self._chunks)
+
+    def take_steps(self) -> tuple[Code, set[int]]:
+        """The steps so far and the slots that they touch. The series starts again."""
+        taken = self.code, self.slots
+        self._chunks, self.slots = [], set()
+        return taken
 
     def emit(self, kernel: str, tasks: int, /, **arguments: Any) -> None:
         """A pointer is a View, and a struct or array a flat tuple. What is left out is zero."""
@@ -60,26 +65,42 @@ class Steps:
             raise NotNative
         number, pointers, length, fields, layout = signature(kernel)
         words = [number, tasks, pointers, length] + [0] * length
+        patches: list[Patch] = []
         for name, value in arguments.items():
             position, count, is_pointer = fields[name]
-            if count > 1:
-                value = [self._pointer(view) for view in value] if is_pointer else value
+            if is_pointer:
+                for at, view in enumerate(value if count > 1 else (value,), position):
+                    words[at] = self._pointer(view, at, patches)
+            elif count > 1:
                 words[position : position + len(value)] = value
             else:
-                words[position] = self._pointer(value) if is_pointer else value
-        self._chunks.append(layout.pack(*words))
+                words[position] = value
+        if has_symbols(words):
+            patches += _take_symbols(words, layout.format)
+        self._chunks.append(Code(layout.pack(*words), patches))
         self.effort += layout.size
+
+    def steer(self, kind: int, pointers: Sequence[View] = (), *numbers: int) -> None:
+        """Emit one of the steps that pause or repeat a run."""
+        patches: list[Patch] = []
+        places = enumerate(pointers, HEADER_WORDS)
+        arguments = [*(self._pointer(view, at, patches) for at, view in places), *numbers]
+        data, others = Code.of([kind, 0, len(pointers), len(arguments), *arguments])
+        self._chunks.append(Code(data, [*patches, *others]))
 
     def task_count(self, cycles: float) -> int:
         """How many tasks that much work should be cut into."""
-        affordable = int(cycles) // _LEAST_TASK_CYCLES
-        if self.threads == 1 or affordable < self.threads:
-            return max(1, min(affordable, self.threads))
-        each = int(cycles) // (self.threads * _BALANCED_TASK_CYCLES)
-        return min(max(each, 1), _MOST_TASKS_PER_THREAD) * self.threads
+        if self.threads == 1:
+            return 1
+        affordable = math.floor(cycles) // _LEAST_TASK_CYCLES
+        each = math.floor(cycles) // (self.threads * _BALANCED_TASK_CYCLES)
+        balanced = smaller(larger(each, 1), _MOST_TASKS_PER_THREAD) * self.threads
+        return pick(exceeds(self.threads, affordable), larger(affordable, 1), balanced)
 
     def split(self, items: int, cycles_each: float, multiple: int = 1) -> tuple[int, int]:
         """The number of tasks, and the items that each takes."""
+        if self.threads == 1:
+            return 1, items
         share = divide_up(items, self.task_count(items * cycles_each))
         share = divide_up(share, multiple) * multiple
         return divide_up(items, share), share
@@ -88,7 +109,7 @@ class Steps:
         """Memory of which each thread has its own. It lasts to the end of the enclosing scope."""
         start = self._scratch_used
         self._scratch_used += aligned_size(math.prod(shape) * dtype.itemsize)
-        self.scratch_bytes = max(self.scratch_bytes, self._scratch_used)
+        self.scratch_bytes = larger(self.scratch_bytes, self._scratch_used)
         return View.whole(lib.SLOT_SCRATCH, dtype, shape)._replace(offset=start // dtype.itemsize)
 
     @contextlib.contextmanager
@@ -105,64 +126,61 @@ class Steps:
         Parallel passes are tasks.
         """
         if count <= 1:
-            for index in range(count):
-                body(index)
+            if count == 1:
+                body(0)
             return
         was_in_loop, self.is_in_loop = self.is_in_loop, True
-        passes = [self._nested(body, index, parallel) for index in (0, 1)]
+        first, slots = self._nested(body, 0, parallel), len(self.slots)
+        second = self._nested(body, 1, parallel)
         self.is_in_loop = was_in_loop
-        if max(map(len, passes[0]), default=0) > 8 * lib.MOST_LOOP_WORDS:
-            raise NotNative
-        first, second = (np.frombuffer(b"".join(chunks), np.int64) for chunks in passes)
+        if len(self.slots) != slots:
+            raise ValueError("the passes of a loop use different tensors")
         kind = lib.STEP_PARALLEL_LOOP if parallel else lib.STEP_SERIAL_LOOP
-        self._enclose(kind, count, first.tobytes() + (second - first).tobytes())
+        self._enclose(kind, count, joined([first, difference(second, first)]))
 
     def side_by_side(self, count: int, body: Callable[[int], None]) -> None:
         """Make what `body(index)` emits a task, for each index. They may differ in any way."""
-        lanes = [b"".join(self._nested(body, index, True)) for index in range(count)]
-        bounds = np.cumsum([0, *(len(lane) // 8 for lane in lanes)], dtype=np.int64)
-        self._enclose(lib.STEP_LANES, count, bounds.tobytes() + b"".join(lanes))
+        lanes = [self._nested(body, index, True) for index in range(count)]
+        bounds = list(itertools.accumulate((lane.words for lane in lanes), initial=0))
+        self._enclose(lib.STEP_LANES, len(lanes), joined([Code.of(bounds), *lanes]))
 
-    def _nested(self, body: Callable[[int], None], index: int, is_task: bool) -> list[bytes]:
+    def _nested(self, body: Callable[[int], None], index: int, is_task: bool) -> Code:
         outer = self._chunks, self.threads, self.is_in_task
         self._chunks = []
         if is_task:
             self.threads, self.is_in_task = 1, True
         with self.scope():
             body(index)
-        chunks = self._chunks
+        code = self.code
         self._chunks, self.threads, self.is_in_task = outer
-        return chunks
+        return code
 
-    def _enclose(self, kind: int, tasks: int, code: bytes) -> None:
-        self._chunks.append(struct.pack("4q", kind, tasks, 0, len(code) // 8) + code)
+    def _enclose(self, kind: int, tasks: int, code: Code) -> None:
+        self._chunks += Code.of([kind, tasks, 0, code.words]), code
 
-    def _pointer(self, view: View | None) -> int:
+    def _pointer(self, view: View | None, position: int, patches: list[Patch]) -> int:
+        """The slot stays in the word, where `renumbered` finds it."""
         if view is None:
             return 0
         self.slots.add(view.slot)
-        return (view.slot << _OFFSET_BITS) + view.offset * view.dtype.itemsize
+        offset = view.offset * view.dtype.itemsize
+        if isinstance(offset, Size):
+            patches.append((position, offset))
+            return view.slot << OFFSET_BITS
+        return (view.slot << OFFSET_BITS) + offset
 
 
-def renumbered(code: bytes, numbers: Mapping[int, int]) -> bytes:
-    """The same steps, on other slots."""
-    words = memoryview(bytearray(code)).cast("q")
-    _renumber(words, 0, len(words), numbers)
-    return words.tobytes()
-
-
-def _renumber(words: memoryview, at: int, end: int, numbers: Mapping[int, int]) -> None:
-    while at < end:
-        kind, tasks, pointers, length = words[at : at + HEADER_WORDS]
-        at += HEADER_WORDS
-        if kind == lib.STEP_LANES:
-            _renumber(words, at + tasks + 1, at + length, numbers)
-        elif kind < 0:
-            _renumber(words, at, at + length // 2, numbers)
-        for position in range(at, at + pointers):
-            slot = words[position] >> _OFFSET_BITS
-            words[position] += (numbers.get(slot, slot) - slot) << _OFFSET_BITS
-        at += length
+def _take_symbols(words: list[Any], formats: str) -> list[Patch]:
+    """Leaves zeros in their places."""
+    patches = []
+    for position, word in enumerate(words):
+        if isinstance(word, Symbol):
+            is_double = formats[position] == "d"
+            if not (is_double or isinstance(word, Size)):
+                raise TypeError("a kernel was given a real number for a whole one")
+            patches.append((position, word.space.algebra.to_real(word) if is_double else word))
+            words[position] = 0
+    return patches
 
 
 def run_now(machine: Machine, arrays: Iterable[Array], emit: Callable[..., None]) -> None:
@@ -172,6 +190,8 @@ def run_now(machine: Machine, arrays: Iterable[Array], emit: Callable[..., None]
     slots = enumerate(arrays, lib.SLOT_FIRST_INPUT)
     emit(steps, *(View.whole(slot, array.dtype, array.shape) for slot, array in slots))
     scratch = allocate(steps.scratch_bytes * machine.target.threads)
-    runner = Runner(machine, steps.code, lib.SLOT_FIRST_INPUT + len(arrays), steps.scratch_bytes)
+    runner = Runner(
+        machine, steps.code.data, lib.SLOT_FIRST_INPUT + len(arrays), steps.scratch_bytes
+    )
     runner.bind(lib.SLOT_SCRATCH, [scratch, *arrays])
     runner.run()

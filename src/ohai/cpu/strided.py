@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ohai._kernels import lib
 from ohai.cpu.steps import NotNative, Steps
 from ohai.cpu.views import View, collapse, memory_order
+from ohai.sizes import exceeds, pick
 from ohai.support.integers import divide_up
 
 RANK: int = lib.WALK_RANK
@@ -62,7 +63,9 @@ class Walk(NamedTuple):
     def split(self, steps: Steps, cycles_each: float) -> tuple[int, list[int]]:
         """The number of tasks, and the words of a `struct walk`."""
         total, run = math.prod(self.sizes), self.sizes[-1] if self.sizes else 1
-        tasks, per_task = steps.split(total, cycles_each + 10 / run, run if run < 1024 else 64)
+        tasks, per_task = steps.split(
+            total, cycles_each + 10 / run, pick(exceeds(1024, run), run, 64)
+        )
         return tasks, self.words(per_task)
 
     def words(self, per_task: int) -> list[int]:

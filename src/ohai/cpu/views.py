@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ohai.graph import DType, Shape
+from ohai.sizes import count_of
 
 
 def dense_strides(shape: Shape) -> Shape:
@@ -75,7 +76,7 @@ class View(NamedTuple):
 
     def along(self, axis: int, indices: range) -> View:
         shape, strides = list(self.shape), list(self.strides)
-        shape[axis], strides[axis] = len(indices), strides[axis] * indices.step
+        shape[axis], strides[axis] = count_of(indices), strides[axis] * indices.step
         return self.restrided(shape, strides, indices.start * self.strides[axis])
 
     def at(self, index: int, axis: int = 0) -> View:

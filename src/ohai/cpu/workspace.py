@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+from collections import deque
+
 from ohai.cpu.memory import ALIGNMENT, aligned_part, allocate, as_bytes, size_for
 from ohai.errors import InputError
 from ohai.graph import Array
 from ohai.support import log
 
-# Own memory is kept for a plan that needs at least this part of it.
+# Own memory is kept while one of the last few shapes needed this part of it. Much more than that
+# is given up at once.
 _LEAST_USE = 0.5
+_SHAPES_REMEMBERED = 16
+_MOST_IDLE_BYTES = 64 << 20
 
 
 class Workspace:
     def __init__(self) -> None:
         self._memory = allocate(0)
         self._lent_bytes: int | None = None
+        self._needs = deque([0], _SHAPES_REMEMBERED)
 
     @property
     def nbytes(self) -> int:
@@ -32,6 +38,8 @@ class Workspace:
             self._memory, self._lent_bytes = allocate(0), None
 
     def at_least(self, nbytes: int) -> Array:
+        if nbytes > self._needs[-1]:
+            self._needs[-1] = nbytes
         if nbytes > self._memory.nbytes:
             self._memory = allocate(nbytes)
             if self._lent_bytes is not None:
@@ -41,8 +49,11 @@ class Workspace:
 
     def fit(self, nbytes: int) -> None:
         """Make room for a new plan, and give up own memory that is far more than it needs."""
-        if self._lent_bytes is None and nbytes < self._memory.nbytes * _LEAST_USE:
-            self._memory = allocate(nbytes)
+        self._needs.append(nbytes)
+        held = self._memory.nbytes
+        wanted = nbytes if held - nbytes > _MOST_IDLE_BYTES else max(self._needs)
+        if self._lent_bytes is None and wanted < held * _LEAST_USE:
+            self._memory = allocate(wanted)
         self.at_least(nbytes)
 
 

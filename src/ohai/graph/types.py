@@ -44,6 +44,9 @@ class Format(IntEnum):
 class NeedsData(Exception):
     """A shape rule's answer when the shape depends on values that only a run will show."""
 
+    def __init__(self, operand: Operand | None = None) -> None:
+        self.operand = operand  # The input whose numbers were wanted, if they alone were.
+
 
 class TensorType:
     """An element type and a shape. A file may declare -1 dimensions; shape rules never see one."""
@@ -114,6 +117,8 @@ class Operand(TensorType):
 
     def numbers(self) -> tuple[Any, ...]:
         """The values, flattened. Unlike `values`, this lets those that vary stay symbols."""
+        if self.data is None:
+            raise NeedsData(self)
         return tuple(self.values().ravel().tolist())
 
     def ints(self) -> Shape:

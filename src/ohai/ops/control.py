@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ohai.errors import RunError
-from ohai.graph import NeedsData, Operand, Operator, TensorType
+from ohai.graph import Graph, NeedsData, Operand, Operator, TensorType
 from ohai.ops.registry import operator
 
 
@@ -87,3 +87,22 @@ class SwitchLayer(ControlOperator):
         if not -len(branches) <= position < len(branches):
             raise RunError(f"index {position} is outside the {len(branches)} branches")
         return branches[position]
+
+
+class Repeat(Operator):
+    """Not in the schema: a loop, which files spell with calls. It takes an executor to run.
+
+    The inputs are (count, go, *states, *others). While `go` holds, and at most `count` times,
+    `body` takes (*states, *others) to (go, *states, *items). The outputs are the last states, and
+    each of the items stacked over the passes.
+    """
+
+    kinds: ClassVar[str] = ""
+    pure: ClassVar[bool] = False
+
+    body: Graph
+    states: int
+    no_items: tuple[TensorType, ...]  # The stacks, if there is no pass to tell their types.
+
+    def infer(self, count: Operand, go: Operand, *arguments: Operand) -> TensorType:
+        raise NeedsData

@@ -21,7 +21,7 @@ _SHIFTS = (30, 25, 20, 15, 10, 5, 0)
 _FIELD = 31
 _LONGEST = (1 << 31) - 1
 # What an item takes beside its elements: an array object, and its place in the trie.
-_ITEM_BYTES = 256
+ITEM_BYTES = 256
 
 _Trie = dict[int, Any]
 
@@ -69,7 +69,7 @@ class TensorList:
             child = node[key] = dict(node.get(key, ()))
             node = child
         old = node.get(index & _FIELD)
-        changed._nbytes = self._nbytes + kept.nbytes + (_ITEM_BYTES if old is None else -old.nbytes)
+        changed._nbytes = self._nbytes + kept.nbytes + (ITEM_BYTES if old is None else -old.nbytes)
         _check_bytes(changed._nbytes)
         node[index & _FIELD] = kept
         return changed
@@ -166,7 +166,7 @@ class TensorListFromTensor(ListOperator):
     def reference(self, x: Any, element_shape: Any = None) -> TensorList:
         if _as_tensor(x).ndim == 0:
             raise RunError(f"cannot make a list of the scalar {describe(x)}")
-        _check_bytes(x.nbytes and x.nbytes + _ITEM_BYTES * len(x))
+        _check_bytes(x.nbytes and x.nbytes + ITEM_BYTES * len(x))
         result = TensorList(x.dtype, x.shape[1:], len(x))
         for index in range(len(x) if x.size else 0):
             result = result.with_item(index, x[index, ...])

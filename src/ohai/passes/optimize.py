@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from ohai.graph import Graph, Node, Operand, TensorType, Value
+from ohai.errors import Error
+from ohai.graph import DType, Graph, Node, Operand, TensorType, Value
+from ohai.ops.control import Repeat
 from ohai.ops.reshaping import Squeeze, Unsqueeze
 from ohai.ops.selection import Select
 from ohai.passes.folding import fold_constants
@@ -25,6 +27,16 @@ from ohai.passes.rewriting import Site, rewrite_all
 from ohai.shapes.inference import infer_types
 
 
+class FusedGraph(Graph):
+    """`ranks`, with their data types, are those that the rewrites may have counted on."""
+
+    ranks: dict[Value, tuple[DType, int]]
+
+
+class RankChanged(Exception):
+    """At these sizes a value has another rank than the one that its graph was rewritten for."""
+
+
 def simplify(graph: Graph) -> dict[Value, Value]:
     """Fold constants in place, keeping every other node. Gives each folded value's constant."""
     graph.prune()
@@ -32,19 +44,10 @@ def simplify(graph: Graph) -> dict[Value, Value]:
     return fold_constants(graph)
 
 
-def fuse(
-    source: Graph,
-    input_types: Sequence[TensorType | None],
-    cpu: integer.Cpu,
-    subgraphs: Sequence[Graph] | None = None,
-) -> Graph:
-    """A quicker graph, with the same inputs and outputs, for any shapes of these ranks.
-
-    `subgraphs` are the model's, for a `source` that is itself one of them.
-    """
-    graph = source.shallow_copy()
+def fuse(source: Graph, input_types: Sequence[TensorType | None], cpu: integer.Cpu) -> Graph:
+    """A quicker graph, with the same inputs and outputs, for any shapes of these ranks."""
+    graph = FusedGraph(source.inputs, source.outputs, source.nodes, source.name)
     graph.prune()
-    gru.fuse_grus(graph, subgraphs)
     rewrite_all(Site(graph, {}), [compact.gather_before_decoding])
     if integer.has_quantized_activations(graph):  # Before their weights are folded to floats.
         rewrite_all(_typed_site(graph, input_types), integer.rewrites(cpu))
@@ -57,7 +60,28 @@ def fuse(
     rewrite_all(site, [chains.extend_chain])
     rewrite_all(site, [clamped_norms.fuse_clamp_gradient])
     rewrite_all(site, [clamped_norms.fuse_clamp])
+    for node in graph.nodes:
+        if isinstance(node.op, Repeat):
+            graph.insert(node.replace(op=_with_fused_body(site, node, node.op, cpu)))
+    operands = {value: site.operand(value) for value in graph.values()}
+    graph.ranks = {value: (x.dtype, x.rank) for value, x in operands.items() if x}
     return graph
+
+
+def check_ranks(graph: Graph, known: Mapping[Value, Operand]) -> None:
+    """The guard of a fused graph. Any other is right for all ranks."""
+    if isinstance(graph, FusedGraph):
+        for value in graph.ranks.keys() & known.keys():
+            if graph.ranks[value] != (known[value].dtype, known[value].rank):
+                raise RankChanged
+
+
+def _with_fused_body(site: Site, node: Node, op: Repeat, cpu: integer.Cpu) -> Repeat:
+    types = [site.operand(value) for value in node.inputs[2:]]
+    try:
+        return op.replace(body=fuse(op.body, types, cpu))
+    except Error:  # A fault in the body is one only if there is a pass.
+        return op
 
 
 def _typed_site(graph: Graph, input_types: Sequence[TensorType | None]) -> Site:

@@ -30,6 +30,8 @@ class Site:
         self.graph = graph
         self._known = known
         self.allowance = derived_allowance(graph)
+        # If so the first shape says nothing of the next, and a rewrite should expect large ones.
+        self.sizes_vary = any(v.type and -1 in v.type.shape[1:] for v in graph.inputs)
 
     def charge(self, inputs: Sequence[Value]) -> None:
         """For a node that is about to be added. Many layers may each scale one shared weight."""

@@ -89,13 +89,20 @@ class Model:
     @property
     def outputs(self) -> list[TensorInfo]:
         """At the current input shapes. A dimension that depends on data is -1."""
-        return list(self._outputs)
+        with self._lock:
+            return describe(self._program.source.outputs, self._results)
 
     def resize(self, shapes: Sequence[Iterable[int]] | Mapping[str, Iterable[int]]) -> None:
         """Take new input shapes: all in order, or some by name. A failure changes nothing."""
         with self._lock:
             types = resized_types(self._inputs, shapes)
-            self._adopt(types, self._executor.prepare(types))
+            before = self._inputs
+            try:
+                self._adopt(types, self._executor.prepare(types))
+            except (KeyboardInterrupt, SystemExit):  # It may have come after the executor's change.
+                types = [info.type for info in before]
+                self._adopt(types, self._executor.prepare(types))
+                raise
 
     def keep_plan(self) -> None:
         """Keep what the current shapes need, so that returning to them never plans or allocates."""
@@ -219,8 +226,7 @@ class Model:
         self._adopt(program.input_types, results)
 
     def _adopt(self, types: Sequence[TensorType], results: Sequence[TensorType]) -> None:
-        self._inputs = describe(self._program.source.inputs, types)
-        self._outputs = describe(self._program.source.outputs, results)
+        self._inputs, self._results = describe(self._program.source.inputs, types), results
 
     def _in_order(self, ordered: Sequence[_T], named: Mapping[str, _T]) -> Sequence[_T]:
         return in_order(self._inputs, ordered, named)

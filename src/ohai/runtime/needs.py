@@ -39,5 +39,5 @@ def memory_needs(
     program.require_supported()
     executor = Executor(program, cores.thread_count(Context(threads or 0)))
     if all(given.is_known for given in declared):
-        executor.plan(declared)  # A build packs for these first.
+        executor.reserve_weights(declared)  # A build packs for these first.
     return executor.needs(types)

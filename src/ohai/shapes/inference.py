@@ -9,7 +9,9 @@ import numpy as np
 from ohai.errors import RunError
 from ohai.graph import Array, Graph, NeedsData, Node, Operand, TensorType, Value, dtypes
 from ohai.graph.evaluation import checked_type, evaluate_into, infer
+from ohai.ops.control import Repeat
 from ohai.shapes.arithmetic import fold_symbols, is_symbolic
+from ohai.shapes.loops import body_inputs, faults_left_to_the_run, loop_results
 
 # Shape arithmetic is always this small, and always folded.
 _FREE_BYTES = 1024
@@ -28,6 +30,10 @@ class Folder:
 
     def results(self, node: Node, operands: Sequence[Operand]) -> list[Operand]:
         """Raises NeedsData if the shapes depend on values that are not known."""
+        if isinstance(node.op, Repeat):
+            with faults_left_to_the_run():
+                known = infer_from(node.op.body, body_inputs(node.op, operands), self)
+            return loop_results(node.op, operands, known)
         types = infer(node, [self._metered(node, operand) for operand in operands])
         if any(map(is_symbolic, operands)):
             return fold_symbols(node.op, operands, types)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from ohai.errors import Error
 from ohai.graph import Graph, Operand, TensorType, Value, dtypes
+from ohai.shapes.answers import Answers
 from ohai.shapes.call_types import result_types
 from ohai.shapes.inference import Folder, infer_from
 from ohai.shapes.proof import ProvingFolder, declared_form
@@ -15,7 +18,8 @@ from ohai.shapes.proof import ProvingFolder, declared_form
 def output_types(graph: Graph, input_types: Sequence[TensorType]) -> list[TensorType]:
     """With -1 for each dimension that depends on an unknown one, or on data."""
     if all(given.is_known for given in input_types):
-        return outputs_from(graph, [Operand(given.dtype, given.shape) for given in input_types])
+        operands = [Operand(given.dtype, given.shape) for given in input_types]
+        return _outputs_from(graph, dict(zip(graph.inputs, operands, strict=True)))
     folder = ProvingFolder()
     try:
         found = _inferred(graph, list(map(folder.any_of, input_types)), folder)
@@ -25,9 +29,43 @@ def output_types(graph: Graph, input_types: Sequence[TensorType]) -> list[Tensor
     return [declared_form(result) if result else _declared(value) for value, result in pairs]
 
 
-def outputs_from(graph: Graph, inputs: Sequence[Operand]) -> list[TensorType]:
+class OutputTypes:
+    """`output_types` for a graph that is resized often."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._answers = Answers(functools.partial(_outputs_from, graph))
+
+    def deferred(self, input_types: Sequence[TensorType]) -> Sequence[TensorType]:
+        """They are worked out when one is first read."""
+        return _Deferred(functools.cache(lambda: self._at(input_types)), len(self._graph.outputs))
+
+    def _at(self, input_types: Sequence[TensorType]) -> list[TensorType]:
+        if not all(given.is_known for given in input_types):
+            return output_types(self._graph, input_types)
+        inputs = dict(zip(self._graph.inputs, input_types, strict=True))
+        try:
+            results, tracer = self._answers.get(inputs, {})
+        except Error:  # A run will report it.
+            return list(map(_declared, self._graph.outputs))
+        return [result.with_shape(list(map(tracer.value, result.shape))) for result in results]
+
+
+class _Deferred(Sequence[TensorType]):
+    def __init__(self, make: Callable[[], list[TensorType]], count: int) -> None:
+        self._make, self._count = make, count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._make()[index]
+
+
+def _outputs_from(graph: Graph, inputs: Mapping[Value, Operand]) -> list[TensorType]:
     """For inputs of known shapes, which may be traced symbols."""
-    pairs = zip(graph.outputs, _inferred(graph, inputs, Folder()), strict=True)
+    found = _inferred(graph, [inputs[value] for value in graph.inputs], Folder())
+    pairs = zip(graph.outputs, found, strict=True)
     return [result or _declared(value) for value, result in pairs]
 
 

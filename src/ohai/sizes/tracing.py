@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from ohai.sizes.algebra import to_float32
@@ -82,17 +82,7 @@ class Tracer(Space):
 
     def value(self, x: Number) -> Any:
         """At the bound sizes, with no guard."""
-        if not isinstance(x, Symbol):
-            return x
-        values, waiting = self._values, [x]
-        while x not in values:  # A loop, because expressions outgrow the stack.
-            top = waiting[-1]
-            missing = [a for a in top.operands if isinstance(a, Symbol) and a not in values]
-            if missing:
-                waiting += missing
-            else:
-                values[top] = self._computed(waiting.pop())
-        return values[x]
+        return value_at(x, self._sizes, self._values) if isinstance(x, Symbol) else x
 
     def pin(self, x: Symbol) -> float:
         value: float = self.value(x)
@@ -108,28 +98,6 @@ class Tracer(Space):
     def _outcome(self, test: Test, x: Symbol) -> bool:
         value: float = self.value(x)
         return value == 0 if test == Test.IS_ZERO else value < 0
-
-    def _computed(self, x: Symbol) -> float:
-        values = self._values
-        if x.operation == Operation.VARIABLE:
-            index: int = x.operands[0]
-            return self._sizes[index]
-        if isinstance(x, Size) and x.operation == Operation.POLYNOMIAL:
-            factors = self.algebra.factors
-            return sum(
-                math.prod([values[factors[number]] for number in numbers], start=coefficient)
-                for numbers, coefficient in x.terms.items()
-            )
-        operands = [values[a] if isinstance(a, Symbol) else a for a in x.operands]
-        if x.operation == Operation.DIVIDE:
-            result = (
-                operands[0] / operands[1] if isinstance(x, Real) else operands[0] // operands[1]
-            )
-        else:
-            result = _OPERATIONS[x.operation](*operands)
-        if not math.isfinite(result):
-            raise OverflowError("a size is not finite")
-        return result
 
 
 class Variants:
@@ -150,3 +118,34 @@ class Variants:
             known.insert(0, traced)
         answer: _T = tracer.rely_on(traced)
         return answer
+
+
+def value_at(x: Symbol, sizes: Sequence[float], known: dict[Symbol, float]) -> float:
+    """Where variable `i` is `sizes[i]`. It adds to `known` whatever it works out."""
+    waiting = [x]
+    while x not in known:  # A loop, because expressions outgrow the stack.
+        top = waiting.pop()
+        missing = [a for a in top.operands if isinstance(a, Symbol) and a not in known]
+        if missing:
+            waiting += top, *missing
+        else:
+            is_given = top.operation == Operation.VARIABLE
+            known[top] = sizes[top.operands[0]] if is_given else _computed(top, known)
+    return known[x]
+
+
+def _computed(x: Symbol, known: Mapping[Symbol, float]) -> float:
+    if isinstance(x, Size) and x.operation == Operation.POLYNOMIAL:
+        factors = {factor.number: known[factor] for factor in x.operands}
+        return sum(
+            math.prod(map(factors.__getitem__, numbers), start=coefficient)
+            for numbers, coefficient in x.terms.items()
+        )
+    operands = [known[a] if isinstance(a, Symbol) else a for a in x.operands]
+    if x.operation == Operation.DIVIDE:
+        result = operands[0] / operands[1] if isinstance(x, Real) else operands[0] // operands[1]
+    else:
+        result = _OPERATIONS[x.operation](*operands)
+    if not math.isfinite(result):
+        raise OverflowError("a size is not finite")
+    return result

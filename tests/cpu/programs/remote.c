@@ -12,7 +12,7 @@
 #include "run/pool.h"
 
 struct request {
-  int64_t begin, end, words, slots, regions, scratch_stride, threads;
+  int64_t position, words, slots, regions, scratch_stride, threads;
 };
 
 struct place {
@@ -64,11 +64,15 @@ static void serve(const struct request *request, struct pool *pool) {
     slots[i] = places[i].region < 0 ? NULL : regions[places[i].region].data + places[i].offset;
   }
 
-  struct run run = {
-      .plan = plan, .slots = slots, .scratch_stride = request->scratch_stride, .pool = pool};
-  int64_t failed = run_steps(&run, request->begin, request->end);
+  struct run run = {.plan = plan,
+                    .words = request->words,
+                    .slots = slots,
+                    .scratch_stride = request->scratch_stride,
+                    .most_passes = INT64_MAX,
+                    .pool = pool};
+  int64_t reached = run_steps(&run, request->position);
 
-  fwrite(&failed, sizeof failed, 1, stdout);
+  fwrite(&reached, sizeof reached, 1, stdout);
   for (int64_t i = 0; i < request->regions; i++) {
     fwrite(regions[i].data, 1, regions[i].size, stdout);
     munmap(regions[i].mapping, regions[i].mapped);

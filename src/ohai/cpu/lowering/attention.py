@@ -11,6 +11,7 @@ from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.steps import NotNative
 from ohai.cpu.views import View
 from ohai.ops.fused import ScaledAttention
+from ohai.sizes import between, larger
 from ohai.support.integers import divide_up
 
 
@@ -36,7 +37,7 @@ def lower_attention(b: Builder, op: ScaledAttention) -> None:
         softmax_rows(b, scores, scores, op.scale, mask, clears_nan=op.clears_nan)
 
     def head(out: View, query: View, key: View, value: View, mask: View | None = None) -> None:
-        block = max(24, b.cache_bytes // 2 // (4 * length) // 12 * 12)
+        block = larger(24, b.cache_bytes // 2 // (4 * length) // 12 * 12)
         if rows <= block or not b.is_in_task:
             scores = b.temporary((rows, length))
             multiply_views(b, scores, query, key, Epilogue())
@@ -45,15 +46,15 @@ def lower_attention(b: Builder, op: ScaledAttention) -> None:
             return
         keys, values, scores = pack(b, key), pack(b, value), b.temporary((block, length))
 
-        def some_rows(first: int) -> None:
-            part = range(first, min(first + block, rows))
-            weights = scores.along(0, range(len(part)))
+        def some_rows(first: int, count: int) -> None:
+            part, weights = between(first, first + count), scores.along(0, between(0, count))
             multiply(b, weights, query.along(0, part), keys, Epilogue())
             weigh(weights, mask and mask.along(0, part))
             multiply(b, out.along(0, part), weights, values, Epilogue())
 
-        b.loop(divide_up(rows, block) - 1, lambda index: some_rows(index * block))
-        some_rows((divide_up(rows, block) - 1) * block)
+        whole_blocks = divide_up(rows, block) - 1
+        b.loop(whole_blocks, lambda index: some_rows(index * block, block))
+        some_rows(whole_blocks * block, rows - whole_blocks * block)
 
     products = out.size // out.shape[-1] * length * (query.shape[-1] + value.shape[-1])
     each_matrix(b, views, head, cycles=products / b.lanes * (2 if rows < 4 else 1))

@@ -6,8 +6,9 @@ keeps from one band to the next the rows that neighbouring windows share.
 
 from __future__ import annotations
 
-import itertools
+import math
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 from ohai.cpu.builder import Builder
@@ -24,13 +25,11 @@ from ohai.ops.convolution import Conv2dTransposeFusion, Convolution
 from ohai.ops.fused import Chain, as_fused
 from ohai.ops.pooling import AvgPoolFusion, Pooling
 from ohai.ops.windows import Window, span
+from ohai.sizes import between, count_of, larger, smaller
 from ohai.support.integers import divide_up
 
-# Each stretch is planned by itself, so a large batch is left to go layer by layer.
-_MOST_STRETCHES = 64
-_MOST_BANDS = 1 << 12
-# Working out one layer's part of a band takes as long as making this many bytes of steps.
-_PART_EFFORT = 64
+# Each layer of the last band then has a few rows, so one form of it serves every height.
+_LEAST_LAST_ROWS = 2
 
 
 class _Layer(NamedTuple):
@@ -47,25 +46,44 @@ class _Layer(NamedTuple):
     def is_transposed(self) -> bool:
         return isinstance(self.core, Conv2dTransposeFusion)
 
-    def needs(self, rows: range) -> range:
-        """The input rows behind some output rows."""
-        window = self.window
-        stride, reach = window.stride[0], span(window.kernel[0], window.dilation[0])
-        if self.is_transposed:
-            first = divide_up(rows.start + window.before[0] - reach + 1, stride)
-            last = (rows.stop - 1 + window.before[0]) // stride
-        else:
-            first = rows.start * stride - window.before[0]
-            last = (rows.stop - 1) * stride - window.before[0] + reach - 1
-        first, last = (min(max(row, 0), self.input_height - 1) for row in (first, last))
-        return range(first, max(first, last) + 1)
+    @property
+    def reach(self) -> int:
+        return span(self.window.kernel[0], self.window.dilation[0])
 
-    def padding(self, rows: range) -> int:
-        """The window's `before` for those rows, counted from the first input that they need."""
-        stride, before, first = self.window.stride[0], self.window.before[0], self.needs(rows).start
+    def needs(self, rows: range, is_inside: bool = False) -> range:
+        """The input rows behind some output rows. `is_inside` says that they meet no padding."""
+        stride, before = self.window.stride[0], self.window.before[0]
         if self.is_transposed:
-            return before + rows.start - first * stride
-        return before - rows.start * stride + first
+            first = divide_up(rows.start + before - self.reach + 1, stride)
+        else:
+            first = rows.start * stride - before
+        last = self.last_needed(rows.stop - 1)
+        if not is_inside:
+            first, last = (smaller(larger(row, 0), self.input_height - 1) for row in (first, last))
+        return between(first, larger(first, last) + 1)
+
+    def last_needed(self, row: int) -> int:
+        stride, before = self.window.stride[0], self.window.before[0]
+        if self.is_transposed:
+            return (row + before) // stride
+        return row * stride - before + self.reach - 1
+
+    def within(self, first: int, stop: int) -> tuple[int, int]:
+        """The first and the end of the output rows that need only these input rows."""
+        stride, before = self.window.stride[0], self.window.before[0]
+        if self.is_transposed:
+            first, stop = first * stride - before + self.reach - 1, stop * stride - before
+        else:
+            first = divide_up(first + before, stride)
+            stop = (stop + before - self.reach) // stride + 1
+        return larger(first, 0), smaller(stop, self.shape[1])
+
+    def padding(self, rows: range, needed: range) -> int:
+        """The window's `before` for those rows, counted from the first input that they need."""
+        stride, before = self.window.stride[0], self.window.before[0]
+        if self.is_transposed:
+            return before + rows.start - needed.start * stride
+        return before - rows.start * stride + needed.start
 
     def emit(self, b: Builder, out: View, x: View, window: Window, residual: View | None) -> None:
         epilogue = self.epilogue._replace(residual=residual)
@@ -78,16 +96,11 @@ class _Layer(NamedTuple):
 
 
 class _Part(NamedTuple):
-    """What one layer does for one band. Its buffer then holds `kept` old rows, and `rows`."""
+    """What one layer does for one band."""
 
     rows: range
-    kept: int
-    kept_from: int  # Where in the buffer those old rows were.
-
-    def form(self, layer: _Layer) -> tuple[int, ...]:
-        """Bands whose parts have equal forms differ only in where they lie."""
-        reads = (len(layer.needs(self.rows)), layer.padding(self.rows)) if self.rows else ()
-        return len(self.rows), self.kept, self.kept_from, *reads
+    needed: range  # Of its input.
+    held: range  # By its buffer: `rows`, after those that were kept from the band before.
 
 
 @lowers(Chain)
@@ -96,23 +109,26 @@ def lower_chain(b: Builder, op: Chain) -> None:
     layers = list(_layers(b, op, x.shape))
     images, height = out.shape[:2]
     band = _band_height(b, layers)
-    if band >= height or images > _MOST_STRETCHES or images * height > band * _MOST_BANDS:
+    if band >= height:
         for layer in layers:
             result = out if layer is layers[-1] else b.temporary(layer.shape)
             layer.emit(b, result, x, layer.window, layer.epilogue.residual)
             x = result
         return
-    b.effort += _PART_EFFORT * len(layers) * images * divide_up(height, band)
-    length = divide_up(height, divide_up(b.threads, images) * layers[-1].rows_at_once)
-    length *= layers[-1].rows_at_once
-    stretches = list(itertools.product(range(images), range(0, height, length)))
 
-    def run_stretch(index: int) -> None:
-        image, first = stretches[index]
-        rows = range(first, min(first + length, height))
-        _run_bands(b, layers, out, x, range(image, image + 1), list(_bands(layers, rows, band)))
+    def run_stretch(image: int, first: int, stop: int) -> None:
+        _Stretch(b, layers, out, x, between(image, image + 1)).run(first, stop, band)
 
-    b.side_by_side(len(stretches), run_stretch)
+    def share_out(image: int) -> None:
+        length = divide_up(height, b.threads * layers[-1].rows_at_once) * layers[-1].rows_at_once
+        firsts = [task * length for task in range(b.threads) if task * length < height]
+        bounds = [*firsts, height]
+        b.side_by_side(len(firsts), lambda task: run_stretch(image, *bounds[task : task + 2]))
+
+    if images > 1 and images >= b.threads:
+        b.loop(images, lambda image: run_stretch(image, 0, height), parallel=True)
+    else:
+        b.loop(images, share_out)
 
 
 def _layers(b: Builder, op: Chain, shape: Shape) -> Iterator[_Layer]:
@@ -147,73 +163,96 @@ def _layers(b: Builder, op: Chain, shape: Shape) -> Iterator[_Layer]:
 
 
 def _band_height(b: Builder, layers: Sequence[_Layer]) -> int:
-    """The most rows of the result for which all that is held takes half the cache."""
-    row_bytes, scale, multiple = 0.0, 1.0, 1
+    """The most rows of the result for which all that is held takes half the cache.
+
+    From one band to the next, each layer moves on by a whole number of rows.
+    """
+    row_bytes, scale, period, tiles = 0.0, Fraction(1), 1, 1
     for layer in reversed(layers):
-        row_bytes += scale * 4 * layer.shape[2] * layer.shape[3]
-        multiple = max(multiple, int(layer.rows_at_once / scale))
-        scale *= layer.input_height / layer.shape[1]
-    return max(1, int(b.cache_bytes / 2 / row_bytes) // multiple) * multiple
+        row_bytes += float(scale) * 4 * layer.shape[2] * layer.shape[3]
+        tiles = max(tiles, int(layer.rows_at_once / scale))
+        scale *= Fraction(layer.window.stride[0]) ** (-1 if layer.is_transposed else 1)
+        period = math.lcm(period, scale.denominator)
+    multiple = divide_up(tiles, period) * period
+    return larger(1, math.floor(b.cache_bytes / 2 / row_bytes) // multiple) * multiple
 
 
-def _bands(layers: Sequence[_Layer], stretch: range, height: int) -> Iterator[list[_Part]]:
-    held = [range(0)] * len(layers)
-    for first in stretch[::height]:
-        wanted, parts = range(first, min(first + height, stretch.stop)), []
-        for index in reversed(range(len(layers))):
-            old = held[index]
-            if not wanted:
-                parts.append(_Part(wanted, 0, 0))
-                continue
-            kept = len(range(wanted.start, old.stop))
-            rows = range(wanted.start + kept, wanted.stop)
-            parts.append(_Part(rows, kept, wanted.start - old.start if kept else 0))
-            held[index] = range(wanted.start, max(wanted.stop, old.stop))
-            wanted = layers[index].needs(rows) if rows else rows
-        yield parts[::-1]
+class _Stretch:
+    """Some rows of one image: a first band, a loop over those that meet no padding, and a last."""
 
+    def __init__(
+        self, b: Builder, layers: Sequence[_Layer], out: View, x: View, image: range
+    ) -> None:
+        self._builder, self._layers, self._image = b, layers, image
+        self._out, self._x = out.along(0, image), x.along(0, image)
+        self._buffers: list[View] = []
 
-def _run_bands(
-    b: Builder,
-    layers: Sequence[_Layer],
-    out: View,
-    x: View,
-    image: range,
-    bands: Sequence[Sequence[_Part]],
-) -> None:
-    buffers = [
-        b.scratch((1, max(part.kept + len(part.rows) for part in parts), *layer.shape[2:]))
-        for layer, parts in zip(layers[:-1], zip(*bands, strict=True), strict=False)
-    ]
+    def run(self, first: int, stop: int, height: int) -> None:
+        layers, multiple = self._layers, self._layers[-1].rows_at_once
+        inside = 0, layers[0].input_height - _LEAST_LAST_ROWS
+        for layer in layers:
+            inside = layer.within(*inside)
+        start = first + larger(height, divide_up(inside[0] - first, multiple) * multiple)
+        end = smaller(inside[1], stop - _LEAST_LAST_ROWS)
+        if start > end:
+            self._run_bands([self._parts(first, stop)], 0)
+            return
+        count = (end - start) // height
 
-    def run_band(parts: Sequence[_Part]) -> None:
-        for index, (layer, (rows, kept, kept_from)) in enumerate(zip(layers, parts, strict=True)):
-            if layer is layers[-1]:
-                result = out.along(0, image).along(1, rows)
+        def middle(index: int) -> list[_Part]:
+            top = start + index * height
+            return self._parts(top, top + height, continues=True, is_inside=True)
+
+        last = self._parts(start + count * height, stop, continues=True)
+        self._run_bands([self._parts(first, start), middle(0), middle(1), middle(2), last], count)
+
+    def _parts(
+        self, first: int, stop: int, continues: bool = False, is_inside: bool = False
+    ) -> list[_Part]:
+        """If it `continues` a band that ended at `first`, no row is computed twice."""
+        wanted, done, parts = between(first, stop), first, []
+        for layer in reversed(self._layers):
+            rows = between(larger(wanted.start, done), wanted.stop) if continues else wanted
+            parts.append(_Part(rows, layer.needs(rows, is_inside), wanted))
+            wanted, done = parts[-1].needed, layer.last_needed(done - 1) + 1
+        return parts[::-1]
+
+    def _run_bands(self, bands: Sequence[Sequence[_Part]], count: int) -> None:
+        """A single band; or the first, three of the `count` in the middle, and the last."""
+        b = self._builder
+        for index, layer in enumerate(self._layers[:-1]):
+            rows = larger(*(count_of(parts[index].held) for parts in bands))
+            self._buffers.append(b.scratch((1, rows, *layer.shape[2:])))
+        first, *middle = bands
+        if not middle:
+            self._run_band(first, first)
+            return
+        self._run_band(first, middle[0])
+        b.loop(count, lambda index: self._run_band(middle[index], middle[index + 1]))
+        self._run_band(middle[-1], middle[-1])
+
+    def _run_band(self, parts: Sequence[_Part], following: Sequence[_Part]) -> None:
+        """Then moves to the top of each buffer the rows that the `following` band keeps."""
+        b, source = self._builder, self._x.along(1, parts[0].needed)
+        for index, (layer, (rows, needed, held)) in enumerate(
+            zip(self._layers, parts, strict=True)
+        ):
+            if layer is self._layers[-1]:
+                whole, result = self._out, self._out.along(1, rows)
             else:
-                old = buffers[index].along(1, range(kept_from, kept_from + kept))
-                copy(b, buffers[index].along(1, range(kept)), old)
-                result = buffers[index].along(1, range(kept, kept + len(rows)))
-            if not rows:
-                continue
-            needed, residual = layer.needs(rows), layer.epilogue.residual
-            if index:
-                source = buffers[index - 1].along(1, range(len(needed)))
-            else:
-                source = x.along(0, image).along(1, needed)
+                whole = self._buffers[index].along(1, between(0, count_of(held)))
+                result = whole.along(1, between(rows.start - held.start, count_of(held)))
+            residual = layer.epilogue.residual
             window = layer.window._replace(
-                before=(layer.padding(rows), layer.window.before[1]),
-                output=(len(rows), layer.shape[2]),
+                before=(layer.padding(rows, needed), layer.window.before[1]),
+                output=(count_of(rows), layer.shape[2]),
             )
-            layer.emit(
-                b, result, source, window, residual and residual.along(0, image).along(1, rows)
-            )
-
-    def run_alike(alike: Sequence[Sequence[_Part]]) -> None:
-        b.loop(len(alike), lambda index: run_band(alike[index]))
-
-    def form(parts: Sequence[_Part]) -> list[tuple[int, ...]]:
-        return list(map(_Part.form, parts, layers))
-
-    for _, alike in itertools.groupby(bands, form):
-        run_alike(list(alike))
+            if rows:
+                residual = residual and residual.along(0, self._image).along(1, rows)
+                layer.emit(b, result, source, window, residual)
+            source = whole
+        if following is parts:
+            return
+        for buffer, old, new in zip(self._buffers, parts, following, strict=False):
+            kept = buffer.along(1, between(new.held.start - old.held.start, count_of(old.held)))
+            copy(b, buffer.along(1, between(0, kept.shape[1])), kept)

@@ -20,6 +20,7 @@ from ohai.cpu.strided import IDENTITY, copy, elementwise
 from ohai.cpu.views import View
 from ohai.ops.convolution import Conv2DFusion, Conv2dTransposeFusion
 from ohai.ops.windows import Window
+from ohai.sizes import between, count_of, larger, smaller
 from ohai.support.integers import divide_up
 
 # A padded copy this many times the size of the tensors is mostly padding: numpy skips that.
@@ -78,7 +79,7 @@ def convolve_transposed(
             stride=(1, 1),
             dilation=(down.dilation, across.dilation),
             before=(down.before, across.before),
-            output=(len(down.outputs), len(across.outputs)),
+            output=(count_of(down.outputs), count_of(across.outputs)),
         )
         _convolve_groups(b, part, x, piece, phase_window, finish)
 
@@ -101,7 +102,7 @@ def _phases(window: Window, axis: int) -> Iterator[_Phase]:
         meeting = (tap for tap in range(period) if (origin - tap * dilation) % stride == 0)
         taps = range(next(meeting, kernel), kernel, period)[::-1]
         before = (taps[0] * dilation - origin) // stride if taps else 0
-        yield _Phase(range(first, window.output[axis], stride), taps, dilation // common, before)
+        yield _Phase(between(first, window.output[axis], stride), taps, dilation // common, before)
 
 
 def _convolve_groups(
@@ -136,13 +137,13 @@ def windows_of(b: Builder, x: View, window: Window) -> View:
     widths = [(0, 0)]
     for axis in (0, 1):
         before, size = window.before[axis], x.shape[axis + 1]
-        start = min(max(0, -before), size)
-        used = range(start, max(start, min(size, window.reach(axis) - before)))
-        x, first = x.along(axis + 1, used), min(max(0, before), window.reach(axis))
-        widths.append((first, window.reach(axis) - first - len(used)))
+        start = smaller(larger(0, -before), size)
+        used = between(start, smaller(size, window.reach(axis) - before))
+        x, first = x.along(axis + 1, used), smaller(larger(0, before), window.reach(axis))
+        widths.append((first, window.reach(axis) - first - count_of(used)))
     if any(map(any, widths)):
         shape = (x.shape[0], window.reach(0), window.reach(1), x.shape[3])
-        if math.prod(shape[1:3]) > _MOST_PADDING * max(
+        if math.prod(shape[1:3]) > _MOST_PADDING * larger(
             math.prod(x.shape[1:3]), math.prod(window.output), 1024
         ):
             raise NotNative

@@ -15,6 +15,7 @@ from ohai.cpu.steps import MOST_TABLE_ENTRIES, NotNative, Steps
 from ohai.cpu.strided import copy, elementwise
 from ohai.cpu.views import View, collapse
 from ohai.graph import Array, dtypes
+from ohai.sizes import exceeds, larger, pick, smaller
 from ohai.support.integers import divide_up
 
 # Whole tiles of both heights, six and four.
@@ -35,7 +36,7 @@ class Weights(NamedTuple):
 
 
 def panel_count(columns: int, lanes: int) -> int:
-    return max(1, divide_up(columns, lanes) // 2)
+    return larger(1, divide_up(columns, lanes) // 2)
 
 
 def padded_columns(columns: int, lanes: int) -> int:
@@ -111,7 +112,7 @@ def multiply(
             "gemm",
             divide_up(rows, tiling.rows_per_task) * tiling.column_tasks,
             a=a,
-            depth_offsets=None if is_adjacent else b.table(_offsets(sizes, strides), dtypes.INT64),
+            depth_offsets=None if is_adjacent else _depth_offsets(b, sizes, strides),
             b=weights.data,
             bias=bias,
             residual=residual,
@@ -125,8 +126,8 @@ def multiply(
             c_rows=nest(out, row_axes),
             residual_rows=() if residual is None else nest(residual, row_axes),
             depth=depth,
-            is_far=out.nbytes > b.cache_bytes // 2
-            or (b.is_in_task and out.slot != lib.SLOT_SCRATCH),
+            is_far=(b.is_in_task and out.slot != lib.SLOT_SCRATCH)
+            or exceeds(out.nbytes, b.cache_bytes // 2),
             format=weights.format,
             b_row_stride=weights.row_stride,
             turn=turn,
@@ -153,11 +154,16 @@ def multiply_views(b: Builder, out: View, a: View, right: View, epilogue: Epilog
         multiply(b, out, a, pack(b, right), epilogue)
 
 
-def _offsets(sizes: Sequence[int], strides: Sequence[int]) -> Array:
+def _depth_offsets(b: Builder, sizes: Sequence[int], strides: Sequence[int]) -> View:
     if math.prod(sizes) > MOST_TABLE_ENTRIES:
         raise NotNative
+    return b.table_from(_offsets, *sizes, *strides, dtype=dtypes.INT64)
+
+
+def _offsets(*sizes_and_strides: int) -> Array:
+    rank = len(sizes_and_strides) // 2
     offsets = np.zeros(1, np.int64)
-    for size, stride in zip(sizes, strides, strict=True):
+    for size, stride in zip(sizes_and_strides[:rank], sizes_and_strides[rank:], strict=True):
         offsets = (offsets[:, None] + np.arange(size) * stride).ravel()
     return offsets
 
@@ -205,20 +211,24 @@ def _tile(
     """Threads share whichever side is smaller, so that each reads only its part of the larger."""
     columns, panels = weights.columns, panel_count(weights.columns, b.lanes)
     row_cycles = columns * (depth / (2 * b.lanes) + 0.2 + extra_cycles)
-    wanted = b.task_count(max(rows, 4) * row_cycles)  # A few rows wait on memory as long as four.
-    by_columns = min(wanted, panels) if columns * depth > rows * fresh_depth * 2 else 1
+    wanted = b.task_count(
+        larger(rows, 4) * row_cycles
+    )  # A few rows wait on memory as long as four.
+    by_columns = pick(exceeds(columns * depth, rows * fresh_depth * 2), smaller(wanted, panels), 1)
     panels_per_task = divide_up(panels, by_columns)
     column_tasks = divide_up(panels, panels_per_task)
-    row_tasks = 1 if column_tasks >= b.threads else divide_up(wanted, column_tasks)
-    rows_per_task = min(rows, divide_up(rows, row_tasks * 6) * 6)
+    row_tasks = pick(exceeds(b.threads, column_tasks), divide_up(wanted, column_tasks), 1)
+    rows_per_task = smaller(rows, divide_up(rows, row_tasks * 6) * 6)
 
     # A block's inputs stay in the cache while the panels pass, and its results too if they are few.
-    task_columns = min(columns, panels_per_task * 2 * b.lanes)
-    few_weights = 4 * depth * task_columns <= b.cache_bytes // 4
-    most = b.cache_bytes * 3 // 8 // (4 * (fresh_depth + (task_columns if few_weights else 0)))
-    most = min(max(most // _TILE_ROWS * _TILE_ROWS, 2 * _TILE_ROWS), lib.GEMM_MOST_BLOCK_ROWS)
+    task_columns = smaller(columns, panels_per_task * 2 * b.lanes)
+    kept_columns = pick(exceeds(4 * depth * task_columns, b.cache_bytes // 4), 0, task_columns)
+    most = b.cache_bytes * 3 // 8 // (4 * (fresh_depth + kept_columns))
+    most = smaller(
+        larger(most // _TILE_ROWS * _TILE_ROWS, 2 * _TILE_ROWS), lib.GEMM_MOST_BLOCK_ROWS
+    )
     # A few rows too many are better than a second pass over the weights for them alone.
-    blocks = 1 if rows_per_task <= min(most * 4 // 3, lib.GEMM_MOST_BLOCK_ROWS) else 0
-    blocks = blocks or divide_up(rows_per_task, most)
-    block_rows = min(divide_up(rows_per_task, blocks * 6) * 6, lib.GEMM_MOST_BLOCK_ROWS)
+    is_too_many = exceeds(rows_per_task, smaller(most * 4 // 3, lib.GEMM_MOST_BLOCK_ROWS))
+    blocks = pick(is_too_many, divide_up(rows_per_task, most), 1)
+    block_rows = smaller(divide_up(rows_per_task, blocks * 6) * 6, lib.GEMM_MOST_BLOCK_ROWS)
     return _Tiling(rows_per_task, panels_per_task, column_tasks, block_rows)

@@ -12,10 +12,11 @@ from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.steps import MOST_TABLE_ENTRIES, NotNative
 from ohai.cpu.strided import IDENTITY, Function, apply
 from ohai.cpu.views import View
-from ohai.graph import dtypes
+from ohai.graph import Array, dtypes
 from ohai.ops.image import Resize
 from ohai.ops.pooling import AvgPoolFusion, MaxPoolFusion, Pooling
 from ohai.ops.windows import Window
+from ohai.sizes import larger, smaller
 from ohai.support.integers import divide_up
 
 
@@ -45,7 +46,7 @@ def pool(
     b: Builder, out: View, x: View, window: Window, averages: bool, function: Function
 ) -> None:
     rows, channels = out.shape[0] * out.shape[1], out.shape[3]
-    taps = math.prod(map(min, window.kernel, x.shape[1:3]))
+    taps = math.prod(map(smaller, window.kernel, x.shape[1:3]))
     tasks, rows_per_task = b.split(rows, out.shape[2] * (10 + divide_up(channels, b.lanes) * taps))
     b.emit(
         "pooling",
@@ -64,20 +65,21 @@ def pool(
 @lowers(Resize)
 def lower_resize(b: Builder, op: Resize) -> None:
     x, out = b.dense(b.input(0)), b.output(strided=True)
-    if max(out.shape[1:3]) > MOST_TABLE_ENTRIES:
+    if larger(*out.shape[1:3]) > MOST_TABLE_ENTRIES:
         raise NotNative
-    down, across = (op.samples(x.shape[axis], out.shape[axis]) for axis in (1, 2))
-    rows, channels, taps = out.shape[0] * out.shape[1], out.shape[3], down.indices.shape[1]
+    down, across = ((op, x.shape[axis], out.shape[axis]) for axis in (1, 2))
+    rows, channels = out.shape[0] * out.shape[1], out.shape[3]
+    taps = op.samples(1, 1).indices.shape[1]
     tasks, rows_per_task = b.split(rows, out.shape[2] * (4 + divide_up(channels, b.lanes) * taps))
     window = Window((1, 1), (1, 1), (1, 1), (0, 0), (out.shape[1], out.shape[2]))
     b.emit(
         "resize",
         tasks,
         x=x,
-        row_indices=b.table(down.indices, dtypes.INT32),
-        column_indices=b.table(across.indices, dtypes.INT32),
-        row_weights=b.table(down.weights),
-        column_weights=b.table(across.weights),
+        row_indices=b.table_from(_indices, *down, dtype=dtypes.INT32),
+        column_indices=b.table_from(_indices, *across, dtype=dtypes.INT32),
+        row_weights=b.table_from(_weights, *down),
+        column_weights=b.table_from(_weights, *across),
         out=out,
         line=b.scratch(x.shape[2:]),
         window=window_words(window, x, out),
@@ -86,3 +88,11 @@ def lower_resize(b: Builder, op: Resize) -> None:
         rows_per_task=rows_per_task,
         taps=taps,
     )
+
+
+def _indices(op: Resize, size_in: int, size_out: int) -> Array:
+    return op.samples(size_in, size_out).indices
+
+
+def _weights(op: Resize, size_in: int, size_out: int) -> Array:
+    return op.samples(size_in, size_out).weights

@@ -15,6 +15,7 @@ from ohai.cpu.steps import NotNative
 from ohai.cpu.views import View, collapse
 from ohai.ops.fused import Fused
 from ohai.ops.matmul import FullConnection, MatMulFusion
+from ohai.sizes import smaller
 
 
 @lowers(MatMulFusion)
@@ -86,7 +87,7 @@ def each_matrix(
     ]
     if not sizes:
         body(*merged)
-    elif math.prod(sizes) < min(b.threads, b.task_count(cycles)):
+    elif math.prod(sizes) < smaller(b.threads, b.task_count(cycles)):
         for index in range(math.prod(sizes)):  # Too few to share out: each is split instead.
             body(*(_matrix_at(view, index) for view in merged))
     elif b.task_count(cycles) > 1:

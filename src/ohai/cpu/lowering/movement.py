@@ -20,6 +20,7 @@ from ohai.ops.joining import Concat, Stack
 from ohai.ops.layout import Rearranging
 from ohai.ops.reshaping import Reshaping
 from ohai.ops.slicing import Slicing
+from ohai.sizes import between
 
 
 def _give(b: Builder, view: View, index: int = 0) -> None:
@@ -47,8 +48,7 @@ def lower_slice(b: Builder, op: Slicing) -> None:
     for index, region in enumerate(op.regions(*b.operands)[: len(b.types)]):
         view = b.input(0, None)
         for axis, indices in enumerate(region):
-            if indices != range(view.shape[axis]):
-                view = view.along(axis, indices)
+            view = view.along(axis, indices)
         if view.size:
             _give(b, view, index)
 
@@ -99,9 +99,9 @@ def lower_pad(b: Builder, op: PadFusion) -> None:
 def pad(b: Builder, out: View, x: View, widths: Sequence[tuple[int, int]], value: View) -> None:
     for axis, (before, _) in enumerate(widths):
         end = before + x.shape[axis]
-        copy(b, out.along(axis, range(before)), value)
-        copy(b, out.along(axis, range(end, out.shape[axis])), value)
-        out = out.along(axis, range(before, end))
+        copy(b, out.along(axis, between(0, before)), value)
+        copy(b, out.along(axis, between(end, out.shape[axis])), value)
+        out = out.along(axis, between(before, end))
     copy(b, out, x)
 
 
@@ -109,12 +109,15 @@ def _mirror(b: Builder, out: View, x: View, widths: Sequence[tuple[int, int]], s
     """From the last axis out, each margin copies what is filled in so far."""
     regions = [out]
     for axis, (before, _) in enumerate(widths):
-        regions.append(regions[-1].along(axis, range(before, before + x.shape[axis])))
+        regions.append(regions[-1].along(axis, between(before, before + x.shape[axis])))
     copy(b, regions.pop(), x)
     for axis, region in reversed(list(enumerate(regions))):
         before, after = widths[axis]
         end = before + x.shape[axis]
         first, last = before + skip, end - 1 - skip
-        leading, trailing = range(first, first + before)[::-1], range(last, last - after, -1)
-        copy(b, region.along(axis, range(before)), region.along(axis, leading))
-        copy(b, region.along(axis, range(end, end + after)), region.along(axis, trailing))
+        leading, trailing = (
+            between(first + before - 1, first - 1, -1),
+            between(last, last - after, -1),
+        )
+        copy(b, region.along(axis, between(0, before)), region.along(axis, leading))
+        copy(b, region.along(axis, between(end, end + after)), region.along(axis, trailing))

@@ -13,6 +13,7 @@ from ohai.cpu.lowering.images import window_words
 from ohai.cpu.steps import Steps
 from ohai.cpu.views import View
 from ohai.ops.windows import Window
+from ohai.sizes import exceeds, larger, pick, smaller
 from ohai.support.integers import divide_up
 
 # What a core streams from memory in a cycle, in floats: about 20 GB/s at 3 GHz.
@@ -26,7 +27,7 @@ _PLANE_SKEW = 16
 
 
 def choose_tile(b: Builder, filters: View, window: Window, images: int) -> int:
-    """2 or 4 outputs a side, or 0 for direct convolution. A constant's first choice is final."""
+    """2 or 4 outputs a side, or 0 for direct convolution."""
     groups, outputs, _, _, inputs = filters.shape
     if groups > 1 or (window.stride, window.dilation) != ((1, 1), (1, 1)):
         return 0
@@ -43,9 +44,9 @@ def choose_tile(b: Builder, filters: View, window: Window, images: int) -> int:
         streaming = weights / _FLOATS_PER_CYCLE
         products = rows * weights / (2 * b.lanes)
         packing = 0 if b.is_constant(filters) else weights * (2 if tile else 0.5)
-        return transforms + max(products, streaming) + min(products, streaming) / 4 + packing
+        return transforms + larger(products, streaming) + smaller(products, streaming) / 4 + packing
 
-    return b.remember([filters], "tile", lambda: min((0, 2, 4), key=cycles))
+    return b.decided(("tile", filters), lambda: min((0, 2, 4), key=cycles))
 
 
 def convolve(
@@ -64,12 +65,12 @@ def convolve(
     products_row = min(padded_columns(outputs, b.lanes), (2 * _BLOCK_PANELS + 1) * b.lanes)
     tiles_per_task = _tiles_per_task(b, tiles, 4 * points * (input_row + products_row), packed)
     tile_tasks = divide_up(tiles, tiles_per_task)
-    wanted = min(b.threads, b.task_count(tiles * packed.size / (2 * b.lanes)))
-    if tile_tasks % wanted and tile_tasks < 4 * wanted and blocks < wanted:
-        tiles_per_task = divide_up(tiles, divide_up(tile_tasks, wanted) * wanted)
-        tile_tasks = divide_up(tiles, tiles_per_task)
-    splits_blocks = tile_tasks % wanted and tile_tasks < 4 * wanted
-    blocks_per_task = divide_up(blocks, wanted) if splits_blocks else blocks
+    wanted = smaller(b.threads, b.task_count(tiles * packed.size / (2 * b.lanes)))
+    evened = divide_up(tiles, divide_up(tile_tasks, wanted) * wanted)
+    evens_tiles = _is_uneven(tile_tasks, wanted) * exceeds(wanted, blocks)
+    tiles_per_task = pick(evens_tiles, evened, tiles_per_task)
+    tile_tasks = divide_up(tiles, tiles_per_task)
+    blocks_per_task = pick(_is_uneven(tile_tasks, wanted), divide_up(blocks, wanted), blocks)
     block_tasks = divide_up(blocks, blocks_per_task)
     planes = [_plane(tiles_per_task * row) for row in (input_row, products_row)]
     bias, residual, function = epilogue
@@ -102,6 +103,11 @@ def convolve(
         )
 
 
+def _is_uneven(tasks: int, threads: int) -> int:
+    """Whether the threads that get a task less would wait for long."""
+    return exceeds(tasks % threads, 0) * exceeds(4 * threads, tasks)
+
+
 def _depth(filters: View, lanes: int) -> int:
     """The input channels, once for each piece of 3x3 that the filter is cut into."""
     _, height, width, inputs = filters.shape
@@ -114,7 +120,7 @@ def _tiles_per_task(b: Builder, tiles: int, tile_bytes: int, packed: View) -> in
     least = 12 if packed.nbytes <= b.cache_bytes * 2 else 60
     most = max(least, b.cache_bytes // 2 // tile_bytes // 6 * 6)
     most = min(most, lib.WINOGRAD_MOST_TILES)
-    return min(tiles, divide_up(tiles, divide_up(tiles, most) * 6) * 6)
+    return smaller(tiles, divide_up(tiles, divide_up(tiles, most) * 6) * 6)
 
 
 def _plane(floats: int) -> int:

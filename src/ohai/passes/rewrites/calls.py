@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from ohai.graph import Graph, Node, Value
 from ohai.ops.control import Call, PartialFusion
+from ohai.ops.lists import TensorListFromTensor, TensorListStack
 from ohai.ops.reshaping import Identity
+from ohai.passes.rewrites.reading import Reader
 
 _NONE: Mapping[Value, Value] = MappingProxyType({})
 
@@ -22,7 +24,11 @@ class Jump(NamedTuple):
 def jump_of(graph: Graph, subgraphs: Sequence[Graph]) -> Jump | None:
     """The graph's last effect, if that is to call a subgraph without a choice."""
     call = next((node for node in reversed(graph.nodes) if node.has_effects), None)
-    if call is None or not isinstance(call.op, Call) or len(call.inputs) != 1 or not call.outputs:
+    return call and jump_at(graph, call, subgraphs)
+
+
+def jump_at(graph: Graph, call: Node, subgraphs: Sequence[Graph]) -> Jump | None:
+    if not isinstance(call.op, Call) or len(call.inputs) != 1 or not call.outputs:
         return None
     closure = graph.producer(call.inputs[0])
     if closure is None or not isinstance(closure.op, PartialFusion):
@@ -50,13 +56,13 @@ def copy_into(
     return values
 
 
-def inline(graph: Graph, jump: Jump) -> None:
+def inline(graph: Graph, jump: Jump) -> bool:
     """Do in `graph` what the callee does. A call that would fail is left to say why."""
     call, callee, arguments = jump
     onward = next(filter(_is_tail_call, callee.nodes), None)
     returns_here = onward is None and not _is_tail_call(call)
     if returns_here and len(callee.outputs) != len(call.outputs):
-        return
+        return False
     graph.remove(call)
     results = dict(zip(callee.outputs, call.outputs, strict=True)) if returns_here else {}
     values = copy_into(graph, callee, arguments, results)
@@ -70,6 +76,21 @@ def inline(graph: Graph, jump: Jump) -> None:
                 graph.insert(Node(Identity(), [values.get(inner, inner)], [outer], outer.name))
     else:
         graph.outputs = [values.get(value, value) for value in callee.outputs]
+    graph.prune()
+    return True
+
+
+def skip_lists(graph: Graph) -> None:
+    """A list that is made of a tensor and stacked again is that tensor."""
+    reader = Reader(graph)
+    for node in graph.nodes:
+        is_stack = isinstance(node.op, TensorListStack) and node.op.num_elements == -1
+        made = is_stack and node.inputs and reader.find(node.inputs[0], TensorListFromTensor)
+        if made:
+            if any(map(graph.returns, node.outputs)):
+                graph.insert(Node(Identity(), made.inputs[:1], node.outputs, node.name))
+            else:
+                graph.substitute(dict.fromkeys(node.outputs, made.inputs[0]))
     graph.prune()
 
 

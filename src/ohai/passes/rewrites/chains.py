@@ -35,7 +35,9 @@ def extend_chain(site: Site, node: Node) -> Node | None:
 
 def _is_large(site: Site, node: Node) -> bool:
     result = site.operand(node.outputs[0])
-    return result is not None and result.nbytes >= _LEAST_RESULT_BYTES * max(1, result.shape[0])
+    if result is None:
+        return False
+    return site.sizes_vary or result.nbytes >= _LEAST_RESULT_BYTES * max(1, result.shape[0])
 
 
 def _works_by_rows(site: Site, node: Node) -> bool:

@@ -33,7 +33,7 @@ from ohai.ops.recurrent import GRU
 from ohai.ops.reshaping import Identity, Squeeze, Unsqueeze
 from ohai.ops.selection import Where
 from ohai.ops.slicing import ReverseV2, SliceFusion, Split
-from ohai.passes.rewrites.calls import Jump, copy_into, inline, jump_of
+from ohai.passes.rewrites.calls import Jump, copy_into, inline, jump_of, skip_lists
 from ohai.passes.rewrites.reading import Mismatch, Reader, is_number, require
 
 _CARRIED = 4
@@ -52,17 +52,24 @@ def fuse_grus(graph: Graph, subgraphs: Sequence[Graph] | None = None) -> None:
     seen: set[Graph] = set()
     while (jump := jump_of(graph, callees)) and jump.callee not in seen:
         seen.add(jump.callee)
-        try:
-            loop = _read_loop(graph, jump, callees)
-        except Mismatch:
+        if not replace_loop(graph, jump, callees):
             break
-        _replace(graph, jump, loop)
         for _ in ("the exit", "what it goes on with"):
             if onward := jump_of(graph, callees):
                 inline(graph, onward)
-        _skip_lists(graph)
+        skip_lists(graph)
         if not any(isinstance(node.op, PartialFusion) for node in graph.nodes):
             graph.subgraphs = []
+
+
+def replace_loop(graph: Graph, entry: Jump, subgraphs: Sequence[Graph]) -> bool:
+    """If `entry` starts such a loop, run a GRU instead and call the exit."""
+    try:
+        loop = _read_loop(graph, entry, subgraphs)
+    except Mismatch:
+        return False
+    _replace(graph, entry, loop)
+    return True
 
 
 class _Affine(NamedTuple):
@@ -303,17 +310,3 @@ def _add_gru(graph: Graph, name: str, loop: _Loop, state: Value) -> tuple[Value,
     if loop.is_backward and lengths:
         y = add(flip, add(within_lengths, y, *lengths))
     return y, add(Squeeze(axis=(0,)), last)
-
-
-def _skip_lists(graph: Graph) -> None:
-    """A list that is made of a tensor and stacked again is that tensor."""
-    reader = Reader(graph)
-    for node in graph.nodes:
-        is_stack = isinstance(node.op, TensorListStack) and node.op.num_elements == -1
-        made = is_stack and node.inputs and reader.find(node.inputs[0], TensorListFromTensor)
-        if made:
-            if any(map(graph.returns, node.outputs)):
-                graph.insert(Node(Identity(), made.inputs[:1], node.outputs, node.name))
-            else:
-                graph.substitute(dict.fromkeys(node.outputs, made.inputs[0]))
-    graph.prune()

@@ -196,5 +196,5 @@ def _suits_int8(site: Site, layer: Node, cpu: Cpu) -> bool:
     form = groups, window.kernel, window.stride, window.dilation
     if cpu.multiplies_bytes or form != (1, (3, 3), (1, 1), (1, 1)):
         return True
-    pixels = x.shape[0] * math.prod(window.output)
-    return pixels < _WINOGRAD_PIXELS or min(inputs, outputs) < _WINOGRAD_CHANNELS
+    is_small = not site.sizes_vary and x.shape[0] * math.prod(window.output) < _WINOGRAD_PIXELS
+    return is_small or min(inputs, outputs) < _WINOGRAD_CHANNELS

@@ -1,0 +1,84 @@
+"""Encoded steps, some of whose words depend on sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ohai._kernels import lib
+from ohai.cpu.kernels import HEADER_WORDS
+from ohai.sizes import Real, Symbol
+
+OFFSET_BITS: int = lib.OFFSET_BITS
+
+# A position, and what to add to the word there. A double's word is 0 until then.
+Patch = tuple[int, Symbol]
+
+
+class Code(NamedTuple):
+    """The words that native/kernels/run/plan.h describes."""
+
+    data: bytes = b""
+    patches: Sequence[Patch] = ()
+
+    @staticmethod
+    def of(words: Sequence[int | Symbol]) -> Code:
+        fixed = [0 if isinstance(word, Symbol) else word for word in words]
+        patches = [(at, word) for at, word in enumerate(words) if isinstance(word, Symbol)]
+        return Code(np.array(fixed, np.int64).tobytes(), patches)
+
+    @property
+    def words(self) -> int:
+        return len(self.data) // 8
+
+
+def joined(parts: Iterable[Code]) -> Code:
+    chunks, patches, start = [], list[Patch](), 0
+    for data, own in parts:
+        chunks.append(data)
+        if own:
+            patches += [(start + at, symbol) for at, symbol in own]
+        start += len(data) // 8
+    return Code(b"".join(chunks), patches)
+
+
+def difference(second: Code, first: Code) -> Code:
+    """What takes each word of `first` to that of `second`."""
+    fixed = np.frombuffer(second.data, np.int64) - np.frombuffer(first.data, np.int64)
+    before, after = dict(first.patches), dict(second.patches)
+    patches = []
+    for at in before | after:
+        old, new = before.get(at, 0), after.get(at, 0)
+        if old is new:
+            continue
+        change = new - old
+        if isinstance(change, Real):
+            raise TypeError("a double differs from one pass to the next")
+        if isinstance(change, Symbol):
+            patches.append((at, change))
+        else:
+            fixed[at] += change
+    return Code(fixed.tobytes(), patches)
+
+
+def renumbered(code: Code, numbers: Mapping[int, int]) -> Code:
+    """The same steps, on other slots."""
+    words = memoryview(bytearray(code.data)).cast("q")
+    _renumber(words, 0, len(words), numbers)
+    return Code(words.tobytes(), code.patches)
+
+
+def _renumber(words: memoryview, at: int, end: int, numbers: Mapping[int, int]) -> None:
+    while at < end:
+        kind, tasks, pointers, length = words[at : at + HEADER_WORDS]
+        at += HEADER_WORDS
+        if kind == lib.STEP_LANES:
+            _renumber(words, at + tasks + 1, at + length, numbers)
+        elif kind in (lib.STEP_SERIAL_LOOP, lib.STEP_PARALLEL_LOOP):
+            _renumber(words, at, at + length // 2, numbers)
+        for position in range(at, at + pointers):
+            slot = words[position] >> OFFSET_BITS
+            words[position] += (numbers.get(slot, slot) - slot) << OFFSET_BITS
+        at += length
