@@ -79,7 +79,9 @@ class _Frame:
                 arguments[: op.states] = results[: op.states]
                 if op.no_items:
                     passes.append(results[op.states :])
-                    nbytes = len(passes) * sum(ITEM_BYTES + np.asarray(x).nbytes for x in passes[-1])
+                    nbytes = len(passes) * sum(
+                        ITEM_BYTES + np.asarray(x).nbytes for x in passes[-1]
+                    )
                     limits.tensor_bytes.check(nbytes, "the byte size of a tensor list")
             return [*arguments[: op.states], *_stacks(passes, op.no_items)]
 

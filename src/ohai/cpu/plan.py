@@ -98,7 +98,9 @@ class Plan:
         fragment = self._outline.fragments[bisect.bisect(self._outline.ends, position)]
         node = fragment.node
         if isinstance(node.op, Repeat):
-            limits.call_count.check(self._runner.passes, "the number of calls between subgraphs in this run")
+            limits.call_count.check(
+                self._runner.passes, "the number of calls between subgraphs in this run"
+            )
         arrays = self._arrays(self._with_numbers(fragment).inputs, memory, buffers)
         evaluate(node, [x.copy() if i in node.op.writes else x for i, x in enumerate(arrays)])
         raise RunError(f"{node}: an index is out of range")

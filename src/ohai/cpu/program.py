@@ -65,7 +65,7 @@ class Program:
     def fused(
         self, name: Hashable, source: Graph, types: Sequence[TensorType | None], isa: InstructionSet
     ) -> Graph:
-        """`source` rewritten for speed, once for each `name`. It serves all shapes of these ranks."""
+        """`source` rewritten for speed, once for each `name`, for all shapes of these ranks."""
         key = name, isa, *(given and (given.dtype, given.rank) for given in types)
         with self._lock:
             if key not in self._fused:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
-from ohai.graph import Graph, Node, Operand, Value, dtypes
-from ohai.passes.optimize import FusedGraph, RankChanged
+from ohai.graph import Graph, Node, Value, dtypes
 
 
 class Schedule:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from ohai.graph import Graph, Node, Value
+from ohai.graph import Graph, Node
 from ohai.ops.control import Call, PartialFusion, Switch, SwitchLayer
 from ohai.passes.rewrites import gru, loops
 from ohai.passes.rewrites.calls import Jump, inline, jump_at, skip_lists

@@ -15,7 +15,6 @@ from ohai.passes.rewrites import (
     chains,
     clamped_norms,
     compact,
-    gru,
     integer,
     layers,
     norms,

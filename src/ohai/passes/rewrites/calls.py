@@ -24,7 +24,7 @@ class Jump(NamedTuple):
 def jump_of(graph: Graph, subgraphs: Sequence[Graph]) -> Jump | None:
     """The graph's last effect, if that is to call a subgraph without a choice."""
     call = next((node for node in reversed(graph.nodes) if node.has_effects), None)
-    return call and jump_at(graph, call, subgraphs)
+    return None if call is None else jump_at(graph, call, subgraphs)
 
 
 def jump_at(graph: Graph, call: Node, subgraphs: Sequence[Graph]) -> Jump | None:

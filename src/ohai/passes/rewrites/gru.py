@@ -26,11 +26,10 @@ from ohai.ops.lists import (
     TensorListFromTensor,
     TensorListReserve,
     TensorListSetItem,
-    TensorListStack,
 )
 from ohai.ops.matmul import MatMulFusion
 from ohai.ops.recurrent import GRU
-from ohai.ops.reshaping import Identity, Squeeze, Unsqueeze
+from ohai.ops.reshaping import Squeeze, Unsqueeze
 from ohai.ops.selection import Where
 from ohai.ops.slicing import ReverseV2, SliceFusion, Split
 from ohai.passes.rewrites.calls import Jump, copy_into, inline, jump_of, skip_lists
