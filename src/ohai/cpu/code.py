@@ -9,6 +9,7 @@ import numpy as np
 
 from ohai._kernels import lib
 from ohai.cpu.kernels import HEADER_WORDS
+from ohai.graph import Array
 from ohai.sizes import Real, Symbol
 
 OFFSET_BITS: int = lib.OFFSET_BITS
@@ -30,6 +31,10 @@ class Code(NamedTuple):
         return Code(np.array(fixed, np.int64).tobytes(), patches)
 
     @property
+    def array(self) -> Array:
+        return np.frombuffer(self.data, np.int64)
+
+    @property
     def words(self) -> int:
         return len(self.data) // 8
 
@@ -46,7 +51,7 @@ def joined(parts: Iterable[Code]) -> Code:
 
 def difference(second: Code, first: Code) -> Code:
     """What takes each word of `first` to that of `second`."""
-    fixed = np.frombuffer(second.data, np.int64) - np.frombuffer(first.data, np.int64)
+    fixed = second.array - first.array
     before, after = dict(first.patches), dict(second.patches)
     patches = []
     for at in before | after:

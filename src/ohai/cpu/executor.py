@@ -48,6 +48,10 @@ class _Prepared(NamedTuple):
     by_values: dict[Hashable, _Start]  # For the values that the awaited inputs have lately had.
 
     @property
+    def latest_start(self) -> _Start | None:
+        return next(reversed(self.by_values.values()), self.start)
+
+    @property
     def memory_bytes(self) -> int:
         starts = (self.start, *self.by_values.values())
         return max((start.plan.memory_bytes for start in starts if start), default=0)
@@ -102,9 +106,15 @@ class Executor:
         return start.plan.native_call(self._resources.workspace.at_least(start.plan.memory_bytes))
 
     @property
+    def plan(self) -> Plan | None:
+        """The first of a run at the current shapes."""
+        start = self._current.latest_start
+        return start.plan if start else None
+
+    @property
     def python_nodes(self) -> list[Node]:
-        """The nodes of the current plan that no kernel takes, and the one that ends it early."""
-        start = next(reversed(self._current.by_values.values()), self._current.start)
+        """The nodes of that plan that no kernel takes, and the one that ends it early."""
+        start = self._current.latest_start
         if start is None:
             return []
         return [*start.plan.python_nodes, *start.main.schedule.nodes[start.plan.end :][:1]]

@@ -50,16 +50,14 @@ class NativeCall(NamedTuple):
 class Runner:
     """Encoded steps, and the address of each slot that they name."""
 
-    def __init__(
-        self, machine: Machine, code: bytes | Array, slots: int, scratch_bytes: int
-    ) -> None:
+    def __init__(self, machine: Machine, code: Array, slots: int, scratch_bytes: int) -> None:
         self._machine = machine
         self._code = ffi.from_buffer("int64_t[]", code)
         self._slots = ffi.new("char *[]", slots)
         self.addresses: Array = np.frombuffer(ffi.buffer(self._slots), np.int64)
         self._run = ffi.new("struct run *")
-        self.words = len(self._code)
-        self._run.plan, self._run.words, self._run.slots = self._code, self.words, self._slots
+        self.code = code
+        self._run.plan, self._run.words, self._run.slots = self._code, len(code), self._slots
         self._run.scratch_stride = scratch_bytes
         self._run.isa, self._run.pool = machine.target.isa.number, machine.pool
 

@@ -70,6 +70,10 @@ class Plan:
         return list(map(self._with_numbers, self._outline.fragments))
 
     @property
+    def words(self) -> Array:
+        return self._runner.code
+
+    @property
     def python_nodes(self) -> list[Node]:
         return [fragment.node for fragment in self._pauses.values()]
 
@@ -84,7 +88,7 @@ class Plan:
         self._bind(memory)
         runner, position = self._runner, 0
         runner.bind(lib.SLOT_FIRST_INPUT, buffers)
-        while position < runner.words:
+        while position < len(runner.code):
             position = runner.run(position)
             if position < 0:
                 self._explain_failure(~position, memory, buffers)

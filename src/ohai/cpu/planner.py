@@ -77,7 +77,7 @@ class Planner:
             try:
                 plan = self._make_for_many(member, inputs, arrays)
             except (Error, ArithmeticError, TypeError, ValueError) as error:
-                failure = error  # With numbers the message is better, or there is no fault.
+                failure = str(error)  # With numbers the message is better, or there is no fault.
             else:
                 self._weight = weight + 1
                 return plan

@@ -191,7 +191,7 @@ def run_now(machine: Machine, arrays: Iterable[Array], emit: Callable[..., None]
     emit(steps, *(View.whole(slot, array.dtype, array.shape) for slot, array in slots))
     scratch = allocate(steps.scratch_bytes * machine.target.threads)
     runner = Runner(
-        machine, steps.code.data, lib.SLOT_FIRST_INPUT + len(arrays), steps.scratch_bytes
+        machine, steps.code.array, lib.SLOT_FIRST_INPUT + len(arrays), steps.scratch_bytes
     )
     runner.bind(lib.SLOT_SCRATCH, [scratch, *arrays])
     runner.run()

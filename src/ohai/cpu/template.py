@@ -37,7 +37,7 @@ class Template:
             Tables(assembly.tables),
         )
         code = joined(fragment.code for fragment in fragments)
-        self._words = np.frombuffer(code.data, np.int64)
+        self._words = code.array
         self._patched = np.array([position for position, _ in code.patches], np.intp)
         self._arena = Arena(fragments, assembly.sizes)
         self._slot_count = assembly.slot_count

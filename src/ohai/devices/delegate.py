@@ -52,7 +52,7 @@ class Delegate:
         device, boundary = self.device, self._current.routing.boundary
         return [device.allocator if device and value in boundary else None for value in values]
 
-    def prepare(self, types: Sequence[TensorType]) -> list[TensorType]:
+    def prepare(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
         """Build, and later resize. Gives the outputs' types; a failure changes nothing."""
         if self._stays_on_cpu:
             return self._cpu.prepare(types)

@@ -1,14 +1,14 @@
 import random
 
 import pytest
-from helpers.engines import all_values
+from helpers.engines import all_values, types_of
 from helpers.native_cases import LAYOUTS, Case, Placed, constant
 from helpers.single_node import normal
 
-from ohai.cpu import Program
 from ohai.cpu.kernels import instruction_sets
 from ohai.ops.attributes import ActivationType, PadMode
 from ohai.ops.fused import Chain
+from ohai.passes.optimize import fuse
 
 KINDS = ["Conv2DFusion", "Conv2DFusion", "Conv2dTransposeFusion", "MaxPoolFusion", "AvgPoolFusion"]
 
@@ -49,7 +49,6 @@ def test_random_chains_of_layers(engine):
             if pick([True, False, False]):
                 x = case("AddFusion", x, Placed(normal(*shape), pick(LAYOUTS)))
         case.check(engine, x)
-        program = Program(case.graph)
-        nodes = program.fused(0, program.input_types, instruction_sets()[engine.isa]).nodes
+        nodes = fuse(case.graph, types_of(case.arrays), instruction_sets()[engine.isa]).nodes
         chained += any(isinstance(node.op, Chain) for node in nodes)
     assert chained > 12

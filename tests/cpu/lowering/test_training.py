@@ -338,7 +338,7 @@ def test_a_clamp_joins_its_batch_norm_unless_the_value_between_is_wanted(
     graph.outputs = [y, *slopes, *[between] * is_returned]
 
     model = native_model(graph, threads)
-    planned = {type(fragment.node.op) for fragment in model._executor._current.plan.fragments}
+    planned = {type(fragment.node.op) for fragment in model._executor.plan.fragments}
     assert ClampedBatchNormGrad in planned
     assert (ClampedBatchNorm in planned) != is_returned
     known = dict(zip(graph.inputs, map(widened, arrays), strict=True))

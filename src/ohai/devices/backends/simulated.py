@@ -138,7 +138,7 @@ def _unwrap(blob: bytes, wrapper: Graph) -> Graph:
 
     program = Program(read_model(blob, None).graph)
     declared = [[value.type for value in ends] for ends in (wrapper.inputs, wrapper.outputs)]
-    actual = [program.input_types, Executor(program).prepare(program.input_types)]
+    actual = [program.input_types, list(Executor(program).prepare(program.input_types))]
     if actual != declared:
         raise DeviceError(
             f"it turns {actual[0]} into {actual[1]}, and was declared as turning {declared[0]} "
