@@ -63,6 +63,21 @@ def test_a_quiet_source_excuses_nothing(monkeypatch):
         verified("4,256", "p = MatMul(x, m) t = Tanh(p) y = Add(t, t)")
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(float[N,C,H,W] x) => (float[] y) { y = Conv(x, filters) }",
+        """(float[N,T,4] tokens, float[N,1,P,4] past, float[N,L] seen) => (float[] y) {
+        new = Unsqueeze(tokens, second) all = Concat<axis=2>(past, new)
+        u = Unsqueeze(seen, axes) y = Mul(all, u) }""",
+    ],
+    ids=["any channels", "a mask over tokens and cache"],
+)
+def test_sizes_that_depend_on_each_other_are_found(text):
+    model = source(text, filters=normal(2, 3, 1, 1), axes=[1, 3], second=[1])
+    assert ohai.convert(model, verify=True, warn=[].append).differences[0].error < 1e-5
+
+
 def test_a_source_that_takes_no_made_up_input_asks_for_samples():
     with pytest.raises(VerificationError, match=r"--verify-on.*\[2,32\], or of \d+ other sizes"):
         verified("N,T", "s = Constant<value_ints=[7,1009]>() y = Reshape(x, s)")

@@ -53,6 +53,10 @@ def widest(graph):
         "p = Mul(x, x) y = Mod(p, modulus)",
         "p = Pow(x, three) y = Div(p, ten)",
         "y = Add(x, huge)",
+        "f = Cast<to=1>(x) k = Cast<to=1>(prime) p = Mul(f, k) c = Cast<to=7>(p) y = Neg(c)",
+        """p = Mul(x, huge) m = ReduceMax<keepdims=0>(p) c = Greater(m, zero)
+        y = If(c) <then_branch = a () => (int64[1,N] t) { q = Mul(x, huge) t = Mod(q, prime) },
+                   else_branch = b () => (int64[1,N] e) { e = Neg(x) }>""",
         "c = Less(x, ten) y = Where(c, huge, x)",
         "p = Mul(x, prime) s = CumSum(p, one) y = ReduceSum(s)",
         "d = Cast<to=11>(x) s = Mul(d, d) y = Cast<to=7>(s)",

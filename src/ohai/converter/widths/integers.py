@@ -12,22 +12,21 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 import numpy as np
 
 from ohai.converter.widths import operands, ranges
+from ohai.converter.widths.checks import LARGEST_CHECKED, checked
 from ohai.converter.widths.operands import cast_node, data_inputs, dtype_of, retyped
 from ohai.converter.widths.ranges import Range
-from ohai.graph import DType, Graph, Node, Value, dtypes
+from ohai.converter.widths.twins import Twins
+from ohai.graph import Graph, Node, Value, dtypes
 from ohai.graph.evaluation import evaluate
 from ohai.ops.attributes import ReduceMode
 from ohai.ops.control import PartialFusion
-from ohai.ops.registry import create
 
 _INT32 = np.iinfo(np.int32)
-# A little under 2**31, by more than float32 errs.
-_LARGEST_CHECKED = 2**31 - 2**16
 _MODULAR = (
     *("AddFusion", "SubFusion", "MulFusion", "MatMulFusion", "Neg", "PowFusion"),
     *("CumSum", "TensorScatterAdd"),
@@ -38,12 +37,12 @@ _REMAINDERS = ("Mod", "FloorMod", "LogicalAnd")
 _ORDERINGS = ("Less", "LessEqual", "Greater", "GreaterEqual", "Maximum", "Minimum")
 
 
-class _Loss(Enum):
+class _Loss(IntEnum):
     """What the int32 form of a tensor holds, where its numbers do not fit."""
 
+    UNDEFINED = auto()  # Large floats, after a cast.
     WRAPPED = auto()
     CLAMPED = auto()  # Large constants. Exporters write the ends of int64 to mean "no limit".
-    UNDEFINED = auto()  # Large floats, after a cast.
 
 
 def mend_overflows(main: Graph, long: Collection[Value], long_inputs: Collection[Value]) -> None:
@@ -67,12 +66,12 @@ class _Mender:
     def __init__(self, graph: Graph, long: Collection[Value], known: dict[Value, Range]) -> None:
         self._graph = graph
         self._long = long
-        self._ranges = known
+        self._ranges = {value: known[value] for value in graph.inputs if value in known}
         self._losses: dict[Value, _Loss] = {}
-        self._recipes: dict[Value, Node] = {}  # How each tensor with a loss was first computed.
         self._wide: set[Value] = set()  # Those that are computed in int64 if they are looked at.
         self._products: set[Value] = set()
-        self._twins: dict[tuple[Value, DType], Value] = {}
+        self._twins = Twins(graph)
+        self._checked: dict[Value, Value] = {}
 
     def range_of(self, value: Value) -> Range:
         if value not in self._ranges:
@@ -95,12 +94,12 @@ class _Mender:
     def run(self, may_return_wide: bool) -> None:
         graph = self._graph
         for node in graph.nodes:
-            if node.outputs[0] not in self._wide:
+            if node.outputs[0] not in self._wide:  # Or it narrows an input.
                 self._visit(node)
         for position, value in enumerate(graph.outputs):
-            self.range_of(value)
+            self.range_of(value)  # A returned constant has not been seen yet.
             is_wide = may_return_wide and value in self._wide
-            result = self._twin(value, dtypes.INT64) if is_wide else self._exact(value)
+            result = self._twins.of(value, dtypes.INT64) if is_wide else self._exact(value)
             if result is not value and may_return_wide:
                 result.name, result.format, value.name = value.name, value.format, result.name
             graph.outputs[position] = result
@@ -133,13 +132,18 @@ class _Mender:
         """The source itself casts to int32, which wraps."""
         x, result = node.inputs[0], node.outputs[0]
         if self._losses.get(x, _Loss.WRAPPED) != _Loss.WRAPPED:
-            self._graph.insert(node.replace(inputs=[self._twin(x, dtypes.INT64), node.inputs[1]]))
-        self._ranges[result] = (found or self.range_of(result)).within(dtypes.INT32)
+            whole = self._twins.of(x, dtypes.INT64)
+            self._graph.insert(node.replace(inputs=[whole, node.inputs[1]]))
+        self._bound(result, found)
+
+    def _bound(self, result: Value, found: Range | None) -> None:
+        if found is not None and result.type is not None:
+            self._ranges[result] = found.within(result.type.dtype)
 
     def _move(self, node: Node, found: Range | None, lossy: Sequence[Value]) -> None:
-        """Of several kinds of loss one is kept, and the inputs with another are checked."""
+        """Of several kinds of loss the last is kept, and the inputs with another are checked."""
         assert found is not None
-        loss = max((self._losses[v] for v in lossy), key=lambda x: x == _Loss.CLAMPED, default=None)
+        loss = max((self._losses[value] for value in lossy), default=None)
         self._check_inputs(node, tolerated=loss)
         for result in node.outputs:
             self._ranges[result] = found
@@ -164,8 +168,9 @@ class _Mender:
 
     def _needs_int64(self, node: Node, found: Range | None, lossy: Sequence[Value]) -> bool:
         primitive, result = node.op.primitive, node.outputs[0]
-        if primitive == "Cast" and dtype_of(node.inputs[0]) == dtypes.FLOAT64:
-            return result in self._long and not (found and found.fits)
+        if primitive == "Cast" and result in self._long and found is not None:
+            is_double = dtype_of(node.inputs[0]) == dtypes.FLOAT64
+            return not (found.fits if is_double else found.usually_fits)
         if self._only_bounds(node, found, lossy):
             return False
         # The remainder of a product is a hash, whose factors are as large as they can be.
@@ -178,7 +183,7 @@ class _Mender:
         return is_bound and node.op.primitive in _ORDERINGS and (found is None or found.fits)
 
     def _compute_wide(self, node: Node, found: Range | None) -> None:
-        twin = self._insert_twin(node, dtypes.INT64)
+        twin = self._twins.insert(node, dtypes.INT64)
         self._graph.remove(node)
         for result, wide in zip(node.outputs, twin.outputs, strict=True):
             if dtype_of(wide) == dtypes.INT64:
@@ -186,10 +191,11 @@ class _Mender:
                 self._narrow_from(wide, result, (found or whole).within(dtypes.INT64))
             else:
                 self._graph.insert(cast_node(wide, result))
+                self._bound(result, found if result is node.outputs[0] else None)
 
     def _narrow_from(self, wide: Value, narrow: Value, found: Range) -> None:
-        self._graph.insert(cast_node(wide, narrow))
-        self._twins[narrow, dtypes.INT64], self._ranges[narrow] = wide, found
+        self._twins.narrow(wide, narrow)
+        self._ranges[narrow] = found
         if not found.fits:
             self._losses[narrow] = _Loss.WRAPPED
             self._wide.add(narrow)
@@ -198,17 +204,14 @@ class _Mender:
         is_bounded = node.op.primitive in _ORDERINGS
         node = self._check_inputs(node, tolerated=_Loss.CLAMPED if is_bounded else None)
         found, result = self._result_range(node), node.outputs[0]
-        dtype = dtype_of(result)
-        if found is None or dtype is None:
-            return
-        if node.op.primitive == "Cast" and result in self._long and not found.fits:
+        if node.op.primitive == "Cast" and result in self._long and found and not found.fits:
             self._ranges[result] = found
             self._note_loss(result, node, _Loss.UNDEFINED)
         else:
-            self._ranges[result] = found.within(dtype)
+            self._bound(result, found)
 
     def _note_loss(self, result: Value, recipe: Node, loss: _Loss) -> None:
-        self._losses[result], self._recipes[result] = loss, recipe
+        self._losses[result], self._twins.recipes[result] = loss, recipe
         data = data_inputs(recipe)
         is_large = loss == _Loss.WRAPPED and not self._ranges[result].usually_fits
         if is_large or self._wide.intersection(data):
@@ -229,90 +232,22 @@ class _Mender:
                 takes_bounds = node.op.primitive in ("StridedSlice", "NonMaxSuppression")
                 is_harmless = takes_bounds and loss == _Loss.CLAMPED
             inputs[position] = value if is_harmless else self._exact(value)
-        return (
-            node if inputs == list(node.inputs) else self._graph.insert(node.replace(inputs=inputs))
-        )
+        if inputs == list(node.inputs):
+            return node
+        return self._graph.insert(node.replace(inputs=inputs))
 
     def _exact(self, value: Value) -> Value:
         """`value`, behind a check that fails the run if it overflowed."""
         if value not in self._losses:
             return value
-        if (value, dtypes.INT32) not in self._twins:
-            checked = self._twins[value, dtypes.INT32] = self._checked(value)
+        if value not in self._checked:
+            estimate = self._twins.of(value, dtypes.FLOAT32)
+            is_cast = self._losses[value] == _Loss.UNDEFINED
+            result = self._checked[value] = checked(self._graph, value, estimate, is_cast)
             low, high, usual, _ = self._ranges[value]
-            bounds = max(low, -_LARGEST_CHECKED), min(high, _LARGEST_CHECKED)
-            self._ranges[checked] = Range(*bounds, min(usual, _LARGEST_CHECKED))
-        return self._twins[value, dtypes.INT32]
-
-    def _checked(self, value: Value) -> Value:
-        """An index beyond its table is the one failure that all runtimes' fast kernels report."""
-        stem = value.name
-
-        def add(primitive: str, role: str, dtype: DType, *inputs: Value) -> Value:
-            result = retyped(value, dtype, f"{stem}/{role}")
-            self._graph.insert(Node(create(primitive, {}), inputs, [result], result.name))
-            return result
-
-        def constant(data: object, dtype: DType) -> Value:
-            return Value(f"{stem}/constant", data=np.array(data, dtype))
-
-        size = add("Abs", "size", dtypes.FLOAT32, self._twin(value, dtypes.FLOAT32))
-        largest = constant(_LARGEST_CHECKED, dtypes.FLOAT32)
-        is_over = add("Greater", "is over", dtypes.BOOL, size, largest)
-        if self._losses[value] == _Loss.UNDEFINED:
-            # The source's cast of an infinity means nothing either, and models mask it out.
-            infinity = constant(np.inf, dtypes.FLOAT32)
-            is_finite = add("Less", "is finite", dtypes.BOOL, size, infinity)
-            is_over = add("LogicalAnd", "is finite and over", dtypes.BOOL, is_over, is_finite)
-        index = retyped(value, dtypes.INT32, f"{stem}/index")
-        self._graph.insert(cast_node(is_over, index))
-        table, axis = constant([0], dtypes.INT32), constant([0], dtypes.INT32)
-        zero = add("Gather", "must fit in int32", dtypes.INT32, table, index, axis)
-        return add("AddFusion", "checked", dtypes.INT32, value, zero)
-
-    def _twin(self, value: Value, dtype: DType) -> Value:
-        """What `value` would be, had it been computed in `dtype`."""
-        pending = [value]
-        while pending:  # A loop, because chains of sums outgrow the stack.
-            x = pending[-1]
-            recipe = self._recipes.get(x)
-            sources = [] if recipe is None else data_inputs(recipe)
-            if (x, dtype) in self._twins:
-                pending.pop()
-            elif missing := [
-                v for v in sources if v in self._recipes and (v, dtype) not in self._twins
-            ]:
-                pending += missing
-            elif recipe is not None:
-                twins = self._insert_twin(recipe, dtype).outputs
-                self._twins.update(
-                    {(v, dtype): t for v, t in zip(recipe.outputs, twins, strict=True)}
-                )
-            else:
-                self._twins[x, dtype] = self._converted(
-                    self._twins.get((x, dtypes.INT64), x), dtype
-                )
-        return self._twins[value, dtype]
-
-    def _converted(self, x: Value, dtype: DType) -> Value:
-        name = f"{x.name}:{dtype}"
-        if x.data is not None:
-            return Value(name, data=x.data.astype(dtype))
-        return self._graph.insert(cast_node(x, retyped(x, dtype, name))).outputs[0]
-
-    def _insert_twin(self, node: Node, dtype: DType) -> Node:
-        """The same operation on data of `dtype`."""
-        primitive, name = node.op.primitive, f"{node.name}:{dtype}"
-        data = [v if _is_float(v) else self._twin(v, dtype) for v in data_inputs(node)]
-        outputs = [
-            retyped(v, dtype if _is_data(node, v) else v.type.dtype, f"{v.name}:{dtype}")
-            for v in node.outputs
-            if v.type
-        ]
-        if primitive == "Cast":
-            return self._graph.insert(cast_node(data[0], outputs[0]).replace(name=name))
-        inputs = operands.with_data(node, data)
-        return self._graph.insert(node.replace(inputs=inputs, outputs=outputs, name=name))
+            bounds = max(low, -LARGEST_CHECKED), min(high, LARGEST_CHECKED)
+            self._ranges[result] = Range(*bounds, min(usual, LARGEST_CHECKED))
+        return self._checked[value]
 
     def _clamp_constants(self, node: Node) -> None:
         clamped = [
@@ -323,18 +258,6 @@ class _Mender:
         ]
         if clamped != list(node.inputs):
             self._graph.insert(node.replace(inputs=clamped))
-
-
-def _is_float(value: Value) -> bool:
-    return dtype_of(value) in (dtypes.FLOAT32, dtypes.FLOAT64)
-
-
-def _is_data(node: Node, result: Value) -> bool:
-    """As opposed to indices or truth values."""
-    is_index = node.op.primitive.startswith("Arg") or (
-        node.op.primitive == "TopKFusion" and result is not node.outputs[0]
-    )
-    return dtype_of(result) == dtypes.INT32 and not is_index
 
 
 def _is_large_constant(value: Value) -> bool:

@@ -15,8 +15,8 @@ from ohai.ops.attributes import ActivationType, ReduceMode
 _INT32 = np.iinfo(np.int32)
 # The limit of MindSpore Lite, and ohai's default one. It bounds every size.
 _LARGEST_TENSOR_BYTES = 2**31
-# Ordinary magnitudes: 17 minutes of audio samples, and a vocabulary of a million tokens.
-_USUAL_SIZE, _USUAL_NUMBER = 2**24, 2**20
+# Ordinary magnitudes: 17 minutes of audio samples, a million tokens, and a pixel's coordinate.
+_USUAL_SIZE, _USUAL_INTEGER, _USUAL_FLOAT = 2**24, 2**20, 2**12
 _LARGEST_LOGARITHM = 745  # Of a double.
 
 
@@ -36,6 +36,10 @@ class Range(NamedTuple):
     @property
     def magnitude(self) -> float:
         return max(-self.low, self.high)
+
+    @property
+    def is_constant(self) -> bool:
+        return self.low == self.high
 
     @property
     def fits(self) -> bool:
@@ -58,10 +62,10 @@ def _spanning(ends: Iterable[float], usual: float) -> Range:
 
 def of_type(dtype: DType | None) -> Range:
     if dtype is None or dtype.kind not in "biu":
-        return Range(-math.inf, math.inf, _USUAL_NUMBER)
+        return Range(-math.inf, math.inf, _USUAL_FLOAT)
     if dtype == dtypes.BOOL:
         return Range(0, 1, 1)
-    return _spanning(map(float, (np.iinfo(dtype).min, np.iinfo(dtype).max)), _USUAL_NUMBER)
+    return _spanning(map(float, (np.iinfo(dtype).min, np.iinfo(dtype).max)), _USUAL_INTEGER)
 
 
 def of_constant(value: Value) -> Range:
@@ -171,12 +175,16 @@ def _binary(primitive: str, a: Range, b: Range) -> Range | None:
             return _spanning((min(b.low + 1, 0), max(b.high - 1, 0)), b.usual)
         case "Maximum" | "Minimum":
             pick = max if primitive == "Maximum" else min
-            return _spanning((pick(a.low, b.low), pick(a.high, b.high)), max(a.usual, b.usual))
+            # A far bound on the other side, such as "no limit", is never what is picked.
+            usual = [x.usual for x in (a, b) if not x.is_constant or pick(x.low, 0) == x.low]
+            return _spanning(
+                (pick(a.low, b.low), pick(a.high, b.high)), max(usual, default=math.inf)
+            )
         case "LogicalAnd" if masks := [x.high for x in (a, b) if x.low >= 0]:
             return _spanning((0, min(masks)), max(a.usual, b.usual))
         case "PowFusion":
             bound = _power(a.magnitude, b.high)
-            usual = _power(a.usual, b.high) if b.low == b.high else _USUAL_NUMBER
+            usual = _power(a.usual, b.high) if b.is_constant else _USUAL_INTEGER
             return _spanning((-bound, bound), usual)
     return None
 
@@ -196,7 +204,7 @@ def _sum(a: Range, b: Range) -> Range:
 
 def _product(a: Range, b: Range) -> Range:
     """Of two tensors that both vary, one is usually a mask, or together they count elements."""
-    has_factor = a.low == a.high or b.low == b.high
+    has_factor = a.is_constant or b.is_constant
     usual = a.usual * b.usual if has_factor else max(a.usual, b.usual)
     found = _spanning((x * y for x in a[:2] for y in b[:2]), usual)
     tensors = {x for x, _ in a.axes | b.axes}
@@ -209,7 +217,7 @@ def _quotient(a: Range, b: Range) -> Range | None:
     if b.low <= 0 <= b.high:
         return None
     ends = [x / y for x in a[:2] for y in b[:2]]
-    usual = a.usual / min(abs(b.low), abs(b.high))
+    usual = a.usual / b.magnitude if b.is_constant else a.usual
     found = _spanning((float(np.floor(min(ends))), float(np.ceil(max(ends)))), usual)
     return found._replace(axes=a.axes) if b.low >= 1 else found
 
