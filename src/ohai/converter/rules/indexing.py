@@ -12,8 +12,11 @@ from ohai.graph import dtypes
 
 def wrapped(indices: Tensor, lengths: Tensor) -> Tensor:
     """Counted from the front. Gather is the only primitive that takes negative indices."""
-    if indices.data is not None and (indices.data >= 0).all():
-        return indices
+    if indices.data is not None:
+        if (indices.data >= 0).all():
+            return indices
+        # A device fuses sums of sizes and constants, and flattens the result. This keeps it out.
+        lengths = abs(lengths)
     return indices + (indices < 0).cast(dtypes.INT32) * lengths
 
 
