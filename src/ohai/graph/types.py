@@ -11,7 +11,6 @@ import numpy as np
 from ohai.errors import ShapeError
 from ohai.graph import dtypes
 from ohai.graph.dtypes import DType as DType
-from ohai.sizes import Size
 from ohai.support.text import dims
 
 Array = np.ndarray[Any, np.dtype[Any]]
@@ -81,9 +80,8 @@ class TensorType:
         return TensorType(dtype, self.shape)
 
     def placeholder(self) -> Array:
-        """A read-only array of zeros of this type that takes no memory. A symbol counts as 1."""
-        shape = [1 if isinstance(size, Size) else size for size in self.shape]
-        return np.broadcast_to(np.zeros((), self.dtype), shape)
+        """A read-only array of zeros of this type that takes no memory."""
+        return np.broadcast_to(np.zeros((), self.dtype), self.shape)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TensorType):

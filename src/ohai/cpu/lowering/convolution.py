@@ -97,7 +97,9 @@ def _phases(window: Window, axis: int) -> Iterator[_Phase]:
     stride, dilation, kernel = window.stride[axis], window.dilation[axis], window.kernel[axis]
     common = math.gcd(stride, dilation)
     period = stride // common
-    for first in range(min(stride, window.output[axis])):
+    for first in range(stride):
+        if first >= window.output[axis]:
+            return
         origin = first + window.before[axis]
         meeting = (tap for tap in range(period) if (origin - tap * dilation) % stride == 0)
         taps = range(next(meeting, kernel), kernel, period)[::-1]

@@ -16,8 +16,9 @@ from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.steps import NotNative
 from ohai.cpu.strided import Function, copy, elementwise
 from ohai.cpu.views import View
-from ohai.graph import Array, dtypes
+from ohai.graph import Array, Operand, dtypes
 from ohai.ops.recurrent import GRU, LSTM, CustomGRU
+from ohai.sizes import between, count_of
 
 _SIGMOID, _TANH = Function(lib.FUNCTION_SIGMOID), Function(lib.FUNCTION_TANH)
 
@@ -43,12 +44,17 @@ def _layer(
         raise NotNative
 
     def canonical() -> list[Array]:
-        weights = op.weights([x.placeholder() if x.data is None else x.data for x in b.operands])
+        weights = op.weights([_stand_in(x) if x.data is None else x.data for x in b.operands])
         arrays = [*weights[:2], weights.input_bias + weights.recurrent_bias, *weights[2:]]
         return [np.ascontiguousarray(array) for array in arrays if array is not None]
 
     sizes = b.operands[0].shape[2], *(b.operands[at].shape[-1] for at in states)
     return _Layer(*map(b.constant, b.remember(sources, (op, sizes), canonical)))
+
+
+def _stand_in(x: Operand) -> Array:
+    """Of a sequence or a state, the weights depend on the width alone."""
+    return x.with_shape((*[1] * (x.rank - 1), *x.shape[-1:])).placeholder()
 
 
 def _matrix(b: Builder, stacked: View, direction: int, rows: range | None = None) -> Weights:
@@ -60,9 +66,9 @@ def _sweep(
     b: Builder, y: View, first: View, reverse: bool, step: Callable[[int, View], None]
 ) -> View:
     """Emit `step(time, previous output)` for each time, and give the last output."""
-    times = range(y.shape[0])[:: -1 if reverse else 1]
+    times = between(0, y.shape[0])[:: -1 if reverse else 1]
     step(times[0], first)
-    b.loop(len(times) - 1, lambda index: step(times[index + 1], y.at(times[index])))
+    b.loop(count_of(times) - 1, lambda index: step(times[index + 1], y.at(times[index])))
     return y.at(times[-1])
 
 

@@ -125,7 +125,9 @@ def lower_lstm_gradient(b: Builder, op: LSTMGrad) -> None:
         if dweights:
             slopes = _of_flat(dweights, sizes, d)
             passes.weight_gradient(b, slopes.input, dgates, in_order(x, d))
-            passes.weight_gradient(b, slopes.recurrent, dgates, parts(span(record, 0, 0, steps), size, 0))
+            passes.weight_gradient(
+                b, slopes.recurrent, dgates, parts(span(record, 0, 0, steps), size, 0)
+            )
             for dbias in slopes.biases[:1]:
                 passes.sum_rows(b, dbias, dgates)
             for dbias in slopes.biases[1:]:
