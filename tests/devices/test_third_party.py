@@ -57,7 +57,7 @@ def wrapped(tmp_path):
 def test_the_file_has_the_layout_that_devices_expect(wrapped):
     path = wrapped(
         b"IMOD...",
-        input_names="image; scale",
+        input_names='"image"; scale  # checked',
         input_dtypes="uint8;float16",
         input_formats="NCHW;NC",
         extended_parameters="core:0;mode:fast",

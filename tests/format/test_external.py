@@ -157,6 +157,19 @@ def test_saves_at_the_same_time_leave_one_whole_version(pair):
     assert sorted(os.listdir(pair.parent)) == ["net.ms", "net.msw"]
 
 
+def test_a_load_that_a_save_overtakes_gives_the_new_version(pair, monkeypatch):
+    real = os.open
+
+    def overtaken(path, *more, **options):
+        if str(path).endswith(".msw"):
+            monkeypatch.undo()
+            save_model(adding(4), pair, external_from=0)
+        return real(path, *more, **options)
+
+    monkeypatch.setattr(os, "open", overtaken)
+    assert amount_added(pair) == 4
+
+
 def test_the_weights_of_a_private_model_are_private(tmp_path):
     save_model(adding(3), tmp_path / "net.ms", mode=0o600)
     save_model(adding(4), tmp_path / "net.ms", external_from=0)

@@ -10,6 +10,7 @@ from ohai.format.decoder import decode_root
 from ohai.format.parameters import Parameters
 from ohai.format.schema import VALUE_NODE, Compression, Record
 from ohai.graph import dtypes
+from ohai.support.files import Content
 
 _COMPRESSIONS: dict[int, str] = {
     Compression.INDEXING: "indexed",
@@ -25,7 +26,7 @@ class Encoding(NamedTuple):
     stored_bytes: int
 
 
-def encodings(content: bytes) -> list[Encoding]:
+def encodings(content: Content) -> list[Encoding]:
     """Totals for each encoding in a file that the reader has accepted, largest first."""
     totals: dict[str, Encoding] = {}
     for record in decode_root(content)["allTensors"]:

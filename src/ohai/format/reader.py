@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,8 +20,10 @@ from ohai.format.primitives import read_operator
 from ohai.format.schema import Record
 from ohai.format.tensors import Tensors, check_size
 from ohai.graph import Graph, Node, Value, dtypes
-from ohai.support.files import Content, Path, read_bytes
+from ohai.support.files import Content, Path, is_same_content, read_content
 from ohai.support.text import quoted
+
+_T = TypeVar("_T")
 
 
 class ModelFile(NamedTuple):
@@ -35,12 +37,20 @@ class ModelFile(NamedTuple):
         return bool(self.weight_files)
 
 
-def read_file(path: Path) -> tuple[bytes, ModelFile]:
-    content = read_bytes(path)
-    try:
-        return content, read_model(content, os.path.dirname(os.path.abspath(path)))
-    except Error as error:
-        raise error.at(quoted(os.fspath(path))) from None
+def read_file(path: Path, weights_dir: Path | None = None) -> tuple[Content, ModelFile]:
+    return from_file(path, weights_dir, lambda content, at: (content, read_model(content, at)))
+
+
+def from_file(path: Path, weights_dir: Path | None, load: Callable[[Content, Path], _T]) -> _T:
+    """`load(content, weights_dir)`. It is done again if a save takes the weights away meanwhile."""
+    content = read_content(path)
+    while True:
+        try:
+            return load(content, weights_dir or os.path.dirname(os.path.abspath(path)))
+        except Error as error:
+            older, content = content, read_content(path)
+            if is_same_content(older, content):
+                raise error.at(quoted(os.fspath(path))) from None
 
 
 def read_model(content: Content, weights_dir: Path | None = None) -> ModelFile:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import mmap
 import os
@@ -13,14 +14,13 @@ import numpy as np
 from ohai.cpu import Program
 from ohai.cpu.memory import MAPPED_FROM, address, mapped
 from ohai.cpu.weights import WeightStore
-from ohai.errors import Error, InputError
-from ohai.format.reader import read_model
+from ohai.errors import InputError
+from ohai.format.reader import from_file, read_model
 from ohai.graph import Array, Graph
 from ohai.runtime.sharing import Origin, SharedPrograms
 from ohai.runtime.state import drop_updates, make_variables
-from ohai.support.files import Content, Path, read_content
+from ohai.support.files import Content, Path
 from ohai.support.locks import Lock
-from ohai.support.text import quoted
 
 Source = Path | bytes | bytearray | memoryview | Graph
 
@@ -38,11 +38,7 @@ def load(source: Source, weights_dir: Path | None = None, block: Array | None = 
         return _new_program(source, block)
     if isinstance(source, bytes | bytearray | memoryview):
         return _program_of(_unchanging(source), weights_dir, block)
-    content = read_content(source)
-    try:
-        return _program_of(content, weights_dir or os.path.dirname(os.path.abspath(source)), block)
-    except Error as error:
-        raise error.at(quoted(os.fspath(source))) from None
+    return from_file(source, weights_dir, functools.partial(_program_of, block=block))
 
 
 def source_of(program: Program) -> bytes | Graph:

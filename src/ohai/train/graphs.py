@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 
-from ohai.errors import Error
-from ohai.format.reader import read_model
+from ohai.format.reader import read_file, read_model
 from ohai.graph import Graph, Node, QuantType, TensorType, Value, dtypes
 from ohai.ops.arithmetic import MulFusion
 from ohai.passes.layouts import resolve_layouts
 from ohai.runtime.loading import Source
-from ohai.support.files import Path, read_bytes
-from ohai.support.text import quoted
+from ohai.support.files import Path
 
 
 def read_graph(source: Source, weights_dir: Path | None = None) -> Graph:
@@ -20,11 +17,7 @@ def read_graph(source: Source, weights_dir: Path | None = None) -> Graph:
         return source
     if isinstance(source, bytes | bytearray | memoryview):
         return read_model(bytes(source), weights_dir).graph
-    content = read_bytes(source)
-    try:
-        return read_model(content, weights_dir or os.path.dirname(os.path.abspath(source))).graph
-    except Error as error:
-        raise error.at(quoted(os.fspath(source))) from None
+    return read_file(source, weights_dir)[1].graph
 
 
 def clone(graph: Graph, convert: Callable[[Value], Value] = Value.replace) -> Graph:
