@@ -22,7 +22,7 @@ from ohai.support.integers import divide_up
 _LEAST_TASK_CYCLES = 5000
 # Long work is cut finer, so that a quick thread can take over from a slow one.
 _BALANCED_TASK_CYCLES = 100_000
-_MOST_TASKS_PER_THREAD = 4
+MOST_TASKS_PER_THREAD = 4
 # Bands, phases and tasks multiply, and each step that they unroll to takes time to plan.
 _MOST_UNROLLED_BYTES = 4 << 20
 # Likewise the entries of one table of positions.
@@ -94,7 +94,7 @@ class Steps:
             return 1
         affordable = math.floor(cycles) // _LEAST_TASK_CYCLES
         each = math.floor(cycles) // (self.threads * _BALANCED_TASK_CYCLES)
-        balanced = smaller(larger(each, 1), _MOST_TASKS_PER_THREAD) * self.threads
+        balanced = smaller(larger(each, 1), MOST_TASKS_PER_THREAD) * self.threads
         return pick(exceeds(self.threads, affordable), larger(affordable, 1), balanced)
 
     def split(self, items: int, cycles_each: float, multiple: int = 1) -> tuple[int, int]:

@@ -10,8 +10,10 @@ from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.epilogue import Epilogue
 from ohai.cpu.lowering.gemm import Weights, emit_pack, multiply, padded_columns
 from ohai.cpu.lowering.reduction import reduce
+from ohai.cpu.steps import MOST_TASKS_PER_THREAD
 from ohai.cpu.strided import copy
 from ohai.cpu.views import View, collapse
+from ohai.sizes import between, larger, smaller
 from ohai.support.integers import divide_up
 
 # The samples that are multiplied at a time. A panel of that many stays in the first cache.
@@ -36,15 +38,16 @@ def sum_of_products(b: Builder, out: View, left: View, right: View) -> None:
     left, right = _merge_samples(left, right)
     samples = right.size // right.shape[-1]
     wanted = b.task_count(samples * out.size / (2 * b.lanes))
-    tasks = max(1, min(wanted, samples // _LEAST_TASK_SAMPLES, right.shape[0]))
-    tasks = 1 if tasks < b.threads else tasks // b.threads * b.threads
+    most = smaller(wanted, samples // _LEAST_TASK_SAMPLES, right.shape[0])
+    even_shares = range(MOST_TASKS_PER_THREAD * b.threads, 0, -b.threads)
+    tasks = next((count for count in even_shares if count <= most), 1)
     if tasks == 1 and out.has_dense_rows:
         _accumulate(b, out, left, right)
         return
     partials = b.temporary((tasks, *out.shape))
 
     def one_task(task: int) -> None:
-        own = range(task * right.shape[0] // tasks, (task + 1) * right.shape[0] // tasks)
+        own = between(task * right.shape[0] // tasks, (task + 1) * right.shape[0] // tasks)
         _accumulate(b, partials.at(task), left.along(0, own), right.along(0, own))
 
     if tasks == 1:
@@ -75,7 +78,7 @@ def _merge_samples(left: View, right: View) -> tuple[View, View]:
 
 def _accumulate(b: Builder, out: View, left: View, right: View) -> None:
     columns = right.shape[-1]
-    longest = max(_BLOCK, right.shape[2] if right.rank > 3 else 0)
+    longest = larger(_BLOCK, right.shape[2] if right.rank > 3 else 0)
     panels = b.temporary((longest, padded_columns(columns, b.lanes)))
     turns = left.rank == 2 and columns >= _LEAST_TURNED_COLUMNS
     turned = b.temporary((left.shape[1], _BLOCK)) if turns else None
@@ -100,12 +103,12 @@ def _accumulate(b: Builder, out: View, left: View, right: View) -> None:
 def _each_block(b: Builder, left: View, right: View, body: Callable[[View, View], None]) -> None:
     """Cuts the first axis into nearly equal blocks."""
     length, inner = right.shape[0], math.prod(right.shape[1:-1])
-    step = divide_up(length, divide_up(length, max(1, _BLOCK // inner)))
+    step = divide_up(length, divide_up(length, larger(1, _BLOCK // inner)))
 
-    def block(index: int) -> None:
-        own = range(index * step, min(length, (index + 1) * step))
+    def block(index: int, count: int = step) -> None:
+        own = between(index * step, index * step + count)
         body(left.along(0, own), right.along(0, own))
 
     b.loop(length // step, block)
     if length % step:
-        block(length // step)
+        block(length // step, length % step)

@@ -18,6 +18,7 @@ from ohai.ops.fused import Widen
 from ohai.ops.quantization import Dequantize
 from ohai.ops.selection import MaskedFill, Select, Where
 from ohai.ops.shapes import inverse
+from ohai.sizes import between
 
 _FUNCTIONS: dict[type[Operator], int] = {
     unary.Abs: lib.FUNCTION_ABS,
@@ -238,8 +239,8 @@ def lower_gated_unit(b: Builder, op: GLU) -> None:
     x, out = b.with_dense_rows(b.input(0)), b.output(strided=True)
     axis = op.axis % x.rank
     half = out.shape[axis]
-    apply(b, Function(lib.FUNCTION_SIGMOID), out, x.along(axis, range(half, 2 * half)))
-    elementwise(b, lib.OPERATION_MULTIPLY, out, out, x.along(axis, range(half)))
+    apply(b, Function(lib.FUNCTION_SIGMOID), out, x.along(axis, between(half, 2 * half)))
+    elementwise(b, lib.OPERATION_MULTIPLY, out, out, x.along(axis, between(0, half)))
 
 
 @lowers(Where, Select, MaskedFill)

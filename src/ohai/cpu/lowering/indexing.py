@@ -20,6 +20,7 @@ from ohai.ops.scatter import (
     TensorScatterMax,
 )
 from ohai.ops.shapes import with_size
+from ohai.sizes import smaller
 from ohai.support.integers import divide_up
 
 _MODES = {TensorScatterAdd: lib.SCATTER_ADD, TensorScatterMax: lib.SCATTER_MAXIMUM}
@@ -134,7 +135,7 @@ def lower_scatter(b: Builder, op: Operator) -> None:
     rows = math.prod(out.shape[:depth])
     row_length = math.prod(out.shape[depth:]) * (out.dtype.itemsize // 4)
     # Every task reads every index, so more tasks than threads would only repeat that.
-    tasks = min(b.threads, b.task_count(out.size / 4 + updates.size / 4))
+    tasks = smaller(b.threads, b.task_count(out.size / 4 + updates.size / 4))
     rows_per_task = divide_up(rows, tasks)
     b.emit(
         "scatter",

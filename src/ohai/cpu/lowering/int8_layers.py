@@ -25,6 +25,7 @@ from ohai.ops.convolution import Conv2DFusion
 from ohai.ops.integer import DynamicProduct, Quantized, is_common_depthwise
 from ohai.ops.matmul import FullConnection, MatMulFusion
 from ohai.ops.windows import Window
+from ohai.sizes import exceeds, larger, pick, smaller
 from ohai.support.integers import divide_up
 
 _STEP_DEPTH = 4
@@ -228,7 +229,7 @@ def _multiply(
     vector = multiplier.per_lane * b.lanes
     stride = (divide_up(depth, vector) + 1) * vector
     # It serves every group, so it is measured from the last one's start.
-    extent = channels + sum(max(0, (x.shape[i] - 1) * x.strides[i]) for i in range(3))
+    extent = channels + sum(larger(0, (x.shape[i] - 1) * x.strides[i]) for i in range(3))
 
     def one_group(group: int) -> None:
         tiling = _tile(b, rows, depth, weights)
@@ -272,11 +273,11 @@ def _tile(b: Builder, rows: int, depth: int, weights: _Weights) -> _Tiling:
     columns = weights.panels * weights.panel_columns
     factor, tile_rows, products_per_lane_cycle = _Multiplier.of(b)
     row_cycles = columns * (depth / products_per_lane_cycle + 3) / b.lanes
-    wanted = b.task_count(max(rows, tile_rows) * row_cycles)
-    by_columns = min(wanted, b.threads, weights.panels) if columns > 8 * rows else 1
+    wanted = b.task_count(larger(rows, tile_rows) * row_cycles)
+    by_columns = pick(exceeds(columns, 8 * rows), smaller(wanted, b.threads, weights.panels), 1)
     panels_per_task = divide_up(weights.panels, by_columns)
     column_tasks = divide_up(weights.panels, panels_per_task)
-    row_tasks = 1 if column_tasks >= b.threads else divide_up(wanted, column_tasks)
+    row_tasks = pick(exceeds(b.threads, column_tasks), divide_up(wanted, column_tasks), 1)
     rows_per_task = divide_up(rows, row_tasks * tile_rows) * tile_rows
 
     # Each block is a pass over the weights, which is cheap only while they stay in the cache.

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from ohai.cpu.builder import Builder
 from ohai.cpu.strided import IDENTITY, Function, elementwise
 from ohai.cpu.views import View
 from ohai.graph import DType, dtypes
+from ohai.ops.shapes import broadcast
+from ohai.sizes import smaller
 from ohai.support.integers import divide_up
 
 
@@ -33,14 +33,14 @@ def compute(
 ) -> View:
     """An element-wise operation on views with dense rows and numbers, by default to a temporary."""
     views = [term if isinstance(term, View) else b.table(term) for term in terms]
-    out = out or b.temporary(np.broadcast_shapes(*(view.shape for view in views)), dtype)
+    out = out or b.temporary(broadcast(*(view.shape for view in views)), dtype)
     elementwise(b, operation, out, *views, then=then)
     return out
 
 
 def split_sum(b: Builder, rows: int, cycles_each: float, most_rows: int) -> tuple[int, int]:
     """As `Builder.split`, with no task so long that a running sum in float32 would drift."""
-    rows_per_task = min(b.split(rows, cycles_each)[1], most_rows)
+    rows_per_task = smaller(b.split(rows, cycles_each)[1], most_rows)
     return divide_up(rows, rows_per_task), rows_per_task
 
 

@@ -19,6 +19,7 @@ from ohai.cpu.views import View
 from ohai.graph import Operand, Operator, dtypes
 from ohai.ops.movement_gradients import ResizeGrad, StridedSliceGrad, spread
 from ohai.ops.scatter import UnsortedSegmentSum
+from ohai.sizes import smaller
 from ohai.support.integers import divide_up
 
 # A resize is undone by matrices that are mostly zeros, which is wasteful for longer axes.
@@ -40,7 +41,7 @@ def lower_segment_sum(b: Builder, op: Operator) -> None:
     x, ids, out = flat(b, 0), index_input(b, 1), b.output()
     rows = out.shape[0]
     # Every task reads every id, so more tasks than threads would only repeat that.
-    rows_per_task = divide_up(rows, min(b.threads, b.task_count((out.size + x.size) / 4)))
+    rows_per_task = divide_up(rows, smaller(b.threads, b.task_count((out.size + x.size) / 4)))
     b.emit(
         "segment_sum",
         divide_up(rows, rows_per_task),
@@ -68,7 +69,7 @@ def lower_resize_gradient(b: Builder, op: ResizeGrad) -> None:
 
 
 def _spread(b: Builder, op: ResizeGrad, dx: View, dy: View, axis: int) -> None:
-    size, resized = dx.shape[axis], dy.shape[axis]
+    size, resized = int(dx.shape[axis]), int(dy.shape[axis])  # The matrix is for these alone.
     samples = op.forward().samples(size, resized)
     matrix = b.table(spread(np.eye(resized, dtype=dtypes.FLOAT32), 0, samples, size))
     outer, inner = math.prod(dy.shape[:axis]), math.prod(dy.shape[axis + 1 :])

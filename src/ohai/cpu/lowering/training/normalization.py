@@ -18,12 +18,14 @@ from ohai.cpu.lowering.training.formulas import (
 from ohai.cpu.steps import NotNative
 from ohai.cpu.strided import Function
 from ohai.cpu.views import View
+from ohai.graph import Array, TensorType, dtypes
 from ohai.ops.clamped_norms import ClampedBatchNorm, ClampedBatchNormGrad
 from ohai.ops.normalization_gradients import (
     LAYER_NORM_EPSILON,
     BatchNormGrad,
     LayerNormGrad,
     TrainingBatchNorm,
+    VarianceCorrection,
 )
 
 _MOST_SUMMED_ROWS = 1024
@@ -104,3 +106,13 @@ def _factors(b: Builder, variance: View, epsilon: float, scale: View) -> tuple[V
     """One over the standard deviation, and that times the scale."""
     reciprocal = compute(b, lib.OPERATION_ADD, variance, epsilon, then=Function(lib.FUNCTION_RSQRT))
     return reciprocal, compute(b, lib.OPERATION_MULTIPLY, reciprocal, scale)
+
+
+@lowers(VarianceCorrection)
+def lower_variance_correction(b: Builder, op: VarianceCorrection) -> None:
+    x = b.operands[0]
+    b.result(b.table_from(_correction, op, *x.shape, dtype=x.dtype).reshaped())
+
+
+def _correction(op: VarianceCorrection, *shape: int) -> Array:
+    return op.reference(TensorType(dtypes.FLOAT32, shape).placeholder())

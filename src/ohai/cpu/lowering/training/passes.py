@@ -14,6 +14,7 @@ from ohai.cpu.lowering.training.formulas import flat
 from ohai.cpu.steps import NotNative
 from ohai.cpu.views import View
 from ohai.graph import Shape
+from ohai.sizes import smaller
 
 # With fewer, a task would spend its time reading the weights.
 _LEAST_TASK_ROWS = 4
@@ -60,7 +61,7 @@ def each_pass(
     `cycles` is the work of one sample in one pass.
     """
     batch = next(view for view in views if view).shape[-2]
-    tasks = min(b.threads, b.task_count(steps * batch * cycles), batch // _LEAST_TASK_ROWS)
+    tasks = smaller(b.threads, b.task_count(steps * batch * cycles), batch // _LEAST_TASK_ROWS)
 
     def one_task(task: int) -> None:
         start, end = task * batch // tasks, (task + 1) * batch // tasks
