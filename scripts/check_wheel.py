@@ -2,6 +2,7 @@
 
 The sdist is built, and the one wheel from that. The wheel goes into a new environment for each
 CPython from 3.10 that PATH or pyenv has. Last, the newest commit is installed from its git URL.
+With npm and CMake at hand, each install also builds and tests a copy of the example app.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -72,6 +74,15 @@ def check_classifies(*command: str | Path, folder: Path) -> None:
         raise Failure(f"{command[0]} printed:\n{printed}")
 
 
+def check_app(scripts: Path, folder: Path) -> None:
+    app = folder / "my app"
+    made = shutil.ignore_patterns("build", "node_modules")
+    shutil.copytree(ROOT / "examples" / "app", app, ignore=made)
+    path = f"PATH={os.pathsep.join([str(scripts), *os.get_exec_path()])}"
+    for step in (["install"], ["run", "build"], ["test"]):
+        run("env", path, "npm", *step, folder=app)
+
+
 def check_install(interpreter: str, requirement: str, folder: Path) -> None:
     """The environment's path has a space and an accent, as some users' do."""
     scripts = folder / "caf\N{LATIN SMALL LETTER E WITH ACUTE} env" / "bin"
@@ -87,6 +98,8 @@ def check_install(interpreter: str, requirement: str, folder: Path) -> None:
     library = run(config, "--library", folder=folder).rstrip("\n")
     check_classifies(python, ROOT / "examples/python/ctypes_classify.py", library, folder=folder)
     run(scripts / "ohai", "inspect", DIGITS[0], folder=folder, is_bare=True)
+    if shutil.which("npm") and shutil.which("cmake"):
+        check_app(scripts, folder)
 
 
 def main() -> int:

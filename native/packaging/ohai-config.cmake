@@ -50,7 +50,7 @@ _ohai_import(rawfile.z rawfile.z ${_ohai_node_options})
 _ohai_import(ace_napi.z ace_napi.z ${_ohai_app_options})
 
 # Subprojects include this file again, and have inherited all of this.
-if(NOT CMAKE_FIND_PACKAGE_NAME STREQUAL ohai AND NOT _ohai_is_on_paths)
+if(NOT CMAKE_FIND_PACKAGE_NAME STREQUAL "ohai" AND NOT _ohai_is_on_paths)
   set(_ohai_is_on_paths TRUE)
   include_directories(SYSTEM ${_ohai_includes})
   add_compile_options(${_ohai_node_options})

@@ -85,6 +85,16 @@ def test_a_failure_with_a_callback_ends_the_program_with_its_cause():
     assert done.stdout == ""
 
 
+def test_strict_mode_finds_no_fault_with_the_module_itself(models):
+    script = """
+        import mindSporeLite from '@ohos.ai.mindSporeLite';
+        const model = await mindSporeLite.loadTrainModelFromFile('trainable.ms', {});
+        await model.predict(model.getInputs());
+        console.log(model.runStep(model.getInputs()), model.updateWeights(model.getWeights()));"""
+    done = node("--input-type=module", "-e", script, cwd=models, variables={"OHAI_STRICT": "1"})
+    assert (done.stdout, done.stderr) == ("true true\n", "")
+
+
 def test_the_sandbox_ends_with_the_process():
     script = "fs.writeFileSync(getContext().filesDir + '/a', ''), getContext().filesDir"
     assert not Path(node("-p", script).stdout.strip()).parent.exists()

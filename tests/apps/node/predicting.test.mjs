@@ -76,7 +76,7 @@ test("an output's shape may depend on the data", async () => {
 test('a model with an open dimension runs once it is resized', async () => {
   const model = await ms.loadModelFromFile('dynamic.ms');
   assert.throws(() => filled(model, FEATURES), /until the model is resized/);
-  await assert.rejects(model.predict(model.getInputs()));
+  await assert.rejects(model.predict(model.getInputs()), /until the model is resized/);
   assert.equal(model.resize(model.getInputs(), [[1, 4]]), true);
   assert.deepEqual(await scoresOf(model), SCORES);
   assert.equal(model.resize(model.getInputs(), [[0, 4]]), true);

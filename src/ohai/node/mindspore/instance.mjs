@@ -37,10 +37,10 @@ export class Instance {
     });
   }
 
-  /** Makes the next run read `data`, and keeps that alive. */
+  /** Makes the next run read `data`, and keeps that alive. Gives the failure, if there is one. */
   lend(data) {
     this.lent = data;
-    for (const [i, handle] of this.inputHandles.entries()) c.lend_bytes(handle, data[i].buffer);
+    return this.inputHandles.map((handle, i) => c.lend_bytes(handle, data[i].buffer)).find(Boolean);
   }
 
   predict(inputs) {
@@ -58,7 +58,8 @@ export class Instance {
 
   #startFirst() {
     const [prediction] = this.#queue;
-    this.lend(prediction.data);
+    const refusal = this.lend(prediction.data);
+    if (refusal) return this.#settleFirst(refusal);
     prediction.ticket = c.predict.start((failure) => {
       if (prediction === this.#queue[0]) this.#settleFirst(failure);
     }, this.handle);

@@ -65,9 +65,12 @@ async function load(take, codes, given, context, training) {
     }
     instance.refresh();
     return new Model(instance, Boolean(training));
+  } catch (error) {
+    // After a build the NDK has the model own it, and strict mode would blame the app for this.
+    if (training) c.OH_AI_TrainCfgDestroy(configHandle);
+    throw error;
   } finally {
     c.OH_AI_ContextDestroy(contextHandle);
-    if (training) c.OH_AI_TrainCfgDestroy(configHandle);
   }
 }
 

@@ -62,8 +62,8 @@ export class Model {
 
   runStep(inputs) {
     return this.#attempt('runStep', (model) => {
-      this.#instance.lend(this.#instance.accept(inputs, 'runStep'));
-      return c.OH_AI_RunStep(model);
+      const data = this.#instance.accept(inputs, 'runStep');
+      return this.#instance.lend(data) ?? c.OH_AI_RunStep(model);
     });
   }
 

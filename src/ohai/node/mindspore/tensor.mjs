@@ -19,9 +19,10 @@ export const describe = (handle) => ({
 /** Throws unless `buffer` could be the data of `tensor`. */
 export function checkData(tensor, buffer, caller, code = BAD_DATA) {
   const isBuffer = types.isArrayBuffer(buffer);
-  if (isBuffer && buffer.byteLength === tensor.dataSize) return;
+  const isOpen = tensor.shape.includes(-1);
+  if (isBuffer && !isOpen && buffer.byteLength === tensor.dataSize) return;
   let cause = "an ArrayBuffer, such as a typed array's .buffer";
-  if (tensor.shape.includes(-1)) cause = 'no data until the model is resized';
+  if (isOpen) cause = 'no data until the model is resized';
   else if (isBuffer) cause = `${tensor.dataSize} bytes, and ${buffer.byteLength} were given`;
   const subject = `tensor '${tensor.name}' of shape [${tensor.shape}]`;
   throw new BusinessError(code, `${caller}: ${subject} takes ${cause}`);
