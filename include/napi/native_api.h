@@ -17,6 +17,10 @@
 
 EXTERN_C_START
 
+/* Every app registers its module so, and some releases of Node's headers would warn of that. */
+NAPI_EXTERN void ohai_module_register(napi_module *module) __asm__("napi_module_register");
+#define napi_module_register ohai_module_register
+
 /* Node has one queue of each kind, so these two keep to the order of the calls. */
 NAPI_EXTERN napi_status napi_queue_async_work_with_qos(napi_env env, napi_async_work work,
                                                        napi_qos_t qos);
