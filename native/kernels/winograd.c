@@ -1,25 +1,16 @@
 // The interpolation points are 0, 1, -1 and infinity, and for F(4,3) also 2 and -1/2: that pair
 // rounds about half as much as the usual 2 and -2, for a few more additions.
-#include "args/winograd.h"
-#include "panel.h"
+#include "winograd.h"
 
-#define MOST_SIDE WINOGRAD_MOST_SIDE
-
-INLINE void transform_filter(const floats g[3], floats out[MOST_SIDE], int tile) {
-  floats ends = g[0] + g[2];
-  if (tile == 2) {
-    out[0] = g[0], out[1] = (ends + g[1]) * 0.5f, out[2] = (ends - g[1]) * 0.5f, out[3] = g[2];
-    return;
-  }
-  out[0] = g[0];
-  out[1] = (ends + g[1]) * (-1.0f / 3);
-  out[2] = (ends - g[1]) * (1.0f / 3);
-  out[3] = (g[0] + 2 * g[1] + 4 * g[2]) * (1.0f / 15);
-  out[4] = (16 * g[0] - 8 * g[1] + 4 * g[2]) * (-1.0f / 15);
-  out[5] = g[2];
-}
+// A tile's rounding errors are in proportion to its largest input, so it is computed directly if
+// the energy of its points is this many times that of a window. Even inputs give up to 1000 times.
+#define MOST_ENERGY_RATIO 0x1p18f
 
 INLINE void transform_input(const floats d[MOST_SIDE], floats out[MOST_SIDE], int tile) {
+  if (tile == 1) {
+    out[0] = d[0];
+    return;
+  }
   if (tile == 2) {
     out[0] = d[0] - d[2], out[1] = d[1] + d[2], out[2] = d[2] - d[1], out[3] = d[3] - d[1];
     return;
@@ -36,6 +27,10 @@ INLINE void transform_input(const floats d[MOST_SIDE], floats out[MOST_SIDE], in
 }
 
 INLINE void transform_output(const floats m[MOST_SIDE], floats out[MOST_SIDE], int tile) {
+  if (tile == 1) {
+    out[0] = m[0];
+    return;
+  }
   floats sum = m[1] + m[2], difference = m[1] - m[2];
   if (tile == 2) {
     out[0] = m[0] + sum, out[1] = difference + m[3];
@@ -47,235 +42,246 @@ INLINE void transform_output(const floats m[MOST_SIDE], floats out[MOST_SIDE], i
   out[3] = multiply_add(m[3], splat(8), multiply_add(m[4], splat(-0.125f), difference + m[5]));
 }
 
-// The output channels of a block of panels.
-INLINE struct share block_columns(int64_t block, int64_t block_panels, int64_t outputs) {
-  struct share panels = share_of(block, block_panels, panel_count(outputs));
-  return (struct share){panel_columns(panels.begin, outputs).begin,
-                        panel_columns(panels.end - 1, outputs).end};
+// The distance between the inputs of a tile.
+INLINE int64_t spacing_of(const struct window *w, int axis) {
+  return w->stride[axis] * w->dilation[axis];
 }
 
-// The nine taps of LANES rows of the depth, each as a vector over the outputs from `first` on.
-INLINE void load_taps(const struct winograd_pack_args *args, int64_t first, int64_t row,
-                      floats taps[3][3][LANES]) {
-  const int64_t *strides = args->filter_strides, padded = round_up(args->inputs, LANES);
-  const int64_t piece = row / padded, input = row % padded, across = divide_up(args->kernel[1], 3);
-  const int64_t inputs = min(LANES, args->inputs - input);
-  for (int tap = 0; tap < 9; tap++) {
-    const int64_t y = piece / across * 3 + tap / 3, x = piece % across * 3 + tap % 3;
-    const bool exists = y < args->kernel[0] && x < args->kernel[1];
-    const int64_t outputs = exists ? min(LANES, args->outputs - first) : 0;
-    const float *filter =
-        args->filter + first * strides[0] + y * strides[1] + x * strides[2] + input * strides[3];
-    floats square[LANES] = {0};
-    if (strides[3] == 1) {
-      UNROLLED for (int o = 0; o < LANES; o++) {
-        if (o < outputs) square[o] = load_first(filter + o * strides[0], inputs);
-      }
-      transpose(square);
-    } else {
-      UNROLLED for (int i = 0; i < LANES; i++) {
-        if (exists && i < inputs) square[i] = load_first(filter + i * strides[3], outputs);
-      }
-    }
-    memcpy(taps[tap / 3][tap % 3], square, sizeof square);
+// Tiles come in groups that interleave, one for each phase of the dilation.
+INLINE int64_t tiles_along(const struct window *w, int axis, int tile) {
+  const int64_t phases = tile == 1 ? 1 : w->dilation[axis];
+  return divide_up(w->output[axis], phases * tile) * phases;
+}
+
+INLINE int64_t first_output(const struct window *w, int axis, int64_t index, int tile) {
+  return index + index / w->dilation[axis] * w->dilation[axis] * (tile - 1);
+}
+
+INLINE int outputs_from(const struct window *w, int axis, int64_t first, int tile) {
+  const int64_t room = w->output[axis] - first, dilation = w->dilation[axis];
+  return room > (tile - 1) * dilation ? tile : max(divide_up(room, dilation), 0);
+}
+
+INLINE void find_tiles(const struct window *w, struct share share, struct tile *tiles, int tall,
+                       int wide) {
+  const int64_t down = tiles_along(w, 0, tall), across = tiles_along(w, 1, wide);
+  int64_t row = share.begin / across % down, column = share.begin % across;
+  struct place place = {share.begin / across / down, first_output(w, 0, row, tall),
+                        first_output(w, 1, column, wide)};
+  for (int64_t t = 0; t < share.end - share.begin; t++) {
+    tiles[t] = (struct tile){place, outputs_from(w, 0, place.top, tall),
+                             outputs_from(w, 1, place.left, wide), false};
+    place.left = next_start(place.left, w->dilation[1], wide);
+    if (++column < across) continue;
+    place.left = column = 0, place.top = next_start(place.top, w->dilation[0], tall);
+    if (++row == down) place.top = row = 0, place.image++;
   }
-}
-
-INLINE void pack_panel(const struct winograd_pack_args *args, int64_t index, int tile) {
-  const int side = tile + 2;
-  const int64_t depth = args->depth;
-  struct share span = panel_columns(index, args->outputs);
-  struct share block = block_columns(index / args->block_panels, args->block_panels, args->outputs);
-  const int64_t width = round_up(span.end - span.begin, LANES);
-  const int64_t point_stride = round_up(block.end - block.begin, LANES) * depth;
-  float *panel = args->out + (block.begin * side * side + span.begin - block.begin) * depth;
-  for (int64_t first = 0; first < depth; first += LANES) {
-    const int64_t count = min(LANES, depth - first);
-    floats(*const columns)[LANES][3][MOST_SIDE] = args->columns;
-    floats taps[3][3][LANES], points[MOST_SIDE];
-    for (int v = 0; v < width / LANES; v++) {
-      load_taps(args, span.begin + v * LANES, first, taps);
-      for (int i = 0; i < count; i++) {
-        UNROLLED for (int x = 0; x < 3; x++) {
-          floats column[3] = {taps[0][x][i], taps[1][x][i], taps[2][x][i]};
-          transform_filter(column, columns[v][i][x], tile);
-        }
-      }
-    }
-    // A row of points at a time: the points lie whole pages apart, and would evict each other.
-    for (int y = 0; y < side; y++) {
-      float *out = panel + y * side * point_stride + first * width;
-      for (int i = 0; i < count; i++) {
-        for (int v = 0; v < width / LANES; v++, out += LANES) {
-          floats row[3] = {columns[v][i][0][y], columns[v][i][1][y], columns[v][i][2][y]};
-          transform_filter(row, points, tile);
-          UNROLLED for (int x = 0; x < side; x++) store(out + x * point_stride, points[x]);
-        }
-      }
-    }
-  }
-}
-
-KERNEL(winograd_pack) {
-  if (args->tile == 2) pack_panel(args, task, 2);
-  if (args->tile == 4) pack_panel(args, task, 4);
-  return 0;
-}
-
-struct place {
-  int64_t image, top, left;  // Of a tile's first output.
-};
-
-INLINE struct place place_of(const struct window *w, int64_t index, int tile) {
-  int64_t across = divide_up(w->output[1], tile), down = divide_up(w->output[0], tile);
-  return (struct place){index / across / down, index / across % down * tile, index % across * tile};
-}
-
-INLINE void advance(struct place *place, const struct window *w, int tile) {
-  if ((place->left += tile) < w->output[1]) return;
-  place->left = 0;
-  if ((place->top += tile) < w->output[0]) return;
-  place->top = 0, place->image++;
-}
-
-INLINE int64_t offset_of(struct place place, const int64_t strides[3]) {
-  return place.image * strides[0] + place.top * strides[1] + place.left * strides[2];
 }
 
 // `corner` is the place of the first input. With `edge`, part of the tile may be padding.
 INLINE void gather_vector(const struct winograd_args *args, struct place corner, const float *x,
-                          int64_t count, float *out, int tile, bool edge) {
+                          int64_t count, float *out, int tall, int wide, bool edge) {
   const struct window *w = &args->window;
-  const int side = tile + 2;
-  const int64_t row_stride = w->x_strides[1], pixel_stride = w->x_strides[2];
+  const int64_t down = spacing_of(w, 0), across = spacing_of(w, 1);
+  const int64_t row_stride = w->x_strides[1] * down, pixel_stride = w->x_strides[2] * across;
   const int64_t plane = args->transformed_plane;
   const uint64_t height = w->input[0], width = w->input[1];
   floats columns[MOST_SIDE][MOST_SIDE], line[MOST_SIDE], points[MOST_SIDE];
-  UNROLLED for (int j = 0; j < side; j++, x += pixel_stride) {
-    bool column_inside = !edge || (uint64_t)(corner.left + j) < width;
+  UNROLLED for (int j = 0; j < side_of(wide); j++, x += pixel_stride) {
+    bool column_inside = !edge || (uint64_t)(corner.left + j * across) < width;
     OPAQUE(x);
-    UNROLLED for (int i = 0; i < side; i++) {
-      bool inside = column_inside && (!edge || (uint64_t)(corner.top + i) < height);
+    UNROLLED for (int i = 0; i < side_of(tall); i++) {
+      bool inside = column_inside && (!edge || (uint64_t)(corner.top + i * down) < height);
       line[i] = inside ? load_first(x + i * row_stride, count) : splat(0);
     }
-    transform_input(line, columns[j], tile);
+    transform_input(line, columns[j], tall);
   }
-  UNROLLED for (int i = 0; i < side; i++) {
-    UNROLLED for (int j = 0; j < side; j++) line[j] = columns[j][i];
-    transform_input(line, points, tile);
-    UNROLLED for (int j = 0; j < side; j++, out += plane) {
+  UNROLLED for (int i = 0; i < side_of(tall); i++) {
+    UNROLLED for (int j = 0; j < side_of(wide); j++) line[j] = columns[j][i];
+    transform_input(line, points, wide);
+    UNROLLED for (int j = 0; j < side_of(wide); j++, out += plane) {
       OPAQUE(out);
       store(out, points[j]);
     }
   }
 }
 
-// Transforms every channel of one square of inputs.
-INLINE void gather_square(const struct winograd_args *args, struct place corner, float *out,
-                          int tile) {
+INLINE bool is_inside(const struct window *w, int axis, int64_t first, int tile) {
+  return first >= 0 && first + (side_of(tile) - 1) * spacing_of(w, axis) < w->input[axis];
+}
+
+// Transforms every channel of the inputs that one piece of the filter meets.
+INLINE void gather_piece(const struct winograd_args *args, struct place corner, float *out,
+                         int tall, int wide) {
   const struct window *w = &args->window;
   const int64_t inputs = args->inputs;
-  const bool inside = corner.top >= 0 && corner.top + tile + 2 <= w->input[0] && corner.left >= 0 &&
-                      corner.left + tile + 2 <= w->input[1];
+  const bool inside = is_inside(w, 0, corner.top, tall) && is_inside(w, 1, corner.left, wide);
   const float *x = args->x + offset_of(corner, w->x_strides);
   int64_t c = 0;
   for (; inside && c + LANES <= inputs; c += LANES) {
-    gather_vector(args, corner, x + c, LANES, out + c, tile, false);
+    gather_vector(args, corner, x + c, LANES, out + c, tall, wide, false);
   }
   for (; c + LANES <= inputs; c += LANES) {
-    gather_vector(args, corner, x + c, LANES, out + c, tile, true);
+    gather_vector(args, corner, x + c, LANES, out + c, tall, wide, true);
   }
-  if (c < inputs) gather_vector(args, corner, x + c, inputs - c, out + c, tile, true);
+  if (c < inputs) gather_vector(args, corner, x + c, inputs - c, out + c, tall, wide, true);
 }
 
-INLINE void gather_tiles(const struct winograd_args *args, struct share tiles, int tile) {
+// Along an axis, one of the `which` = 0 or 1 inputs of which each window of a tile holds at least
+// one; for padding, the nearest that is not. Gives -1 if there is none.
+INLINE int64_t middle_input(const struct window *w, int axis, int64_t origin, int tile, int which) {
+  const int64_t step = tile == 1 ? w->dilation[axis] : spacing_of(w, axis);
+  int64_t at = origin + (tile == 1 ? w->kernel[axis] / 2 : tile / 2 + which) * step;
+  if (at < 0) at += round_up(-at, step);
+  if (at >= w->input[axis]) at -= round_up(at - w->input[axis] + 1, step);
+  return max(at, -1);
+}
+
+// Whether an input is not finite, or a window is all zeros or far weaker than the rest of the tile.
+// `points` are its transformed inputs, and `origin` is the place of its first input.
+INLINE bool is_uneven(const struct winograd_args *args, struct place origin, const float *points,
+                      int tall, int wide) {
   const struct window *w = &args->window;
-  struct place place = place_of(w, tiles.begin, tile);
-  float *out = args->transformed;
-  for (int64_t t = tiles.begin; t < tiles.end; t++, advance(&place, w, tile)) {
-    const int64_t top = place.top - w->before[0], left = place.left - w->before[1];
-    for (int64_t y = 0; y < w->kernel[0]; y += 3) {
-      for (int64_t x = 0; x < w->kernel[1]; x += 3, out += round_up(args->inputs, LANES)) {
-        gather_square(args, (struct place){place.image, top + y, left + x}, out, tile);
+  // Along an axis, the outer points hold every input between them, and the second an even level.
+  const int rows[3] = {0, 1, side_of(tall) - 1}, columns[3] = {0, 1, side_of(wide) - 1};
+  floats sums[3] = {0};
+  for (int64_t c = 0; c < args->depth; c += LANES) {
+    UNROLLED for (int i = 0; i < taps_of(tall); i++) {
+      UNROLLED for (int j = 0; j < taps_of(wide); j++) {
+        const int point = rows[i] * side_of(wide) + columns[j];
+        floats value = load(points + point * args->transformed_plane + c);
+        sums[(i + j) % 3] = multiply_add(value, value, sums[(i + j) % 3]);
       }
     }
+  }
+  const float needed = sum_lanes(sums[0] + sums[1] + sums[2]) * (1 / MOST_ENERGY_RATIO);
+  if (!(needed < INFINITY)) return true;
+  UNROLLED for (int i = 0; i < min(tall, 2); i++) {
+    UNROLLED for (int j = 0; j < min(wide, 2); j++) {
+      struct place middle = {origin.image, middle_input(w, 0, origin.top, tall, i),
+                             middle_input(w, 1, origin.left, wide, j)};
+      if (middle.top < 0 || middle.left < 0) return needed > 0;
+      const float *x = args->x + offset_of(middle, w->x_strides);
+      floats energy = load_first(x, args->inputs);
+      if (any_lane(energy * energy >= needed)) continue;  // As is nearly always so.
+      energy = splat(0);
+      EACH_VECTOR(c, count, args->inputs,
+                  energy += load_first(x + c, count) * load_first(x + c, count));
+      if (sum_lanes(energy) < needed) return true;
+    }
+  }
+  return false;
+}
+
+INLINE void gather_tiles(const struct winograd_args *args, struct tile *tiles, int64_t count,
+                         int tall, int wide) {
+  const struct window *w = &args->window;
+  float *out = args->transformed;
+  for (int64_t t = 0; t < count; t++) {
+    const struct place place = tiles[t].place;
+    const struct place origin = {place.image, place.top * w->stride[0] - w->before[0],
+                                 place.left * w->stride[1] - w->before[1]};
+    const float *points = out;
+    for (int64_t y = 0; y < w->kernel[0]; y = next_start(y, w->stride[0], taps_of(tall))) {
+      for (int64_t x = 0; x < w->kernel[1]; x = next_start(x, w->stride[1], taps_of(wide))) {
+        const struct place corner = {origin.image, origin.top + y * w->dilation[0],
+                                     origin.left + x * w->dilation[1]};
+        gather_piece(args, corner, out, tall, wide);
+        out += round_up(args->inputs, LANES);
+      }
+    }
+    tiles[t].is_direct = is_uneven(args, origin, points, tall, wide);
   }
 }
 
 // Finishes `height` by `width` outputs of a tile, for one vector of channels.
 INLINE void scatter_vector(const struct winograd_args *args, const float *products, float *out,
-                           const float *residual, int64_t channel, int64_t count, int tile,
-                           int64_t height, int64_t width) {
-  const int side = tile + 2;
-  const int64_t plane = args->products_plane;
+                           const float *residual, int64_t channel, int64_t count, int tall,
+                           int wide, int64_t height, int64_t width) {
+  const int64_t plane = args->products_plane, *dilation = args->window.dilation;
   floats rows[MOST_SIDE][MOST_SIDE], line[MOST_SIDE], pixels[MOST_SIDE];
-  UNROLLED for (int i = 0; i < side; i++) {
-    UNROLLED for (int j = 0; j < side; j++, products += plane) {
+  UNROLLED for (int i = 0; i < side_of(tall); i++) {
+    UNROLLED for (int j = 0; j < side_of(wide); j++, products += plane) {
       OPAQUE(products);
       line[j] = load(products);
     }
     // The transforms add the point at 1 to every output once.
-    if (i == 1 && args->bias) line[1] += load_first(args->bias + channel, count);
-    transform_output(line, rows[i], tile);
+    if (i == (tall > 1) && args->bias) line[wide > 1] += load_first(args->bias + channel, count);
+    transform_output(line, rows[i], wide);
   }
   const floats low = splat(args->activation.low), high = splat(args->activation.high);
-  const int64_t row_stride = args->window.out_strides[1],
-                pixel_stride = args->window.out_strides[2];
+  const int64_t row_stride = args->window.out_strides[1] * dilation[0];
+  const int64_t pixel_stride = args->window.out_strides[2] * dilation[1];
   out += channel;
-  UNROLLED for (int j = 0; j < tile; j++, out += pixel_stride) {
+  UNROLLED for (int j = 0; j < wide; j++, out += pixel_stride) {
     if (j >= width) break;
     OPAQUE(out);
-    UNROLLED for (int i = 0; i < side; i++) line[i] = rows[i][j];
-    transform_output(line, pixels, tile);
+    UNROLLED for (int i = 0; i < side_of(tall); i++) line[i] = rows[i][j];
+    transform_output(line, pixels, tall);
     if (residual) {
-      const float *addend = residual + j * args->residual_strides[2] + channel;
-      UNROLLED for (int i = 0; i < tile; i++, addend += args->residual_strides[1]) {
+      const float *addend = residual + j * dilation[1] * args->residual_strides[2] + channel;
+      UNROLLED for (int i = 0; i < tall; i++, addend += dilation[0] * args->residual_strides[1]) {
         if (i < height) pixels[i] += load_first(addend, count);
       }
     }
-    UNROLLED for (int i = 0; i < tile; i++) {
+    UNROLLED for (int i = 0; i < tall; i++) {
       if (i < height) store_first(out + i * row_stride, clamp(pixels[i], low, high), count);
     }
   }
 }
 
-INLINE void scatter_tiles(const struct winograd_args *args, struct share tiles,
-                          struct share channels, int tile) {
+INLINE void scatter_tile(const struct winograd_args *args, const struct tile *tile,
+                         const float *products, struct share channels, int tall, int wide) {
+  const int64_t height = tile->height, width = tile->width;
+  float *out = args->out + offset_of(tile->place, args->window.out_strides);
+  const float *residual = args->residual;
+  if (residual) residual += offset_of(tile->place, args->residual_strides);
+  int64_t c = channels.begin;
+  for (; height == tall && width == wide && c + LANES <= channels.end; c += LANES) {
+    scatter_vector(args, products + c, out, residual, c, LANES, tall, wide, tall, wide);
+  }
+  for (; c < channels.end; c += LANES) {
+    int64_t count = min(LANES, channels.end - c);
+    scatter_vector(args, products + c, out, residual, c, count, tall, wide, height, width);
+  }
+}
+
+// Applies what the clamp has not.
+INLINE void finish_tile(const struct winograd_args *args, const struct tile *tile,
+                        struct share channels) {
+  if (args->activation.kind <= FUNCTION_CLAMP) return;
   const struct window *w = &args->window;
-  struct place place = place_of(w, tiles.begin, tile);
-  for (int64_t t = 0; t < tiles.end - tiles.begin; t++, advance(&place, w, tile)) {
+  const int64_t count = channels.end - channels.begin;
+  const int64_t row_stride = w->out_strides[1] * w->dilation[0];
+  const int64_t pixel_stride = w->out_strides[2] * w->dilation[1];
+  const int64_t adjacent = pixel_stride == count ? tile->width : 1;
+  float *out = args->out + offset_of(tile->place, w->out_strides) + channels.begin;
+  for (int64_t i = 0; i < tile->height; i++) {
+    for (int64_t j = 0; j < tile->width; j += adjacent) {
+      finish(&args->activation, out + i * row_stride + j * pixel_stride, adjacent * count);
+    }
+  }
+}
+
+INLINE void scatter_tiles(const struct winograd_args *args, const struct tile *tiles, int64_t count,
+                          struct share channels, int tall, int wide) {
+  for (int64_t t = 0; t < count; t++) {
     const float *products = args->products + t * args->products_row - channels.begin;
-    int64_t height = min(tile, w->output[0] - place.top);
-    int64_t width = min(tile, w->output[1] - place.left);
-    float *out = args->out + offset_of(place, w->out_strides);
-    const float *residual = args->residual;
-    if (residual) residual += offset_of(place, args->residual_strides);
-    int64_t c = channels.begin;
-    for (; height == tile && width == tile && c + LANES <= channels.end; c += LANES) {
-      scatter_vector(args, products + c, out, residual, c, LANES, tile, tile, tile);
+    if (tiles[t].is_direct) {
+      ISA(convolve_tile_directly)(args, &tiles[t], channels);
+    } else {
+      scatter_tile(args, &tiles[t], products, channels, tall, wide);
     }
-    for (; c < channels.end; c += LANES) {
-      int64_t count = min(LANES, channels.end - c);
-      scatter_vector(args, products + c, out, residual, c, count, tile, height, width);
-    }
-    if (args->activation.kind <= FUNCTION_CLAMP) continue;
-    const int64_t count = channels.end - channels.begin;
-    const int64_t adjacent = w->out_strides[2] == count ? width : 1;
-    for (int64_t i = 0; i < height; i++) {
-      for (int64_t j = 0; j < width; j += adjacent) {
-        float *pixel = out + i * w->out_strides[1] + j * w->out_strides[2] + channels.begin;
-        finish(&args->activation, pixel, adjacent * count);
-      }
-    }
+    finish_tile(args, &tiles[t], channels);
   }
 }
 
 static void multiply_block(const struct winograd_args *args, struct panel_product *p, int64_t block,
                            int64_t tiles) {
-  const int64_t points = (args->tile + 2) * (args->tile + 2);
-  struct share panels = share_of(block, args->block_panels, panel_count(args->outputs));
+  const int64_t points = side_of(args->tile[0]) * side_of(args->tile[1]);
+  struct share panels = share_of(block, WINOGRAD_BLOCK_PANELS, panel_count(args->outputs));
   const int64_t first = panel_columns(panels.begin, args->outputs).begin;
-  p->upcoming = (const char *)(args->filter + first * points * args->depth);
+  p->upcoming = (const char *)(args->packed + first * points * args->depth);
   for (int64_t point = 0; point < points; point++) {
     p->a = args->transformed + point * args->transformed_plane;
     for (int64_t panel = panels.begin; panel < panels.end; panel++) {
@@ -291,29 +297,33 @@ static void multiply_block(const struct winograd_args *args, struct panel_produc
 }
 
 // Functions of their own, because together they leave the compiler short of registers.
-NOINLINE void gather(const struct winograd_args *args, struct share tiles) {
-  if (args->tile == 2) gather_tiles(args, tiles, 2);
-  if (args->tile == 4) gather_tiles(args, tiles, 4);
+NOINLINE void gather(const struct winograd_args *args, struct tile *tiles, int64_t count) {
+  FOR_TILE(args->tile, gather_tiles(args, tiles, count, tall, wide));
 }
 
-NOINLINE void scatter(const struct winograd_args *args, struct share tiles, struct share channels) {
-  if (args->tile == 2) scatter_tiles(args, tiles, channels, 2);
-  if (args->tile == 4) scatter_tiles(args, tiles, channels, 4);
+NOINLINE void scatter(const struct winograd_args *args, const struct tile *tiles, int64_t count,
+                      struct share channels) {
+  FOR_TILE(args->tile, scatter_tiles(args, tiles, count, channels, tall, wide));
 }
 
 KERNEL(winograd) {
-  struct share tiles = share_of(task / args->block_tasks, args->tiles_per_task, args->tiles);
+  struct share share = share_of(task / args->block_tasks, args->tiles_per_task, args->tiles);
   struct share blocks = share_of(task % args->block_tasks, args->blocks_per_task,
-                                 divide_up(panel_count(args->outputs), args->block_panels));
+                                 divide_up(panel_count(args->outputs), WINOGRAD_BLOCK_PANELS));
+  const int64_t count = share.end - share.begin;
+  const bool transforms = !args->judges_filter || ISA(is_ordinary_filter)(args);
+  struct tile tiles[WINOGRAD_MOST_TILES];
+  FOR_TILE(args->tile, find_tiles(&args->window, share, tiles, tall, wide));
   int64_t a_rows[WINOGRAD_MOST_TILES], c_rows[WINOGRAD_MOST_TILES];
-  for (int64_t t = 0; t < tiles.end - tiles.begin; t++) {
+  for (int64_t t = 0; t < count; t++) {
     a_rows[t] = t * round_up(args->depth, LANES), c_rows[t] = t * args->products_row;
+    tiles[t].is_direct = !transforms;
   }
   struct panel_product product = {.a_rows = a_rows, .c_rows = c_rows, .depth = args->depth};
-  gather(args, tiles);
+  if (transforms) gather(args, tiles, count);
   for (int64_t block = blocks.begin; block < blocks.end; block++) {
-    multiply_block(args, &product, block, tiles.end - tiles.begin);
-    scatter(args, tiles, block_columns(block, args->block_panels, args->outputs));
+    if (transforms) multiply_block(args, &product, block, count);
+    scatter(args, tiles, count, block_columns(block, args->outputs));
   }
   return 0;
 }

@@ -161,6 +161,17 @@ class Builder(Steps):
         whole = not isinstance(view.size, Symbol) and view.size == size
         return whole or (view.slot, view.offset, view.size) in self._fixed_parts
 
+    def values_of(self, view: View) -> Array | None:
+        """The numbers in a constant that the model holds as they are."""
+        if not self.is_constant(view):
+            return None
+        for given, operand in zip(self.inputs, self.operands, strict=True):
+            if given.slot == view.slot and given.is_dense and operand.data is not None:
+                _, dtype, shape, strides, offset = _pinned(view)
+                start, steps = offset * dtype.itemsize, [s * dtype.itemsize for s in strides]
+                return np.ndarray(shape, dtype, self._slots.stored[view.slot].array, start, steps)
+        return None
+
     def part_of(self, whole: View, part: View) -> View:
         """`part`, which counts as constant if `whole` does: no shape has had a say in it."""
         if self.is_constant(whole):

@@ -3,6 +3,7 @@ import random
 
 import numpy as np
 import pytest
+from helpers.engines import reference
 from helpers.native_cases import LAYOUTS, SOURCES, WIDTHS, Case, Placed, check, constant
 from helpers.patterns import activation
 from helpers.single_node import normal
@@ -12,10 +13,14 @@ from ohai.ops.attributes import ActivationType, PadMode
 SAME = {"pad_mode": PadMode.SAME}
 
 
-@pytest.fixture(params=[0, 2, 4], ids=["direct", "winograd 2", "winograd 4"])
+@pytest.fixture(params=[(1, 1), (2, 2), (4, 4)], ids=["direct", "winograd 2", "winograd 4"])
 def algorithm(request, monkeypatch):
-    """Takes one route through a convolution of stride 1, whichever would be the quickest."""
-    monkeypatch.setattr("ohai.cpu.lowering.winograd.choose_tile", lambda *_: request.param)
+    take_tile(monkeypatch, request.param)
+
+
+def take_tile(monkeypatch, tile):
+    """Takes one route through a convolution, whichever would be the quickest."""
+    monkeypatch.setattr("ohai.cpu.lowering.winograd.choose_tile", lambda *_: tile)
 
 
 @pytest.mark.usefixtures("algorithm")
@@ -98,3 +103,84 @@ def test_nan_and_infinity_reach_only_their_windows(engine, groups):
     x[0, 0, 8, 4], x[0, 6, 2, 0] = np.nan, np.inf
     w = constant(normal(5, 2, 3, 5 // groups))
     check(engine, "Conv2DFusion", x, w, group=groups, activation_type=ActivationType.RELU, **SAME)
+
+
+TILES = [(2, 2), (4, 4), (1, 4), (4, 1)]
+
+
+def geometry(seed, tile):
+    """A kernel that suits the tile, with its stride, dilation and padding."""
+    pick = random.Random(seed).choice
+    stride, dilation = ((pick([1, 1, 2, 3]), pick([1, 1, 2])) for _ in range(2))
+    pairs = zip(stride, tile, strict=True)
+    kernel = [pick([1, 2]) if size == 1 else 2 * step + pick([1, 2, 5]) for step, size in pairs]
+    pads = tuple(pick([0, 1, taps - 1]) % taps for taps in kernel for _ in range(2))
+    return kernel, {"stride": stride, "dilation": dilation, "pad_list": pads}
+
+
+@pytest.mark.parametrize("tile", TILES, ids=str)
+def test_winograd_by_phases(engine, tile, monkeypatch):
+    take_tile(monkeypatch, tile)
+    for seed, source in zip(range(8), itertools.cycle(SOURCES)):
+        case, (kernel, attributes) = Case(), geometry(seed, tile)
+        x, w = normal(2, 33, 19, 5 + 2 * seed), normal(19, *kernel, 5 + 2 * seed)
+        w = Placed(w / w[0].size ** 0.5, source)
+        y = case("Conv2DFusion", x, w, normal(19), **attributes)
+        y = case("AddFusion", case("Conv2DFusion", -2 * x, w, **attributes), y)
+        case.check(engine, activation(case, y, "TANH" if seed % 2 else "RELU"))
+
+
+@pytest.mark.parametrize("tile", TILES, ids=str)
+def test_an_extreme_pixel_spoils_nothing_outside_its_windows(engine, tile, monkeypatch):
+    take_tile(monkeypatch, tile)
+    random_places = np.random.default_rng(0)
+    for seed, source in zip(range(4), SOURCES, strict=True):
+        case, (kernel, attributes) = Case(), geometry(seed, tile) if seed else ([3, 3], SAME)
+        x = normal(16, 33, 19, 9)
+        for image, value in zip(x, itertools.cycle([np.nan, -np.inf, 1e7, 1e30])):
+            image[tuple(random_places.integers(image.shape))] = value
+        x[2, 20], x[6, :, 7] = 1e7, -1e7
+        w = Placed(normal(150 if not seed else 7, *kernel, 9) / 9, source)
+        y = case("Conv2DFusion", x, w, normal(len(w.array)), **attributes)
+        (result,), (expected,) = case.compute(engine, y)
+        (bounds,) = reference(case.graph, [np.abs(np.nan_to_num(x)), *case.arrays[1:]], wide=True)
+        is_calm = np.broadcast_to(np.abs(bounds).max(-1, keepdims=True) < 1e3, result.shape)
+        np.testing.assert_allclose(result[is_calm], expected[is_calm], atol=5e-5)
+        finite = np.isfinite(expected)
+        np.testing.assert_array_equal(result[~finite], expected[~finite])
+        assert np.isfinite(result[finite]).all()
+
+
+@pytest.mark.parametrize("tile", TILES, ids=str)
+def test_windows_in_a_hole_give_exactly_the_residual(engine, tile, monkeypatch):
+    take_tile(monkeypatch, tile)
+    case, x, residual = Case(), normal(1, 30, 30, 20), normal(1, 30, 30, 20, seed=1)
+    x[:, 5:14, 6:9] = x[:, 19:, 17:] = 0
+    y = case("Conv2DFusion", x, constant(normal(20, 3, 3, 20)), **SAME)
+    (result,) = case.check(engine, case("Neg", case("AddFusion", y, case("Neg", residual))))
+    for hole in (np.s_[:, 6:13, 7], np.s_[:, 20:, 18:]):
+        np.testing.assert_array_equal(result[hole], residual[hole])
+
+
+@pytest.mark.parametrize("source", ["constant", "dense"])
+@pytest.mark.parametrize("kernel", [(3, 3), (1, 3)])
+def test_whole_weights_give_exact_sums(engine, kernel, source):
+    mask = normal(1, 28, 28, 64, dtype="bool").astype("float32")
+    levels = normal(64, *kernel, 64, dtype="int32").astype("float32")
+    for w in (np.ones_like(levels), levels, levels / 16):
+        check(engine, "Conv2DFusion", mask, Placed(w, source), tolerance=0, **SAME)
+
+
+def test_one_channel_that_counts_among_learnt_ones(engine):
+    w = normal(64, 3, 3, 64)
+    w[40] = 1
+    case, mask = Case(), normal(1, 28, 28, 64, dtype="bool").astype("float32")
+    (result,), (expected,) = case.compute(engine, case("Conv2DFusion", mask, constant(w), **SAME))
+    np.testing.assert_array_equal(result[..., 40], expected[..., 40])
+
+
+def test_a_blur_of_each_channel_is_never_negative(engine):
+    x, w = np.abs(normal(1, 28, 28, 64)), np.zeros((64, 3, 3, 64), "float32")
+    x[:, 9:20, 9:20, 0], w[range(64), :, :, range(64)] = 0, 1 / 9
+    (result,) = check(engine, "Conv2DFusion", x, constant(w), **SAME)
+    assert not result[:, 10:19, 10:19, 0].any()

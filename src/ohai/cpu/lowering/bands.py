@@ -153,10 +153,11 @@ def _layers(b: Builder, op: Chain, shape: Shape) -> Iterator[_Layer]:
                 epilogue = epilogue._replace(residual=b.with_dense_rows(residual))
             layer = _Layer(core, window, groups, w, epilogue, height, shape)
             filters = w.reshaped(groups, w.shape[0] // groups, *w.shape[1:])
-            tile = 0 if layer.is_transposed else winograd.choose_tile(b, filters, window, shape[0])
-            layer = layer._replace(
-                rows_at_once=window.stride[0] if layer.is_transposed else tile or 1
-            )
+            if layer.is_transposed:
+                layer = layer._replace(rows_at_once=window.stride[0])
+            else:
+                tile = winograd.choose_tile(b, filters, window, shape[0])
+                layer = layer._replace(rows_at_once=winograd.rows_at_once(tile, window))
         if 0 in shape:
             raise NotNative
         yield layer

@@ -114,7 +114,7 @@ def _convolve_groups(
     groups, outputs, _, _, inputs = filters.shape
     if inputs == 1 and groups > 1:
         _depthwise(b, out, x, filters, window, epilogue)
-    elif tile := winograd.choose_tile(b, filters, window, out.shape[0]):
+    elif (tile := winograd.choose_tile(b, filters, window, out.shape[0])) != winograd.DIRECT:
         winograd.convolve(b, out, x, filters.at(0), window, tile, epilogue)
     else:
         patches = windows_of(b, x, window)

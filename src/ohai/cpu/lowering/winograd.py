@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import math
 
+import numpy as np
+
 from ohai._kernels import lib
 from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.epilogue import Epilogue
@@ -12,7 +14,8 @@ from ohai.cpu.lowering.gemm import padded_columns, panel_count
 from ohai.cpu.lowering.images import window_words
 from ohai.cpu.steps import Steps
 from ohai.cpu.views import View
-from ohai.ops.windows import Window
+from ohai.graph import Array
+from ohai.ops.windows import Pair, Window
 from ohai.sizes import exceeds, larger, pick, smaller
 from ohai.support.integers import divide_up
 
@@ -20,49 +23,111 @@ from ohai.support.integers import divide_up
 _FLOATS_PER_CYCLE = 1.5
 # Cycles to transform one point of one vector of channels, on the way in or out.
 _TRANSFORM_CYCLES = 3
-_BLOCK_PANELS = 4
-_SIDES = range(3, 13)
+# The taps of one phase along an axis that is transformed; any other has no more than the last.
+_TAPS = range(3, 13)
+# A filter that is transformed along one axis only saves little, so it must do so clearly, and over
+# enough tiles to repay reading its larger form. One bound for all layers keeps templates few.
+_LINE_MARGIN = 0.85
+_LEAST_LINE_TILES = 24
 # Planes that lie a multiple of a page apart would fight over the same cache sets.
 _PLANE_SKEW = 16
+# So many weights of each output channel nearly always show that it was learnt.
+_SAMPLED_WEIGHTS = 16
+
+# The outputs of a tile, down and across. An axis with one is not transformed.
+Tile = tuple[int, int]
+DIRECT: Tile = (1, 1)
 
 
-def choose_tile(b: Builder, filters: View, window: Window, images: int) -> int:
-    """2 or 4 outputs a side, or 0 for direct convolution."""
-    groups, outputs, _, _, inputs = filters.shape
-    if groups > 1 or (window.stride, window.dilation) != ((1, 1), (1, 1)):
-        return 0
-    if not all(side in _SIDES for side in window.kernel):
-        return 0
+def choose_tile(b: Builder, filters: View, window: Window, images: int) -> Tile:
+    """`filters` is [group, output, row, column, input]."""
+    tall, wide = (
+        divide_up(*pair) in _TAPS for pair in zip(window.kernel, window.stride, strict=True)
+    )
+    if filters.shape[0] > 1 or not (tall or wide) or max(window.kernel) > _TAPS[-1]:
+        return DIRECT
 
-    def cycles(tile: int) -> float:
-        depth = _depth(filters.at(0), b.lanes) if tile else math.prod(window.kernel) * inputs
-        points = (tile + 2) ** 2 if tile else 1
-        rows = images * math.prod(divide_up(size, tile or 1) for size in window.output)
+    def cycles(tile: Tile, tiles: int) -> float:
+        outputs, inputs = filters.shape[1], filters.shape[4]
+        is_direct, points = tile == DIRECT, _points(tile)
+        depth = math.prod(window.kernel) * inputs if is_direct else _depth(b, inputs, window, tile)
         weights = points * depth * padded_columns(outputs, b.lanes)
         vectors = divide_up(depth, b.lanes) + divide_up(outputs, b.lanes)
-        transforms = rows * points * vectors * _TRANSFORM_CYCLES if tile else 0
+        transforms = 0 if is_direct else tiles * points * vectors * _TRANSFORM_CYCLES
         streaming = weights / _FLOATS_PER_CYCLE
-        products = rows * weights / (2 * b.lanes)
-        packing = 0 if b.is_constant(filters) else weights * (2 if tile else 0.5)
+        products = tiles * weights / (2 * b.lanes)
+        packing = 0 if b.is_constant(filters) else weights * (0.5 if is_direct else 2)
         return transforms + larger(products, streaming) + smaller(products, streaming) / 4 + packing
 
-    return b.decided(("tile", filters), lambda: min((0, 2, 4), key=cycles))
+    def quickest() -> Tile:
+        if tall and wide:
+            tiles = DIRECT, (2, 2), (4, 4)
+            return min(tiles, key=lambda tile: cycles(tile, images * _tile_count(window, tile)))
+        line, many = (4, 1) if tall else (1, 4), 4 * _LEAST_LINE_TILES
+        saves = cycles(line, many) < _LINE_MARGIN * cycles(DIRECT, 4 * many)
+        phases = window.dilation[0 if tall else 1]
+        if not saves or window.output[0 if tall else 1] < 8 * phases:  # Tiles would be half empty.
+            return DIRECT
+        return line if images * math.prod(window.output) >= 4 * _LEAST_LINE_TILES else DIRECT
+
+    def decide() -> Tile:
+        tile, weights = quickest(), b.values_of(filters)
+        if tile == DIRECT or weights is None:
+            return tile
+        return (
+            tile if b.remember([filters], "ordinary", lambda: _is_ordinary(weights[0])) else DIRECT
+        )
+
+    return b.decided(("tile", filters), decide)
+
+
+def rows_at_once(tile: Tile, window: Window) -> int:
+    """The output rows that a group of tiles covers."""
+    return _group_extent(tile[0], window.dilation[0])
+
+
+def _group_extent(size: int, spacing: int) -> int:
+    return size * spacing if size > 1 else 1
+
+
+def _is_ordinary(filters: Array) -> bool:
+    """Whether the weights have both signs, and no output channel's are all simple fractions.
+
+    Any others are meant to count or to average, and their sums to be exact or never negative.
+    """
+
+    def has_fraction(weights: Array) -> Array:
+        steps = weights * lib.WINOGRAD_EXACT_STEPS
+        return np.asarray((steps != np.trunc(steps)).any((1, 2, 3)))
+
+    def has_both_signs(weights: Array) -> bool:
+        return bool(weights.min() < 0 < weights.max())
+
+    sample = filters[:, :1, :1, :_SAMPLED_WEIGHTS]
+    doubtful = filters[~has_fraction(sample)]
+    if (~has_fraction(doubtful) & doubtful.any((1, 2, 3))).any():
+        return False
+    return has_both_signs(sample) or has_both_signs(filters)
 
 
 def convolve(
-    b: Builder, out: View, x: View, filters: View, window: Window, tile: int, epilogue: Epilogue
+    b: Builder, out: View, x: View, filters: View, window: Window, tile: Tile, epilogue: Epilogue
 ) -> None:
     """`filters` is [output, row, column, input]."""
+    judges_filter = b.values_of(filters) is None
     if not (filters.has_dense_rows or filters.permuted((1, 2, 3, 0)).has_dense_rows):
         filters = b.dense(filters)
-    outputs, inputs, points = filters.shape[0], filters.shape[3], (tile + 2) ** 2
-    depth = _depth(filters, b.lanes)
+    outputs, inputs, points = filters.shape[0], filters.shape[3], _points(tile)
+    depth = _depth(b, inputs, window, tile)
     shape = (points * depth * padded_columns(outputs, b.lanes),)
-    packed = b.derived(filters, shape, ("winograd", tile), functools.partial(_emit_pack, tile))
-    tiles = out.shape[0] * math.prod(divide_up(size, tile) for size in window.output)
-    blocks = divide_up(panel_count(outputs, b.lanes), _BLOCK_PANELS)
+    emit_pack = functools.partial(_emit_pack, tile, window.stride, depth)
+    packed = b.derived(filters, shape, ("winograd", tile, window.stride), emit_pack)
+    tiles = out.shape[0] * _tile_count(window, tile)
+    blocks = divide_up(panel_count(outputs, b.lanes), lib.WINOGRAD_BLOCK_PANELS)
     input_row = padded_columns(depth, b.lanes)
-    products_row = min(padded_columns(outputs, b.lanes), (2 * _BLOCK_PANELS + 1) * b.lanes)
+    products_row = min(
+        padded_columns(outputs, b.lanes), (2 * lib.WINOGRAD_BLOCK_PANELS + 1) * b.lanes
+    )
     tiles_per_task = _tiles_per_task(b, tiles, 4 * points * (input_row + products_row), packed)
     tile_tasks = divide_up(tiles, tiles_per_task)
     wanted = smaller(b.threads, b.task_count(tiles * packed.size / (2 * b.lanes)))
@@ -79,7 +144,8 @@ def convolve(
             "winograd",
             tile_tasks * block_tasks,
             x=x,
-            filter=packed,
+            filter=filters,
+            packed=packed,
             bias=bias,
             residual=residual,
             out=out,
@@ -87,6 +153,7 @@ def convolve(
             products=b.scratch((points, planes[1])),
             window=window_words(window, x, out),
             residual_strides=() if residual is None else residual.strides[:3],
+            filter_strides=filters.strides,
             tile=tile,
             inputs=inputs,
             outputs=outputs,
@@ -95,10 +162,10 @@ def convolve(
             transformed_plane=planes[0],
             products_plane=planes[1],
             products_row=products_row,
-            block_panels=_BLOCK_PANELS,
             tiles_per_task=tiles_per_task,
             blocks_per_task=blocks_per_task,
             block_tasks=block_tasks,
+            judges_filter=judges_filter,
             activation=function,
         )
 
@@ -108,11 +175,26 @@ def _is_uneven(tasks: int, threads: int) -> int:
     return exceeds(tasks % threads, 0) * exceeds(4 * threads, tasks)
 
 
-def _depth(filters: View, lanes: int) -> int:
-    """The input channels, once for each piece of 3x3 that the filter is cut into."""
-    _, height, width, inputs = filters.shape
-    pieces = divide_up(height, 3) * divide_up(width, 3)
-    return (pieces - 1) * padded_columns(inputs, lanes) + inputs
+def _points(tile: Tile) -> int:
+    return math.prod(size + 2 for size in tile if size > 1)
+
+
+def _tile_count(window: Window, tile: Tile) -> int:
+    """Of one image. The tiles of a group interleave, one for each phase of the dilation."""
+    count = 1
+    for outputs, dilation, size in zip(window.output, window.dilation, tile, strict=True):
+        extent = _group_extent(size, dilation)
+        count *= divide_up(outputs, extent) * (extent // size)
+    return count
+
+
+def _depth(steps: Steps, inputs: int, window: Window, tile: Tile) -> int:
+    """The input channels, once for each piece that the filter is cut into."""
+    pieces = 1
+    for taps, stride, size in zip(window.kernel, window.stride, tile, strict=True):
+        groups, rest = divmod(taps, 3 * stride)
+        pieces *= groups * stride + min(rest, stride) if size > 1 else taps
+    return (pieces - 1) * padded_columns(inputs, steps.lanes) + inputs
 
 
 def _tiles_per_task(b: Builder, tiles: int, tile_bytes: int, packed: View) -> int:
@@ -128,7 +210,9 @@ def _plane(floats: int) -> int:
     return divide_up(floats, _PLANE_SKEW) // 2 * 2 * _PLANE_SKEW + _PLANE_SKEW
 
 
-def _emit_pack(tile: int, steps: Steps, out: View, filters: View) -> None:
+def _emit_pack(
+    tile: Tile, stride: Pair, depth: int, steps: Steps, out: View, filters: View
+) -> None:
     outputs, inputs = filters.shape[0], filters.shape[3]
     vectors = lib.PANEL_MOST_VECTORS, steps.lanes, 3, lib.WINOGRAD_MOST_SIDE
     with steps.scope():
@@ -141,8 +225,8 @@ def _emit_pack(tile: int, steps: Steps, out: View, filters: View) -> None:
             tile=tile,
             inputs=inputs,
             outputs=outputs,
-            depth=_depth(filters, steps.lanes),
+            depth=depth,
             kernel=filters.shape[1:3],
+            stride=stride,
             filter_strides=(*filters.strides[:3], 1 if inputs == 1 else filters.strides[3]),
-            block_panels=_BLOCK_PANELS,
         )
