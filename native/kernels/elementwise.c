@@ -40,6 +40,13 @@ INLINE floats floored_remainder(floats x, floats divisor) {
   return choose((rest != 0) & ((rest < 0) != (divisor < 0)), rest + divisor, rest);
 }
 
+// The compiler cannot see through this, and so cannot fuse it with a sum.
+INLINE floats rounded_product(floats a, floats b) {
+  int32_t nothing = 0;
+  OPAQUE(nothing);
+  return (floats)((ints)(a * b) | nothing);
+}
+
 INLINE floats where(ints mask, floats x) { return (floats)(mask & (ints)x); }
 
 INLINE floats hard_swish_gradient(floats dy, floats x) {
@@ -95,6 +102,7 @@ static void combine(const struct elementwise_args *args, char *out, struct run a
     TO_FLOATS(REMAINDER, truncated_remainder(A, B));
     TO_FLOATS(MODULO, floored_remainder(A, B));
     TO_FLOATS(MULTIPLY_ADD, multiply_add(A, B, C));
+    TO_FLOATS(MULTIPLY_THEN_ADD, rounded_product(A, B) + C);
     TO_FLOATS(RELU_GRADIENT, where((B > 0) & (B <= C), A));
     TO_FLOATS(LEAKY_RELU_GRADIENT, choose(B > 0, A, (A * C)));
     TO_FLOATS(ELU_GRADIENT, choose(B > 0, A, (B + C) * A));

@@ -27,6 +27,7 @@ enum operation {
   OPERATION_REMAINDER,  // With the sign of the dividend.
   OPERATION_MODULO,     // With the sign of the divisor.
   OPERATION_MULTIPLY_ADD,
+  OPERATION_MULTIPLY_THEN_ADD,  // It rounds twice, as two steps would.
   // The same, for gradients: of dy, the tensor that ActivationGrad is given, and any parameter.
   OPERATION_RELU_GRADIENT,  // Up to a ceiling.
   OPERATION_LEAKY_RELU_GRADIENT,

@@ -13,7 +13,7 @@ import numpy as np
 from ohai.graph import Array, Operand, Operator, TensorType
 from ohai.graph.evaluation import checked_type
 from ohai.ops.activation import Activation
-from ohai.ops.arithmetic import AddFusion, AddN
+from ohai.ops.arithmetic import AddFusion, AddN, MulFusion
 from ohai.ops.attributes import ActivationType
 from ohai.ops.matmul import MatMulFusion
 from ohai.ops.normalization import moments, standardize
@@ -93,6 +93,20 @@ class Chain(Operator):
         for op, own in self.layers((x, *others)):
             x = op.reference(x, *own)
         return x
+
+
+class MultiplyAdd(Operator):
+    """`a * b + c`, with the product rounded as a node of its own would round it."""
+
+    kinds: ClassVar[str] = "f"
+
+    activation_type: ActivationType = ActivationType.NO_ACTIVATION
+
+    def infer(self, a: Operand, b: Operand, c: Operand) -> TensorType:
+        return AddFusion(**self.attributes).infer(only_result(MulFusion().infer(a, b)), c)
+
+    def reference(self, a: Array, b: Array, c: Array) -> Array:
+        return AddFusion(**self.attributes).reference(np.asarray(a * b), c)
 
 
 class Widen(Operator):

@@ -19,6 +19,7 @@ from ohai.passes.rewrites import (
     layers,
     norms,
     spelled_out,
+    squeezes,
     trained,
     transposes,
 )
@@ -55,10 +56,12 @@ def fuse(source: Graph, input_types: Sequence[TensorType | None], cpu: integer.C
     rewrite_all(site, transposes.REWRITES)
     rewrite_all(site, [*spelled_out.REWRITES, *norms.REWRITES])
     rewrite_all(site, [attention.fuse_attention])
+    rewrite_all(site, [squeezes.sink_squeeze])
     rewrite_all(site, [*trained.REWRITES, *layers.REWRITES])
     rewrite_all(site, [chains.extend_chain])
     rewrite_all(site, [clamped_norms.fuse_clamp_gradient])
     rewrite_all(site, [clamped_norms.fuse_clamp])
+    rewrite_all(site, [layers.fuse_multiply_add])
     for node in graph.nodes:
         if isinstance(node.op, Repeat):
             graph.insert(node.replace(op=_with_fused_body(site, node, node.op, cpu)))

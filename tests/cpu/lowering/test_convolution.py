@@ -184,3 +184,12 @@ def test_a_blur_of_each_channel_is_never_negative(engine):
     x[:, 9:20, 9:20, 0], w[range(64), :, :, range(64)] = 0, 1 / 9
     (result,) = check(engine, "Conv2DFusion", x, constant(w), **SAME)
     assert not result[:, 10:19, 10:19, 0].any()
+
+
+@pytest.mark.parametrize("height", [1, 3])
+def test_a_lone_output_channel(engine, height):
+    x, w = normal(1, height, 70, 33), constant(normal(1, 1, 2, 33) / 8)
+    check(engine, "Conv2DFusion", x, w, **SAME)
+    check(
+        engine, "Conv2DFusion", x, w, normal(1), activation_type=ActivationType.RELU, stride=(1, 2)
+    )

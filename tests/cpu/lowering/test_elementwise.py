@@ -169,3 +169,9 @@ def test_dequantize(engine, dtype):
     case = Case()
     q = case.place(normal(3, 5, 11, dtype=dtype))
     case.check(engine, case.graph.add(Dequantize(quantization=parameters), q))
+
+
+def test_a_product_is_rounded_before_its_sum(engine):
+    case, a, b = Case(), normal(5, 67), normal(67, seed=1)
+    (result,) = case.check(engine, case("AddFusion", case("MulFusion", a, b), -(a * b)))
+    assert not result.any()

@@ -104,3 +104,20 @@ def test_scaling_shared_weights_leaves_the_other_layers_alone():
     w = g.place(FILTERS)
     scaled = g("MulFusion", convolution(g, w=w), ROW)
     assert kinds(g, scaled, convolution(g, w=w)) == "Conv2DFusion Conv2DFusion"
+
+
+@pytest.mark.parametrize("axis", [1, 2])
+def test_a_one_dimensional_layer_fuses_across_its_squeeze(axis):
+    g = Case()
+    x = g.place(normal(2, 5, 4))
+    y = g("Squeeze", convolution(g, g("Unsqueeze", x, axis=(axis,))), axis=(axis,))
+    y = activation(g, g("AddFusion", g("AddFusion", y, ROW), x), "TANH")
+    y = g("SubFusion", g("DivFusion", y, constant(normal(5, 1))), constant(normal(2, 1, 4)))
+    names = kinds(g, y).replace("Unsqueeze ", "")
+    assert names == "Conv2DFusion DivFusion SubFusion Squeeze"
+
+
+def test_a_product_and_its_sum_are_one_node():
+    g = Case()
+    y = activation(g, g("AddFusion", ROW, g("MulFusion", X, normal(4, 1))), "TANH")
+    assert kinds(g, y) == "MultiplyAdd"

@@ -13,6 +13,11 @@ def gated_by_another(g, x):
     return g("MulFusion", activation(g, x, "SIGMOID"), normal(3, 50, seed=1))
 
 
+def hard_swish_by_fused_clamp(g, x, shift=3.0):
+    gate = g("AddFusion", x, shift, activation_type=ActivationType.RELU6)
+    return g("DivFusion", g("MulFusion", x, gate), 6.0)
+
+
 def swish_then_relu(g, x):
     return g("MulFusion", x, activation(g, x, "SIGMOID"), activation_type=ActivationType.RELU)
 
@@ -23,6 +28,7 @@ def swish_then_relu(g, x):
         "swish": (swish, "SWISH", False),
         "swish of a product": (lambda g, x: swish(g, g("MulFusion", x, 2.0)), "SWISH", False),
         "hard swish": (hard_swish, "HSWISH", False),
+        "hard swish with a fused clamp": (hard_swish_by_fused_clamp, "HSWISH", False),
         "gelu": (gelu, "GELU", False),
         "gelu by tanh": (tanh_gelu, "GELU", True),
         "leaky relu": (lambda g, x: g("LeakyRelu", x, negative_slope=0.2), "LEAKY_RELU", False),
@@ -43,6 +49,7 @@ def test_a_pattern_becomes_an_activation_of_its_layer(pattern, name, approximate
         "another value's gate": gated_by_another,
         "an activation on the product": swish_then_relu,
         "another shift": lambda g, x: hard_swish(g, x, shift=2.0),
+        "another shift in a fused clamp": lambda g, x: hard_swish_by_fused_clamp(g, x, 2.0),
         "another divisor": lambda g, x: hard_swish(g, x, divisor=5.0),
         "a rough root of two": lambda g, x: gelu(g, x, root=1.41),
         "another factor": lambda g, x: gelu(g, x, half=0.6),

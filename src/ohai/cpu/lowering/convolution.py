@@ -11,7 +11,7 @@ from ohai._kernels import lib
 from ohai.cpu.builder import Builder
 from ohai.cpu.lowering import winograd
 from ohai.cpu.lowering.epilogue import Epilogue, layer_output
-from ohai.cpu.lowering.gemm import Weights, emit_pack, multiply, packed_size
+from ohai.cpu.lowering.gemm import Weights, dot, emit_pack, multiply, packed_size
 from ohai.cpu.lowering.images import window_words
 from ohai.cpu.lowering.movement import pad
 from ohai.cpu.lowering.registry import lowers
@@ -118,6 +118,8 @@ def _convolve_groups(
         winograd.convolve(b, out, x, filters.at(0), window, tile, epilogue)
     else:
         patches = windows_of(b, x, window)
+        if groups == outputs == 1 and _dot_with_windows(b, out, patches, filters, epilogue):
+            return
         matrices = filters.permuted((0, 2, 3, 4, 1))
         size = packed_size(matrices.at(0), b.lanes)
         packed = b.derived(matrices, (groups, size), "panels", _emit_group_packs)
@@ -132,6 +134,22 @@ def _convolve_groups(
             multiply(b, out.along(3, own), a, Weights(packed.at(group), outputs), finish)
 
         b.loop(groups, one_group, parallel=groups >= 4 * b.threads)
+
+
+def _dot_with_windows(
+    b: Builder, out: View, patches: View, filters: View, epilogue: Epilogue
+) -> bool:
+    """A lone output channel would fill one lane of a panel. False unless each window is a run."""
+    depth = filters.size
+    if depth < 4 * b.lanes or epilogue.residual is not None or not filters.is_dense:
+        return False
+    windows, row = patches.try_reshape((out.size, depth)), out.try_reshape((1, out.size))
+    if windows is None or row is None or not (windows.has_dense_rows and row.has_dense_rows):
+        return False
+    dot(b, row, filters.reshaped(1, depth), windows.transposed(), Epilogue())
+    if epilogue.bias is not None or epilogue.function != IDENTITY:
+        _finish(b, row, row, epilogue._replace(residual=epilogue.bias))
+    return True
 
 
 def windows_of(b: Builder, x: View, window: Window) -> View:

@@ -14,7 +14,7 @@ from ohai.graph import Array, Operator, dtypes
 from ohai.ops import arithmetic, comparison, unary
 from ohai.ops.activation import GLU, Activation, Clip, Elu, LeakyRelu, PReLUFusion
 from ohai.ops.attributes import EltwiseMode
-from ohai.ops.fused import Widen
+from ohai.ops.fused import MultiplyAdd, Widen
 from ohai.ops.quantization import Dequantize
 from ohai.ops.selection import MaskedFill, Select, Where
 from ohai.ops.shapes import inverse
@@ -226,6 +226,12 @@ def lower_scale(b: Builder, op: arithmetic.ScaleFusion) -> None:
     operation = lib.OPERATION_MULTIPLY_ADD if len(parameters) == 2 else lib.OPERATION_MULTIPLY
     views = arranged(b, b.input(0), *parameters)
     elementwise(b, operation, *views, then=activation(b.node.op))
+
+
+@lowers(MultiplyAdd)
+def lower_multiply_add(b: Builder, op: MultiplyAdd) -> None:
+    views = arranged(b, *map(b.input, range(3)))
+    elementwise(b, lib.OPERATION_MULTIPLY_THEN_ADD, *views, then=activation(b.node.op))
 
 
 @lowers(PReLUFusion)

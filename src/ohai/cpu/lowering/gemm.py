@@ -148,7 +148,7 @@ def multiply_views(b: Builder, out: View, a: View, right: View, epilogue: Epilog
             return
         flat_a, flat_out = a.try_reshape((a.size // depth, depth)), _as_rows(out)
         if right.transposed().has_dense_rows and a.has_dense_rows and flat_a and flat_out:
-            _dot(b, flat_out, flat_a, right, epilogue)
+            dot(b, flat_out, flat_a, right, epilogue)
             return
     with b.scope():
         multiply(b, out, a, pack(b, right), epilogue)
@@ -172,7 +172,8 @@ def _as_rows(view: View) -> View | None:
     return view.try_reshape((view.size // view.shape[-1], view.shape[-1]))
 
 
-def _dot(b: Builder, out: View, a: View, right: View, epilogue: Epilogue) -> None:
+def dot(b: Builder, out: View, a: View, right: View, epilogue: Epilogue) -> None:
+    """`out` = `a` times `right`, unpacked: the rows of `a` and the columns of `right` are dense."""
     (rows, depth), columns = a.shape, right.shape[1]
     bias, residual, function = epilogue
     products = out if residual is None else b.temporary(out.shape)

@@ -11,7 +11,7 @@ from ohai.ops.arithmetic import AddFusion, BiasAdd, DivFusion, MulFusion, ScaleF
 from ohai.ops.attributes import ActivationType, PaddingMode, PadMode
 from ohai.ops.convolution import Conv2DFusion, Conv2dTransposeFusion
 from ohai.ops.expanding import PadFusion
-from ohai.ops.fused import Fused, as_fused, own_activation
+from ohai.ops.fused import Fused, MultiplyAdd, as_fused, own_activation
 from ohai.ops.matmul import FullConnection, MatMulFusion
 from ohai.ops.normalization import BatchNorm, FusedBatchNorm
 from ohai.passes.rewriting import Site, float_constant
@@ -104,6 +104,20 @@ def fuse_activation(site: Site, node: Node) -> Node | None:
     if not site.is_float(node.outputs[0]):
         return None
     return layer.replace(op=as_fused(layer.op).replace(activation=node.op), outputs=node.outputs)
+
+
+def fuse_multiply_add(site: Site, node: Node) -> Node | None:
+    """One pass over memory instead of two. This comes last, as it hides both nodes."""
+    fused = as_fused(node.op)
+    if not isinstance(fused.core, AddFusion) or not site.is_float(node.outputs[0]):
+        return None
+    for product, addend in (node.inputs, node.inputs[::-1]):
+        made = site.made_by(product, MulFusion)
+        if made and site.private_producer(product, node):
+            op = MultiplyAdd(activation_type=fused.core.activation_type)
+            op_with_end = fused.replace(core=op) if fused.activation else op
+            return node.replace(op=op_with_end, inputs=[*made[1], addend])
+    return None
 
 
 REWRITES = (absorb_padding, fold_scale_and_shift, fuse_residual, fuse_activation)

@@ -6,8 +6,9 @@ import math
 
 from ohai.graph import Node, Value
 from ohai.ops.activation import Activation, Clip, Elu, LeakyRelu
-from ohai.ops.arithmetic import DivFusion, MulFusion, RealDiv
+from ohai.ops.arithmetic import AddFusion, DivFusion, MulFusion, RealDiv
 from ohai.ops.attributes import ActivationType
+from ohai.ops.fused import own_activation
 from ohai.ops.unary import Erf
 from ohai.passes.rewrites.algebra import as_product, is_close, plus_number, terms
 from ohai.passes.rewriting import Site
@@ -64,6 +65,15 @@ def _gate(site: Site, gate: Value) -> tuple[Activation, Value, float] | None:
             return Activation(activation_type=_GATED[op.activation_type]), x, 1
         if op.bounds == (0, 6) and (shifted := plus_number(site, x)) and shifted[1] == 3:
             return Activation(activation_type=ActivationType.HSWISH), shifted[0], 1 / 6
+    adder = site.graph.producer(gate)
+    if (
+        adder
+        and isinstance(adder.op, AddFusion)
+        and own_activation(adder.op) == ActivationType.RELU6
+    ):
+        for x, three in (adder.inputs, adder.inputs[::-1]):
+            if site.scalar(three, x) == 3:
+                return Activation(activation_type=ActivationType.HSWISH), x, 1 / 6
     lifted = plus_number(site, gate)
     if lifted is None or lifted[1] != 1:
         return None
