@@ -1,10 +1,12 @@
 """Patterns of several nodes: their results at more than one shape, and the nodes they become."""
 
 import numpy as np
+import onnxruntime
 import pytest
 from helpers.onnx_sources import assert_agrees, primitives, source
 from helpers.single_node import normal
 
+import ohai
 from ohai.compatibility import check
 from ohai.cpu.kernels import chosen_instruction_set
 from ohai.passes.normalize import normalize
@@ -236,3 +238,30 @@ def test_outputs_that_repeat_an_input_or_each_other_keep_their_names():
         a = Identity(x) b = Neg(x) c = Neg(x) }"""
     graph = assert_agrees(source(text), *TOKENS)
     assert [value.name for value in graph.inputs + graph.outputs] == ["x", "a", "b", "c"]
+
+
+@pytest.mark.parametrize(("channels", "group"), [(64, 1), (200, 1), (200, 2)])
+@pytest.mark.parametrize("weights_are_given", [False, True])
+def test_integer_convolutions_are_exact(channels, group, weights_are_given):
+    random = np.random.default_rng(0)
+    x = random.integers(100, 256, (1, channels * group, 16, 16), np.uint8)
+    w = random.integers(100, 256, (32, channels, 3, 3), np.uint8)
+    given = f", uint8{list(w.shape)} w" if weights_are_given else ""
+    text = f"""(uint8{list(x.shape)} x{given}) => (int32[] y) {{
+        y = ConvInteger<pads=[1,1,1,1], group={group}>(x, w) }}"""
+    feeds = {"x": x, "w": w} if weights_are_given else {"x": x}
+    model = source(text) if weights_are_given else source(text, w=w)
+    (expected,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)
+    converted = ohai.Model(ohai.convert(model, input_format="NCHW").to_bytes())
+    np.testing.assert_array_equal(converted.predict(**feeds)[0], expected)
+
+
+def test_a_nan_in_a_sampling_grid_spoils_only_its_own_pixel():
+    model = source(
+        "(float[1,2,4,4] x, float[1,3,3,2] grid) => (float[] y) { y = GridSample(x, grid) }"
+    )
+    grid = np.zeros((1, 3, 3, 2), np.float32)
+    grid[0, 1, 1, 0] = np.nan
+    converted = ohai.Model(ohai.convert(model, input_format="NCHW").to_bytes())
+    (y,) = converted.predict(np.ones((1, 2, 4, 4), np.float32), grid)
+    np.testing.assert_array_equal(np.delete(y.reshape(2, 9), 4, axis=1), 1)

@@ -5,6 +5,7 @@ import numpy as np
 from ohai.format.writer import save_model
 from ohai.graph import Format, Graph, dtypes
 from ohai.ops.arithmetic import AddFusion, SubFusion
+from ohai.ops.indexing import Gather
 from ohai.ops.joining import Concat
 from ohai.ops.matmul import MatMulFusion
 from ohai.ops.scatter import TensorScatterMax
@@ -55,6 +56,14 @@ def scatter():
     return graph
 
 
+def lookup():
+    """The entry of a table of three at the given index, which may be out of range."""
+    graph = Graph()
+    index = graph.input("index", (1,), "int32")
+    graph.outputs = [graph.add(Gather(), graph.constant([4, 5, 6], "float32"), index, name="table")]
+    return graph
+
+
 def unique():
     graph = Graph()
     graph.outputs = [graph.add(Unique(), graph.input("x", (4,)))]
@@ -76,7 +85,7 @@ def image():
 
 
 def write_all(folder):
-    for make in (dense, pair, wide, scatter, unique, strings, image):
+    for make in (dense, pair, wide, scatter, lookup, unique, strings, image):
         save_model(make(), folder / f"{make.__name__}.ms")
     save_model(dense(batch=-1), folder / "dynamic.ms")
     (folder / "external").mkdir()

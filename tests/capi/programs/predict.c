@@ -52,6 +52,19 @@ CASE(a_failed_operator_leaves_the_model_usable) {
   }
 }
 
+CASE(a_gather_names_an_index_out_of_range) {
+  Model model = build("lookup.ms");
+  int32_t *index = OH_AI_TensorGetMutableData(input(model, 0));
+  for (int round = 0; round < 2; round++) {
+    *index = -1;
+    OK(predict(model));
+    CHECK(holds(output(model, 0), VALUES(6)));
+    *index = 3;
+    GIVES(ERROR, predict(model));
+    SAYS("node 'table' (Gather): index 3 is outside");
+  }
+}
+
 CASE(outputs_are_overwritten_in_place) {
   Model model = filled_pair();
   OK(predict(model));

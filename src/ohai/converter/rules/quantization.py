@@ -6,6 +6,9 @@ its DequantizeLinear cancel later.
 
 from __future__ import annotations
 
+import functools
+import math
+
 import numpy as np
 
 from ohai.converter.algebra.arithmetic import clip, matmul, maximum, minimum, reduce, where
@@ -15,6 +18,12 @@ from ohai.converter.rules.convolution import conv
 from ohai.converter.rules.registry import SourceNode, rule
 from ohai.graph import DType, dtypes
 from ohai.ops.attributes import ReduceMode
+from ohai.support.integers import divide_up
+
+# float32 holds every whole number up to this.
+_EXACT_SUM = 1 << 24
+# The farthest that an 8-bit value lies from its zero point.
+_WIDEST_STEP = 255
 
 
 def _real(x: Tensor) -> Tensor:
@@ -83,8 +92,34 @@ def conv_integer(
     x_zero: Tensor | None = None,
     w_zero: Tensor | None = None,
 ) -> Tensor:
-    sums = conv(node, _centred(x, x_zero, 1), _centred(w, w_zero, 0))
-    return sums.apply("Round").cast(dtypes.INT32)  # A fast convolution may be a little off.
+    """The input channels go in parts, each with sums that float32 holds exactly."""
+    x, w = _centred(x, x_zero, 1), _centred(w, w_zero, 0)
+    channels, most = w.shape[1], _exact_channels(w)
+    parts = [(x, w)]
+    if channels > most:
+        starts = np.arange(node["group"])[:, None] * channels
+        spans = [
+            np.arange(first, min(first + most, channels)) for first in range(0, channels, most)
+        ]
+        parts = [
+            (gather(x, (starts + s).ravel().tolist(), 1), gather(w, s.tolist(), 1)) for s in spans
+        ]
+    # A device's fast convolution may be a little off.
+    sums = (conv(node, *part).apply("Round").cast(dtypes.INT32) for part in parts)
+    return functools.reduce(Tensor.__add__, sums)
+
+
+def _exact_channels(w: Tensor) -> int:
+    """How many input channels may be summed at once, whatever the input."""
+    channels = max(w.shape[1], 1)
+    if w.data is None:
+        return max(1, _EXACT_SUM // (_WIDEST_STEP**2 * max(1, math.prod(w.shape[2:]))))
+    by_channel = np.abs(w.data).sum(tuple(range(2, w.rank)), np.float64) * _WIDEST_STEP
+    for count in range(1, channels):
+        most = divide_up(channels, count)
+        if np.add.reduceat(by_channel, range(0, channels, most), 1).max(initial=0) <= _EXACT_SUM:
+            return most
+    return 1
 
 
 @rule("QLinearMatMul")
