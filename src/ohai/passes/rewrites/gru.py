@@ -192,13 +192,17 @@ def _unbroadcast(inside: Reader, value: Value) -> Value:
 
 def _read_cell(inside: Reader, state: Value, new_state: Value) -> tuple[Value, _Affine, int]:
     """The input's share of the gates, the state's share, and the size of the state."""
+
+    def terms(gate: Value, function: Activation) -> Sequence[Value]:
+        return inside.inputs(inside.inputs(gate, function, 1)[0], _ADD)
+
     candidate, retained = inside.inputs(new_state, _ADD)
     update, change = inside.inputs(retained, _MULTIPLY)
     require(inside.inputs(change, _SUBTRACT) == (state, candidate))
-    input_candidate, recalled = inside.inputs(*inside.inputs(candidate, _TANH, 1), _ADD)
+    input_candidate, recalled = terms(candidate, _TANH)
     reset, state_candidate = inside.inputs(recalled, _MULTIPLY)
-    input_update, state_update = inside.inputs(*inside.inputs(update, _SIGMOID, 1), _ADD)
-    input_reset, state_reset = inside.inputs(*inside.inputs(reset, _SIGMOID, 1), _ADD)
+    input_update, state_update = terms(update, _SIGMOID)
+    input_reset, state_reset = terms(reset, _SIGMOID)
     from_input, size = _read_thirds(inside, input_update, input_reset, input_candidate)
     from_state, state_size = _read_thirds(inside, state_update, state_reset, state_candidate)
     affine = _read_affine(inside, from_state, 3 * size)
