@@ -156,8 +156,10 @@ def test_a_converted_model_trains_resumes_and_exports(kind, direction, has_lengt
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_sizes_that_a_model_was_converted_for_do_not_bind_it(kind):
-    fixed = Trainer(make_trainable(converted(classifier(kind, sizes=(1, 6))), batch_size=4))
-    free = Trainer(make_trainable(converted(classifier(kind))))
+    fixed, free = (
+        Trainer(make_trainable(converted(classifier(kind, "bidirectional", sizes=sizes))))
+        for sizes in ((1, 6), ("N", "T"))
+    )
     inputs, labels = data(False)
     for _ in range(3):
         assert fixed.step(*inputs, labels) == pytest.approx(free.step(*inputs, labels), 1e-4)
@@ -196,3 +198,17 @@ def test_a_frozen_layer_runs_on_kernels():
         1e-6,
     )
     assert trainer._executor.python_nodes == []
+
+
+def test_the_last_cell_of_an_lstm_with_lengths():
+    text = """(float[T,N,3] x, int32[N] l) => (float[] c) {
+        y, h, c = LSTM<hidden_size=4, direction="bidirectional">(x, w, r, "", l) }"""
+    model = source(text, w=normal(2, 16, 3), r=normal(2, 16, 4))
+    trainer = Trainer(
+        make_trainable(converted(model), loss="mse", input_shapes={"x": (6, 3, 3), "l": (3,)})
+    )
+    x, lengths, target = normal(6, 3, 3), np.int32([6, 1, 4]), np.zeros((2, 3, 4))
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    (expected,) = session.run(None, {"x": x, "l": lengths})
+    losses = [trainer.step(x, lengths, target) for _ in range(2)]
+    assert losses[1] < losses[0] == pytest.approx(np.mean(expected**2), 1e-5)

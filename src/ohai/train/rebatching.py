@@ -26,7 +26,9 @@ from ohai.ops import generation
 from ohai.ops.arithmetic import AddFusion, MulFusion
 from ohai.ops.expanding import TileFusion
 from ohai.ops.joining import Concat
+from ohai.ops.layout import Transpose
 from ohai.ops.reshaping import Reshape
+from ohai.ops.shapes import without_axes
 from ohai.ops.slicing import SliceFusion
 from ohai.runtime.model import Model
 from ohai.shapes.inference import Folder, infer_types, stored_operands
@@ -50,21 +52,24 @@ def with_batch_size(source: Graph, batch_size: int) -> Graph:
     old_size = next((t.shape[0] for t in old_types if t.rank), batch_size)
     if old_size == batch_size:
         return source
-    graph = with_input_types(source, _rebatched(old_types, old_size, batch_size))
-    if all(t.is_known and t.size for t in old_types):
-        before = infer_types(source, old_types)
-        before.update(
-            {new: before[old] for old, new in zip(source.inputs, graph.inputs, strict=True)}
-        )
+    types = _rebatched(old_types, old_size, batch_size)
+    if not all(t.is_known and t.size for t in old_types):
+        return with_input_types(source, types)
+    known, reasons = infer_types(source, old_types), []
+    for moves_batch in (False, True) if old_size == 1 else (False,):
+        graph = with_input_types(source, types)
+        inputs = {new: known[old] for old, new in zip(source.inputs, graph.inputs, strict=True)}
         try:
-            _Rewriter(graph, before, old_size).run()
+            _Rewriter(graph, known | inputs, old_size, moves_batch).run()
             _compare(source, graph, old_size)
         except Error as error:
-            raise UnsupportedError(
-                f"the model was made for a batch of {old_size} and cannot take {batch_size} "
-                f"({error}); convert it again with that batch size"
-            ) from None
-    return graph
+            reasons.append(str(error))
+        else:
+            return graph
+    raise UnsupportedError(
+        f"the model was made for a batch of {old_size} and cannot take {batch_size} "
+        f"({reasons[0]}); convert it again with that batch size"
+    )
 
 
 def with_free_batch(source: Graph) -> Graph:
@@ -86,7 +91,12 @@ def _rebatched(types: Sequence[TensorType], old: int, new: int) -> list[TensorTy
 
 
 class _Rewriter:
-    def __init__(self, graph: Graph, before: dict[Value, Operand], old_size: int) -> None:
+    """Converters write the transpose of a batch of 1 as a reshape. `moves_batch` assumes that."""
+
+    def __init__(
+        self, graph: Graph, before: dict[Value, Operand], old_size: int, moves_batch: bool
+    ) -> None:
+        self._moves_batch = moves_batch
         self._graph = graph
         self._before = before
         self._old_size = old_size
@@ -124,12 +134,27 @@ class _Rewriter:
         axis = self._batch_axis(x)
         if axis is None or target.data is None:
             return node
+        shape = list(self._before[node.outputs[0]].shape) or [1]
+        place = self._axis_after(math.prod(self._before[x].shape[:axis]), tuple(shape))
+        if self._moves_batch and shape[place] != 1 and 1 in shape:
+            return self._moved(node, axis, shape.index(1))
         names_old_size = axis == 0 and target.data.ravel().tolist()[:1] == [self._old_size]
         if not names_old_size and self._accepts(node):
             return node
-        shape = list(self._before[node.outputs[0]].shape) or [1]
-        shape[self._axis_after(math.prod(self._before[x].shape[:axis]), tuple(shape))] = -1
+        shape[place] = -1
         return node.replace(inputs=(x, target.replace(data=np.array(shape, dtypes.INT32))))
+
+    def _moved(self, node: Node, axis: int, place: int) -> Node:
+        """Reshape each sample, and take the batch from `axis` to `place`."""
+        x, name = node.inputs[0], node.name
+        old, new = self._before[x].shape, self._before[node.outputs[0]].shape
+        sample, others = without_axes(new, [place]), without_axes(tuple(range(len(old))), [axis])
+        if without_axes(old, [axis]) != sample:
+            x = self._add(name, Transpose(), x, _ints([axis, *others], f"{name}/batch_first"))
+            x = self._add(name, Reshape(), x, _ints([-1, *sample], f"{name}/shape"))
+            axis, others = 0, tuple(range(1, len(new)))
+        order = _ints([*others[:place], axis, *others[place:]], f"{name}/order")
+        return node.replace(op=Transpose(), inputs=(x, order))
 
     def _accepts(self, node: Node) -> bool:
         try:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 
-from ohai.converter.algebra.arithmetic import activation, maximum, minimum, total, where
+import numpy as np
+
+from ohai.converter.algebra.arithmetic import activation, maximum, minimum
 from ohai.converter.algebra.movement import (
     arange,
     concat,
@@ -12,15 +14,18 @@ from ohai.converter.algebra.movement import (
     flip,
     full,
     size,
+    squeeze,
     unsqueeze,
 )
 from ohai.converter.algebra.recurrence import GATES, Form, Function, as_loops
+from ohai.converter.algebra.reshaping import merge
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.rules.activation import PLAIN
 from ohai.converter.rules.registry import SourceNode, rule
 from ohai.errors import UnsupportedError
 
 _LAST_CELL = 2  # Among an LSTM's outputs.
+_SATURATING = 1e6
 _USUAL_FUNCTIONS = {
     "RNN": ("Tanh",),
     "GRU": ("Sigmoid", "Tanh"),
@@ -58,9 +63,8 @@ def recurrent(
     is_plain &= node.op_type != "RNN"
     if is_plain and lengths is None:
         y, *states = _primitive(node, x, [w, r, bias], states, direction)
-    elif is_plain and lengths is not None and _LAST_CELL not in node.wanted:
-        y, h = _primitive_with_lengths(node, x, [w, r, bias], states, direction, lengths)
-        states[0] = h
+    elif is_plain and lengths is not None:
+        y, *states = _primitive_with_lengths(node, x, [w, r, bias], states, direction, lengths)
     else:
         limit, couples_gates, resets_after = unusual
         functions = [_function(name) for name in names]
@@ -102,21 +106,33 @@ def _primitive_with_lengths(
     direction: str,
     lengths: Tensor,
 ) -> list[Tensor]:
-    """y and the last h. Each direction runs on past its end, and what it gives there is dropped."""
-    lengths = minimum(maximum(lengths, 0), size(x, 0))
-    remaining = unsqueeze(lengths, [0, 1, 3]) - unsqueeze(arange(0, size(x, 0)), [1, 2, 3])
-    outputs, last = [], []
+    """Each direction runs on past its end, repeating a step, and what it gives there is dropped."""
+    times = unsqueeze(arange(0, size(x, 0)), [1])
+    last = unsqueeze(minimum(lengths, size(x, 0)), [0]) - 1
+    is_running, has_run = (unsqueeze((last >= t).cast(x.dtype), [2]) for t in (times, 0))
+    results = []
     for index in range(weights[1].shape[0]):
         is_backward = index == 1 or direction == "reverse"
         own, first = ([cut(t, 0, index, index + 1) for t in group] for group in (weights, states))
-        given = _reversed_within(x, lengths, 1) if is_backward else x
-        y = _primitive(node, given, own, first, "forward")[0]
-        y = where(remaining <= 0, 0, y)
-        final = total(y * remaining.equals(1).cast(y.dtype), [0])
-        last.append(where(unsqueeze(lengths.equals(0), [0, 2]), first[0], final))
-        outputs.append(_reversed_within(y, lengths, 2) if is_backward else y)
-    return [concat(outputs, 1), concat(last, 0)]
+        given = _at(x, last - times if is_backward else minimum(times, last))
+        if _LAST_CELL in node.wanted:
+            given, own[0] = _holding_the_cell(given, own[0], 1 - is_running)
+        y, _, *cell = _primitive(node, given, own, first, "forward")
+        y = squeeze(y, [1])
+        h = _at(y, last) * has_run + first[0] * (1 - has_run)
+        results.append([(_at(y, last - times) if is_backward else y) * is_running, h, *cell])
+    outputs, *finals = zip(*results, strict=True)
+    return [stack(outputs, 1), *(concat(final, 0) for final in finals)]
 
 
-def _reversed_within(x: Tensor, lengths: Tensor, batch_axis: int) -> Tensor:
-    return x.apply("ReverseSequence", lengths, seq_dim=x.place(0), batch_dim=x.place(batch_axis))
+def _at(sequences: Tensor, times: Tensor) -> Tensor:
+    """Each sample's steps at its own column of `times`. A negative time counts as 0."""
+    batch = size(sequences, 1)
+    return gather(merge(sequences, 2, 1), maximum(times, 0) * batch + arange(0, batch), 0)
+
+
+def _holding_the_cell(x: Tensor, w: Tensor, has_ended: Tensor) -> tuple[Tensor, Tensor]:
+    """One more feature, which shuts the input gate and opens the forget gate after the end."""
+    signs = np.repeat(np.array([-1, 0, 1, 0], w.dtype), w.shape[1] // 4)
+    column = w.builder.constant(signs.reshape(1, -1, 1))
+    return concat([x, has_ended * _SATURATING], 2), concat([w, column], 2)
