@@ -1,4 +1,4 @@
-"""Makes the files in this folder: the data, an untrained training model and a trained network.
+"""Makes the files in this folder: the data, and the networks that the examples run and train.
 
 python examples/digits/make.py      # needs scikit-learn, for the data
 """
@@ -11,13 +11,16 @@ from sklearn.datasets import load_digits
 from ohai.graph import Graph, Value
 from ohai.ops.attributes import ActivationType, PadMode
 from ohai.ops.convolution import Conv2DFusion
+from ohai.ops.layout import Transpose
 from ohai.ops.matmul import MatMulFusion
 from ohai.ops.pooling import MaxPoolFusion
-from ohai.ops.reshaping import Flatten
+from ohai.ops.recurrent import LSTM
+from ohai.ops.reshaping import Flatten, Squeeze
 from ohai.train import Trainer, make_trainable
 
 FOLDER = Path(__file__).parent
 BRIGHTEST = 16
+HIDDEN = 32
 
 
 def network(random: np.random.Generator) -> Graph:
@@ -55,6 +58,36 @@ def network(random: np.random.Generator) -> Graph:
     return graph
 
 
+def row_reader(random: np.random.Generator) -> Graph:
+    """An LSTM that reads an image from top to bottom, and a dense layer on its last output."""
+    graph = Graph(name="rows")
+
+    def weight(name: str, *shape: int) -> Value:
+        return graph.constant(random.uniform(-1, 1, shape) / np.sqrt(HIDDEN), "float32", name)
+
+    def ints(values: int | list[int]) -> Value:
+        return graph.constant(values, "int32")
+
+    rows = graph.add(Transpose(), graph.input("image", (1, 8, 8)), ints([1, 0, 2]), name="rows")
+    sizes = {"input": (4 * HIDDEN, 8), "recurrent": (4 * HIDDEN, HIDDEN), "bias": (8 * HIDDEN,)}
+    weights = [weight(f"lstm.{role}", 1, *shape) for role, shape in sizes.items()]
+    zeros = graph.constant(np.zeros((1, 1, HIDDEN)), "float32", "zeros")
+    last = graph.add_node(LSTM(), [rows, *weights, zeros, zeros], 3, "lstm").outputs[1]
+    x = graph.add(Squeeze(axis=(0,)), last, name="last")
+    dense = weight("dense.weight", HIDDEN, 10), weight("dense.bias", 10)
+    graph.outputs = [graph.add(MatMulFusion(), x, *dense, name="scores")]
+    return graph
+
+
+def make_row_reader(images: np.ndarray, labels: np.ndarray) -> None:
+    untrained = make_trainable(
+        row_reader(np.random.default_rng(0)), batch_size=32, learning_rate=0.01
+    )
+    trainer = Trainer(untrained)
+    trainer.fit(images, labels, epochs=20, seed=0)
+    trainer.export(FOLDER / "rows_train.ms", inference_only=False)
+
+
 def images_and_labels(records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return records[:, 1:].reshape(-1, 8, 8, 1) / BRIGHTEST, records[:, 0]
 
@@ -73,6 +106,8 @@ def main() -> None:
     trainer.learning_rate /= 10
     trainer.fit(*images_and_labels(records[~held_out]), epochs=5, seed=1)
     trainer.export(FOLDER / "digits.ms", batch_size=1)
+
+    make_row_reader(*images_and_labels(records[~held_out]))
 
     images, labels = images_and_labels(records[held_out])
     (scores,) = trainer.evaluate(images)

@@ -26,6 +26,18 @@ def test_the_c_example_learns_the_digits(tmp_path):
     assert right / count == held_out_accuracy(tmp_path / "trained.ms") >= 0.97
 
 
+def test_the_c_example_personalizes_a_recurrent_network(tmp_path):
+    program = compile_c(ROOT / "examples" / "c" / "personalize.c", tmp_path)
+    done = run(program, DIGITS, tmp_path, env={"OHAI_STRICT": "error"})
+    scores = {name: float(n) for name, n in re.findall(r"(\w+)\.ms +accuracy (.+)%", done.stdout)}
+    assert done.stderr == ""
+    assert scores["before"] < 70 and scores["float"] > 93
+    sizes = {name: (tmp_path / f"{name}.ms").stat().st_size for name in scores}
+    for name in "weights", "full":
+        assert abs(scores[name] - scores["float"]) <= 2
+        assert sizes[name] < sizes["float"] / 2
+
+
 def test_the_python_example_adapts_the_network(tmp_path):
     run(sys.executable, ROOT / "examples" / "python" / "train.py", tmp_path / "inverted.ms")
     assert held_out_accuracy(DIGITS / "digits.ms", invert=True) < 0.5
