@@ -46,7 +46,7 @@ GRU = 'y = GRU<hidden_size=3, direction="bidirectional", linear_before_reset=1>(
 RESIZABLE = {
     "short GRU": (GRU, SEQUENCES),
     "long GRU": (GRU, [(20, 1, 4), *SEQUENCES]),
-    "GRU primitive": (GRU.replace("reset=1", "reset=0"), SEQUENCES[:2]),
+    "GRU primitive": (GRU.replace("reset=1", "reset=0"), SEQUENCES),
     "LSTM": ("y = LSTM<hidden_size=3>(x, lw, lr)", SEQUENCES[:2]),
     "clipped LSTM": ("y = LSTM<hidden_size=3, clip=0.5>(x, lw, lr)", SEQUENCES),
     "SAME convolution": (f"y = Conv<{SAME}>(x, w)", IMAGES),
@@ -66,7 +66,7 @@ RESIZABLE = {
         )
         for mode in ("edge", "wrap", "reflect")
     },
-    "cubic": (f'{scales(1, 1, 2, 3)} y = Resize<mode="cubic">(x, , s)', IMAGES),
+    "cubic": (f'{scales(1, 1, 2, 1.5)} y = Resize<mode="cubic">(x, , s)', IMAGES),
     "given sizes": (f'{ints("n", 1, 4, 18, 14)} y = Resize<mode="linear">(x, , , n)', IMAGES[:2]),
     "reversed from the end": (sliced(FAR, -FAR, -1), IMAGES),
     "reversed from inside": (sliced(8, 1, -2), [(1, 4, 7, 7), (1, 4, 12, 7), *IMAGES]),
@@ -97,7 +97,7 @@ GUARDED = {
     "SAME_LOWER": 'y = Conv<strides=[2,2], auto_pad="SAME_LOWER">(x, w)',
     "SAME_LOWER pool": """y = AveragePool<kernel_shape=[2,3], strides=[2,2],
         auto_pad="SAME_LOWER">(x)""",
-    "fractional scales": f'{scales(1, 1, 1.5, 0.6)} y = Resize<mode="cubic">(x, , s)',
+    "fractional scales": f'{scales(1, 1, 1.5, 0.6)} y = Resize<mode="linear">(x, , s)',
     "aligned corners": f"""{scales(1, 1, 1.5, 1.5)}
         y = Resize<mode="linear", coordinate_transformation_mode="align_corners">(x, , s)""",
     "a folded shape": "s = Shape<start=2>(x) f = Cast<to=1>(s) p = ReduceProd(f) y = Div(x, p)",
@@ -125,7 +125,7 @@ def test_a_built_in_size_is_guarded_and_the_advice_works(body):
     for shape in (1, 4, 10, 7), (1, 4, 21, 3):
         with pytest.raises(ohai.Error, match=r"with -1 in the input shape for axis [23] of x"):
             converted.predict(to_nhwc(normal(*shape)))
-    assert_agrees(model, *samples(IMAGES), input_shapes={"x": (-1, 4, -1, -1)})
+    assert_agrees(model, *samples(IMAGES), input_shapes={"x": (-1, 4, -1, -1)}, verify=True)
 
 
 def test_only_the_axes_that_are_built_in_are_guarded():
@@ -141,6 +141,18 @@ def test_an_ordinary_network_gains_no_node_and_declares_its_shapes():
         (1, 1, 1, 8),
         (1, 8),
     ]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int64", "bool"])
+def test_a_guard_takes_a_form_that_devices_run(dtype):
+    text = f"""({dtype}[2,3] x, float[2] unread) => (float[] y) {{
+        f = Cast<to=1>(x) n = Size(x) d = Cast<to=1>(n) y = Div(f, d) }}"""
+    conversion = ohai.convert(source(text))
+    assert not conversion.warnings
+    converted = ohai.Model(conversion.to_bytes())
+    np.testing.assert_allclose(converted.predict(np.ones((2, 3), dtype), normal(5))[0], 1 / 6)
+    with pytest.raises(ohai.Error, match="is built in"):
+        converted.predict(np.ones((3, 3), dtype), normal(2))
 
 
 def test_an_empty_cache_is_not_taken_to_stay_empty():

@@ -19,7 +19,7 @@ from ohai.converter.algebra.builder import Builder
 from ohai.converter.algebra.movement import size, unsqueeze
 from ohai.converter.algebra.tensor import Tensor
 from ohai.errors import Error
-from ohai.graph import Graph, Node, Shape, TensorType, Value, dtypes
+from ohai.graph import Graph, Node, TensorType, Value, dtypes
 from ohai.ops.reshaping import Reshape, Reshaping
 from ohai.passes.survey import input_types
 from ohai.shapes.inference import infer_types
@@ -57,12 +57,15 @@ class FixedAxis(NamedTuple):
 
 @dataclass
 class Draft(Generic[_Result]):
-    """One conversion. `must_resize` says that a rule asks for free axes, whatever work they add."""
+    """One conversion. `must_resize` says that a rule asks for free axes, whatever work they add.
+
+    `interface` holds the types and layouts of its inputs and outputs, which no free axis may change.
+    """
 
     result: _Result
     graph: Graph
     fixed_axes: list[FixedAxis]
-    output_orders: list[Shape | None]
+    interface: object
     must_resize: bool
 
 
@@ -84,7 +87,7 @@ def freed(x: Tensor, fixed: FixedAxis) -> Tensor:
 def most_resizable(convert: Callable[[Collection[FixedAxis]], Draft[_Result]]) -> _Result:
     """The best result of `convert`, which frees the axes that it is given and guards the rest."""
     first = convert(())
-    axes, orders = first.fixed_axes, first.output_orders
+    axes, interface = first.fixed_axes, first.interface
     if not axes:
         return first.result
     costs = _FAULTS if first.must_resize else (*_EFFORTS, *_FAULTS)
@@ -98,7 +101,7 @@ def most_resizable(convert: Callable[[Collection[FixedAxis]], Draft[_Result]]) -
         except Error:
             return None
         is_cheap = all(cost(draft.graph) <= most for cost, most in allowed.items())
-        return draft if is_cheap and draft.output_orders == orders else None
+        return draft if is_cheap and draft.interface == interface else None
 
     free: set[FixedAxis] = set()
     best = None
@@ -135,14 +138,28 @@ def settle(graph: Graph, axes: Iterable[FixedAxis], free: Collection[FixedAxis])
                 value.type = known.with_shape(known.shape)
     for fixed in axes:
         x = inputs[fixed.input]
-        if fixed not in free and x.type is not None:
-            is_counted = graph.is_used(x) and 0 not in x.type.shape
-            (_guard_elements if is_counted else _guard_shape)(graph, x, x.type, fixed)
+        if fixed in free or x.type is None:
+            continue
+        if 0 not in x.type.shape and (carrier := _carrier(graph, x)):
+            _guard_elements(graph, carrier, x.type.rank, fixed)
+        else:
+            _guard_shape(graph, x, x.type, fixed)
 
 
-def _guard_elements(graph: Graph, x: Value, declared: TensorType, fixed: FixedAxis) -> None:
+def _carrier(graph: Graph, x: Value) -> Value | None:
+    """The input `x` or a cast of it, on its way to a result and of a type that devices reshape."""
+    casts = [user.outputs[0] for user in graph.users(x) if user.op.primitive == "Cast"]
+    inner = (v for v in (x, *casts) if graph.users(v) and not graph.returns(v))
+    return next(filter(_is_reshapable, inner), None)
+
+
+def _is_reshapable(x: Value) -> bool:
+    return x.type is not None and x.type.dtype in (dtypes.FLOAT32, dtypes.INT32, dtypes.BOOL)
+
+
+def _guard_elements(graph: Graph, x: Value, rank: int, fixed: FixedAxis) -> None:
     """A Reshape that copies every other size, so that its count of elements checks this one."""
-    sizes = symbols.replaced((0,) * declared.rank, fixed.place, fixed.size)
+    sizes = symbols.replaced((0,) * rank, fixed.place, fixed.size)
     checked = x.replace(name=f"{x.name}/fixed")
     graph.substitute({x: checked})
     target = graph.constant(sizes, dtypes.INT32, f"{x.name}/fixed/constant")
@@ -150,20 +167,20 @@ def _guard_elements(graph: Graph, x: Value, declared: TensorType, fixed: FixedAx
 
 
 def _guard_shape(graph: Graph, x: Value, declared: TensorType, fixed: FixedAxis) -> None:
-    """For an input with no elements on their way to a result: the first result waits for it."""
+    """A Reshape of one zero that fails at another size. A result waits for that zero."""
     builder = Builder()
-    builder.graph, builder.label = graph, fixed.advice
-    length = size(
-        Tensor(builder, x, declared.dtype, symbols.fresh_shape(declared.rank)), fixed.place
-    )
-    zero = builder.emit("Reshape", [0], unsqueeze(abs(length - fixed.size) + 1, [0]))
-    old = graph.outputs[0]
-    result = Tensor(builder, old, old.type.dtype if old.type else dtypes.FLOAT32, None)
-    sizes = builder.emit("Shape", result, shape=symbols.fresh_shape(1), dtype=dtypes.INT32)
-    graph.outputs[0] = old.replace()
+    builder.graph, builder.label = graph, f"{x.name}/fixed"
+    unsized = Tensor(builder, x, declared.dtype, symbols.fresh_shape(declared.rank))
+    count = unsqueeze(abs(size(unsized, fixed.place) - fixed.size) + 1, [0])
+    zero = builder.placeholder(dtypes.INT32, (1,))
     graph.insert(
-        Node(Reshape(), [old, (sizes + zero).value], graph.outputs[:1], f"{old.name}/fixed")
+        Node(Reshape(), [builder.integers([0]).value, count.value], [zero.value], fixed.advice)
     )
+    old = max(graph.outputs, key=_is_reshapable)
+    result = Tensor(builder, old, old.type.dtype if old.type else dtypes.FLOAT32, None)
+    sizes = builder.emit("Shape", result, shape=symbols.fresh_shape(1), dtype=dtypes.INT32) + zero
+    new = graph.outputs[graph.outputs.index(old)] = old.replace()
+    graph.insert(Node(Reshape(), [old, sizes.value], [new], f"{old.name}/fixed"))
     builder.finish()
 
 

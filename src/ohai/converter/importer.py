@@ -89,9 +89,13 @@ def _draft(
     try:
         scope = Scope(shared, _opsets(proto), ChainMap())
         _declare_inputs(scope, proto, layouts[0], shapes)
+        read = {output.name for output in graph.output}.union(
+            *map(functions.names_read, graph.node)
+        )
         fixed_axes = [
             axis
             for value in builder.graph.inputs
+            if value.name in read
             for axis in fixed_sizes.axes_of(scope.tensor(value.name))
         ]
         for axis in free:
@@ -124,8 +128,9 @@ def _draft(
     present = set(result.values())
     tensors = {name: held for name, held in tensors.items() if held.value in present}
     imported = Imported(result, inputs, tensors, list(builder.warnings))
-    orders = [tensors[name].order for name in names]
-    return Draft(imported, result, fixed_axes, orders, builder.must_resize)
+    ends = (*result.inputs, *result.outputs)
+    interface = [(tensors[value.name].order, value.type and value.type.dtype) for value in ends]
+    return Draft(imported, result, fixed_axes, interface, builder.must_resize)
 
 
 def _layout(role: str, name: str) -> Format:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from onnx.helper import make_attribute, make_node
 
 from ohai.converter import source
 from ohai.errors import Error
-from ohai.graph import Array
+from ohai.graph import Array, Shape
 from ohai.support.foreign import import_onnxruntime
 from ohai.support.text import printable
 
@@ -82,6 +82,24 @@ def _node_lists(model: onnx.ModelProto) -> Iterator[Any]:
     for nodes in lists:
         yield nodes
         lists += (a.g.node for node in nodes for a in node.attribute if a.type == a.GRAPH)
+
+
+def with_open_sizes(model: source.Source, shapes: Mapping[str, Shape]) -> source.Source:
+    """If `shapes` open a size that the source fixes, the source forgets the sizes it declares."""
+    if not any(
+        size.HasField("dim_value") and size.dim_value > wanted
+        for info in source.load(model)[0].graph.input
+        for size, wanted in zip(
+            info.type.tensor_type.shape.dim, shapes.get(info.name, ()), strict=False
+        )
+    ):
+        return model
+    proto = _whole_copy(model)
+    del proto.graph.value_info[:]
+    for info in (*proto.graph.input, *proto.graph.output):
+        for size in info.type.tensor_type.shape.dim:
+            size.Clear()
+    return proto
 
 
 def without_chance(model: source.Source) -> source.Source:

@@ -18,6 +18,7 @@ from ohai.converter.source_runs import (
     VerificationError,
     source_runner,
     with_noise,
+    with_open_sizes,
     without_chance,
 )
 from ohai.errors import InputError
@@ -62,7 +63,8 @@ class Verifier:
         self._names = [value.name for value in imported.graph.outputs]
         self._is_made_up = samples is None
         self._dtypes = _input_dtypes(source.load(model)[0])
-        self._source = without_chance(model)
+        shapes = {name: held.source_shape for name, held in imported.inputs.items()}
+        self._source = with_open_sizes(without_chance(model), shapes)
         run = source_runner(self._source)
         if samples is None:
             self._cases = [self._made_up_case(run)]

@@ -62,6 +62,8 @@ def recurrent(
     is_plain = tuple(names) == usual and not any(unusual) and peepholes is None
     is_plain &= node.op_type != "RNN"
     if is_plain and lengths is None:
+        # The first state's shape follows the batch, as it does in a GRU that becomes a loop.
+        node.builder.must_resize |= node.op_type == "GRU" and h is None
         y, *states = _primitive(node, x, [w, r, bias], states, direction)
     elif is_plain and lengths is not None:
         y, *states = _primitive_with_lengths(node, x, [w, r, bias], states, direction, lengths)

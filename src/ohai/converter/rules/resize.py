@@ -10,13 +10,10 @@ import numpy as np
 from ohai.converter.algebra import symbols
 from ohai.converter.algebra.arithmetic import clip, floor, maximum, minimum, reduce, total, where
 from ohai.converter.algebra.movement import (
-    END,
     along,
     arange,
     gather,
-    pad,
     size,
-    strided_slice,
     unsqueeze,
     vector,
 )
@@ -27,7 +24,6 @@ from ohai.graph import Format, dtypes
 from ohai.ops.attributes import (
     CoordinateTransformMode,
     NearestMode,
-    PaddingMode,
     ReduceMode,
     ResizeMethod,
 )
@@ -93,6 +89,8 @@ def resize(node: SourceNode, x: Tensor, *parameters: Tensor | None) -> Tensor:
         options.rounding = "up_if_shrinking"  # Opset 10 leaves it open; ONNX Runtime does this.
     if (direct := _primitive(options, x, stretches)) is not None:
         return direct
+    if options.method == ResizeMethod.CUBIC and outputs is None and x.data is None:
+        node.builder.must_resize = True  # Its tables are little work beside its sixteen taps.
     y = x if options.method == ResizeMethod.NEAREST else x.real()
     for index, axis in enumerate(axes):
         if options.crops and roi is not None:
@@ -166,17 +164,10 @@ def _primitive(options: _Options, x: Tensor, stretches: dict[int, _Stretch]) -> 
     plane = [changed[axis].output if axis in changed else size(x, axis) for axis in order[1:3]]
     outputs = [symbols.as_dimension(*length.entries()) for length in plane]
     factors = [changed[axis].scale.number if axis in changed else 1 for axis in order[1:3]]
-    are_whole = all(factor is not None and factor % 1 == 0 for factor in factors)
-    image, margins = x.transpose(order), [0, 0]
-    if options.method == ResizeMethod.CUBIC and transform == CoordinateTransformMode.HALF_PIXEL:
-        if not are_whole:
-            return None
-        # The primitive clamps positions at 0, which a cubic filter can tell; a border moves them.
-        margins = [int(factor) if factor and factor > 1 else 0 for factor in factors]
-        widths = [(0, 0), *((int(margin > 0),) * 2 for margin in margins), (0, 0)]
-        image = pad(image, widths, mode=PaddingMode.SYMMETRIC)
-        outputs = [symbols.total((n, 2 * m)) for n, m in zip(outputs, margins, strict=True)]
-    y = x.builder.emit(
+    # Whole factors are written as such, so that the model can still be resized.
+    are_whole = all(factor is not None and factor == int(factor) for factor in factors)
+    image = x.transpose(order)
+    return x.builder.emit(
         "Resize",
         image,
         x.like([1, *factors, 1]) if are_whole else vector(x.builder, plane),
@@ -186,9 +177,7 @@ def _primitive(options: _Options, x: Tensor, stretches: dict[int, _Stretch]) -> 
         coordinate_transform_mode=transform,
         cubic_coeff=options.cubic,
         nearest_mode=NearestMode.FLOOR,
-    )
-    ends = [-margin or END for margin in margins]
-    return strided_slice(y, margins, ends, (1, 2), (1, 1)).viewed(order)
+    ).viewed(order)
 
 
 def _primitive_transform(
@@ -210,8 +199,8 @@ def _primitive_transform(
         repeats = repeats and all(factor % 1 == 0 for factor in factors)
         floors = (transform, options.rounding) == ("asymmetric", "floor")
         return CoordinateTransformMode.ASYMMETRIC if repeats or floors else None
-    if method == ResizeMethod.CUBIC and options.excludes_outside:
-        return None
+    if method == ResizeMethod.CUBIC and (options.excludes_outside or transform == "half_pixel"):
+        return None  # The primitive clamps positions at 0, which only a linear filter cannot tell.
     return CoordinateTransformMode.__members__.get(transform.upper())
 
 
