@@ -43,7 +43,7 @@ _PROTOTYPES = {
 
 def ohai(path: Path) -> Loaded:
     from ohai import __version__
-    from ohai.capi.flags import LIBRARY
+    from ohai.cli.config import LIBRARY
 
     ndk = ctypes.CDLL(str(LIBRARY))
     for name, prototype in _PROTOTYPES.items():

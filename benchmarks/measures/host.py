@@ -14,7 +14,7 @@ from benchmarks.contest import ROOT, Failure
 from benchmarks.measures.bench import Bench, output_of
 from benchmarks.results import Row, duration
 from benchmarks.timing import take_turn
-from ohai.capi.flags import CFLAGS, LIBS
+from ohai.cli.config import CFLAGS, LIBS
 
 _DIGIT_BYTES = 65
 _FRAMES_PER_SECOND, _PACED_SECONDS = 30, 3

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ohai.errors import Error as Error
 
 if TYPE_CHECKING:
-    from ohai.converter.conversion import convert as convert
+    from ohai.conversion import convert as convert
     from ohai.diagnostics import Dump as Dump
     from ohai.diagnostics import Profile as Profile
     from ohai.graph import TensorType as TensorType
@@ -34,7 +34,7 @@ _HOMES = {
     "memory_needs": "ohai.runtime.needs",
     "register_kernel": "ohai.runtime.custom",
     "register_operator": "ohai.runtime.custom",
-    "convert": "ohai.converter.conversion",
+    "convert": "ohai.conversion",
 }
 
 

@@ -8,10 +8,10 @@ import pytest
 from helpers.apps import LIB, NODE_HEADERS, needs, needs_node_headers
 from helpers.c_programs import CC, ROOT, WARNINGS, compile_c, run
 
-from ohai.capi import flags
+from ohai.cli import config
 
 PROGRAMS = Path(__file__).parent / "programs"
-LIBS = [*flags.LIBS, "-lhilog_ndk.z", "-lrawfile.z"]
+LIBS = [*config.LIBS, "-lhilog_ndk.z", "-lrawfile.z"]
 CASES = [
     (name, case)
     for name in ("hilog", "rawfile")
@@ -81,7 +81,7 @@ def test_cpp_gets_libcxx_includes_and_the_functions_that_take_references(tmp_pat
           assert(OH_ResourceManager_ReleaseRawFileDescriptor(descriptor));
           return descriptor.length;
         }"""
-    options = ["-std=c++11", "-pedantic", *WARNINGS, *flags.CFLAGS]
+    options = ["-std=c++11", "-pedantic", *WARNINGS, *config.CFLAGS]
     run("c++", *options, "-xc++", "-", "-o", tmp_path / "app", *LIBS, input=source)
     run(tmp_path / "app", cwd=rawfile, status=6)
 
@@ -91,10 +91,10 @@ def test_the_declarations_of_node_api_are_those_of_node():
     ours = ROOT / "native" / "node" / "abi.h"
     theirs = [f"-I{NODE_HEADERS}", "-include", "napi/native_api.h"]
     sources = [*ours.parent.glob("*.c"), *(ROOT / "native" / "companions").glob("*.c")]
-    run(*CC, *WARNINGS, "-D_GNU_SOURCE", *flags.CFLAGS, *theirs, "-fsyntax-only", *sources)
+    run(*CC, *WARNINGS, "-D_GNU_SOURCE", *config.CFLAGS, *theirs, "-fsyntax-only", *sources)
 
     enums = re.findall(r"enum \{(.*?)\}", ours.read_text(), re.DOTALL)
     numbered = [pair for members in enums for pair in enumerate(re.findall(r"\w+", members))]
     facts = "".join(f'_Static_assert({name} == {i}, "{name}");\n' for i, name in numbered)
     assert "napi_bigint == 9" in facts
-    run(*CC, *flags.CFLAGS, *theirs, "-fsyntax-only", "-xc", "-", input=facts)
+    run(*CC, *config.CFLAGS, *theirs, "-fsyntax-only", "-xc", "-", input=facts)

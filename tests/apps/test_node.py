@@ -17,7 +17,7 @@ from helpers.apps import (
 )
 from helpers.c_programs import CC, ROOT, WARNINGS, run
 
-from ohai.capi import flags
+from ohai.cli import config
 
 pytestmark = needs_node
 
@@ -45,9 +45,9 @@ def test_resources_and_files(rawfile):
 
 @needs_node_headers
 def test_modules(tmp_path):
-    options = [*WARNINGS, *flags.CFLAGS, f"-I{NODE_HEADERS}", "-shared", "-fPIC"]
+    options = [*WARNINGS, *config.CFLAGS, f"-I{NODE_HEADERS}", "-shared", "-fPIC"]
     source, library = HERE / "programs" / "extensions.c", tmp_path / "libextensions.so"
-    run(*CC, *options, source, "-o", library, *flags.LIBS, "-lace_napi.z")
+    run(*CC, *options, source, "-o", library, *config.LIBS, "-lace_napi.z")
     (tmp_path / "libdamaged.so").write_text("no library")
     variables = {"OHAI_NATIVE_LIBS": f"{tmp_path / 'missing'}:{tmp_path}"}
     node_test(HERE / "node" / "modules.test.mjs", cwd=ROOT, variables=variables)

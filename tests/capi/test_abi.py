@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from helpers.c_programs import CC, ROOT, WARNINGS, run
 
-from ohai.capi import flags
+from ohai.cli import config
 
 # By prefix, after OH_AI_. A name with a leading * stands for its Get and Set forms.
 NDK_FUNCTIONS = {
@@ -85,12 +85,12 @@ def ndk_functions():
 
 
 def declared_in(header):
-    text = run(*CC, "-E", *flags.CFLAGS, "-", input=f"#include <{header}>").stdout
+    text = run(*CC, "-E", *config.CFLAGS, "-", input=f"#include <{header}>").stdout
     return set(re.findall(r"\b(OH_?AI_\w+)\(", text))
 
 
 def test_the_library_exports_the_ndk_and_nothing_unprefixed():
-    listing = run("nm", "--dynamic", "--defined-only", flags.LIBRARY).stdout
+    listing = run("nm", "--dynamic", "--defined-only", config.LIBRARY).stdout
     exported = {line.split()[-1] for line in listing.splitlines()}
     assert len(ndk_functions()) == 87
     pinned = ndk_functions() | IN_TREE_FUNCTIONS | OTHER_FUNCTIONS
@@ -103,7 +103,7 @@ def test_each_spelling_declares_its_own_functions():
 
 
 def test_the_library_does_not_link_to_python():
-    assert "libpython" not in run("readelf", "--dynamic", flags.LIBRARY).stdout
+    assert "libpython" not in run("readelf", "--dynamic", config.LIBRARY).stdout
 
 
 def test_enum_values_and_struct_layouts():
@@ -120,7 +120,7 @@ def test_enum_values_and_struct_layouts():
         facts.append(f"offsetof(OH_AI_{name}, {second}) == 8")
     source = "#include <mindspore/model.h>\n"
     source += "".join(f'_Static_assert({fact}, "{fact}");\n' for fact in facts)
-    run(*CC, *flags.CFLAGS, "-fsyntax-only", "-xc", "-", input=source)
+    run(*CC, *config.CFLAGS, "-fsyntax-only", "-xc", "-", input=source)
 
 
 @pytest.mark.parametrize("language", [["-xc", "-std=c99"], ["-xc++", "-std=c++11"]], ids=str)
@@ -131,14 +131,14 @@ def test_headers_compile_alone_and_together(language, tmp_path):
     for index, included in enumerate([*([header] for header in HEADERS), HEADERS]):
         sources.append(tmp_path / f"{index}.txt")
         sources[-1].write_text("".join(f'#include "{header}"\n' for header in included))
-    run(*CC, *WARNINGS, "-pedantic", *flags.CFLAGS, "-fsyntax-only", *language, *sources)
+    run(*CC, *WARNINGS, "-pedantic", *config.CFLAGS, "-fsyntax-only", *language, *sources)
 
     calls = "int main(void) { return OH_AI_ModelCalcWorkspaceSize(0) || !OHAI_LastError(); }"
     source = sources[-1].read_text() + calls
-    run(*CC, *flags.CFLAGS, *language, "-", "-o", tmp_path / "a", *flags.LIBS, input=source)
+    run(*CC, *config.CFLAGS, *language, "-", "-o", tmp_path / "a", *config.LIBS, input=source)
 
 
 def test_the_installed_headers_are_current():
-    installed = flags.LIBRARY.parents[1] / "include"
+    installed = config.LIBRARY.parents[1] / "include"
     for header in (ROOT / "include").rglob("*.h"):
         assert (installed / header.relative_to(ROOT / "include")).read_text() == header.read_text()

@@ -13,7 +13,7 @@ import pytest
 from helpers.apps import needs
 from helpers.c_programs import CC, ROOT, compile_c, run
 
-from ohai.capi import flags
+from ohai.cli import config
 
 CLASSIFY = ROOT / "examples" / "c" / "classify.c"
 DIGITS = [ROOT / "examples" / "digits" / name for name in ("digits.ms", "test.bin")]
@@ -70,12 +70,12 @@ def loader(tmp_path_factory):
 
 
 def test_dlopen_through_a_relative_link_then_chdir_and_dlclose(loader, workdir):
-    (workdir / "link.so").symlink_to(flags.LIBRARY)
+    (workdir / "link.so").symlink_to(config.LIBRARY)
     assert run(loader, "./link.so", cwd=workdir, env={}).stdout == "0 "
 
 
 def test_a_copy_of_the_library_fails_with_one_line(loader, workdir):
-    done = run(loader, shutil.copy(flags.LIBRARY, workdir), cwd=workdir, env={})
+    done = run(loader, shutil.copy(config.LIBRARY, workdir), cwd=workdir, env={})
     assert done.stdout.startswith("-1 cannot start: ")
     assert done.stderr == f"ohai: {done.stdout.removeprefix('-1 ')}\n"
     assert "not a copy" in done.stderr
@@ -85,8 +85,8 @@ def test_an_environment_without_the_dependencies_fails_with_one_line(loader, wor
     environment = workdir / "caf\N{LATIN SMALL LETTER E WITH ACUTE} env"
     run(sys.executable, "-m", "venv", "--without-pip", environment)
     package = next(environment.glob("lib/*/site-packages")) / "ohai"
-    shutil.copytree(flags.LIBRARY.parents[1], package, ignore=shutil.ignore_patterns("*.txt"))
-    done = run(loader, package / "lib" / flags.LIBRARY.name, cwd=workdir, env={})
+    shutil.copytree(config.LIBRARY.parents[1], package, ignore=shutil.ignore_patterns("*.txt"))
+    done = run(loader, package / "lib" / config.LIBRARY.name, cwd=workdir, env={})
     assert done.stdout.startswith("-1 cannot start: No module named '_cffi_backend'")
     assert len(done.stderr.splitlines()) == 1
     assert str(environment) in done.stderr
@@ -102,7 +102,7 @@ def run_in_python_host(code, workdir):
         import ctypes, os, sys
         sys.path.insert(0, {str(ROOT / "examples" / "python")!r})
         from ctypes_classify import load
-        ndk = load({str(flags.LIBRARY)!r})
+        ndk = load({str(config.LIBRARY)!r})
 
         def build():
             context, model = ndk.OH_AI_ContextCreate(), ndk.OH_AI_ModelCreate()

@@ -11,8 +11,8 @@ from helpers.single_node import normal
 import ohai
 from ohai import errors
 from ohai.converter.importer import import_onnx
+from ohai.converter.onnx.translation import Unconvertible
 from ohai.converter.quantization import Calibrated, Weights
-from ohai.converter.translation import Unconvertible
 from ohai.train import Trainer
 
 IMAGE = normal(2, 3, 8, 8)

@@ -7,10 +7,10 @@ from helpers.onnx_sources import assert_agrees, primitives, source
 from helpers.single_node import normal
 
 import ohai
-from ohai.compatibility import check
 from ohai.cpu.kernels import chosen_instruction_set
-from ohai.passes.normalize import normalize
+from ohai.normalize import normalize
 from ohai.passes.optimize import fuse
+from ohai.phone import check
 
 IMAGES = [normal(1, 4, 9, 8)], [normal(2, 4, 6, 11)]
 TOKENS = [normal(2, 5, 4)], [normal(1, 3, 4)]

@@ -6,7 +6,7 @@ from helpers.onnx_sources import source
 from helpers.single_node import normal
 
 import ohai
-from ohai.converter.rules import RULES
+from ohai.converter.onnx.rules import RULES
 from ohai.converter.verification import VerificationError
 
 WEIGHTS = {

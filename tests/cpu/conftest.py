@@ -2,7 +2,7 @@ import pytest
 from helpers.arena_check import check_plan
 from helpers.engines import ENGINES
 
-from ohai.cpu.planner import Planner
+from ohai.cpu.planning.planner import Planner
 
 
 @pytest.fixture(params=ENGINES, ids=str)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from helpers.arena_check import check_layout
 
-from ohai.cpu.arena import Arena
+from ohai.cpu.planning.arena import Arena
 
 
 def lay_out(steps, sizes):

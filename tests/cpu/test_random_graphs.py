@@ -12,7 +12,7 @@ from helpers.engines import ENGINES, Recorder, all_values, assert_agree, run, ty
 from helpers.random_graphs import RandomGraph
 
 from ohai.errors import Error
-from ohai.passes.normalize import normalize
+from ohai.normalize import normalize
 
 SEEDS = range(*map(int, os.environ.get("OHAI_TEST_SEEDS", "0:120").split(":")))
 # Rounding builds up over dozens of nodes. A wrong element is wrong by about 1.

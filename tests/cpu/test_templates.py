@@ -18,12 +18,12 @@ from helpers.single_node import normal
 import ohai
 from ohai import limits
 from ohai._kernels import lib
-from ohai.cpu import planner
-from ohai.cpu.code import Code, renumbered
+from ohai.cpu.planning import planner
+from ohai.cpu.steps.code import Code, renumbered
 from ohai.errors import Error, LimitError, ShapeError
 from ohai.format.writer import write_model
+from ohai.normalize import normalize
 from ohai.ops.attributes import PadMode
-from ohai.passes.normalize import normalize
 from ohai.shapes import infer_types, prove_types
 from ohai.sizes import Symbol
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from helpers.simulation import X, assert_computes_chain, build, chain_result
 
-from ohai.devices import partition
 from ohai.devices.allocator import Allocator, Description
+from ohai.devices.split import cutting
 from ohai.errors import InputError
 
 
@@ -20,13 +20,13 @@ def tensor(name, *shape, dtype="float32"):
 @pytest.fixture
 def copies(monkeypatch):
     """The shapes of the tensors that were copied to or from a device."""
-    shapes, copy_each = [], partition._copy_each
+    shapes, copy_each = [], cutting._copy_each
 
     def recording(sources, targets):
         shapes.extend(a.shape for a, b in zip(sources, targets, strict=True) if a is not b)
         copy_each(sources, targets)
 
-    monkeypatch.setattr(partition, "_copy_each", recording)
+    monkeypatch.setattr(cutting, "_copy_each", recording)
     return shapes
 
 

@@ -10,7 +10,7 @@ from helpers.c_programs import ROOT, compile_c, run
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ohai
-from ohai.cpu.planner import Planner
+from ohai.cpu.planning.planner import Planner
 from ohai.diagnostics import Probe, read_dump_config, replay
 from ohai.errors import ConfigError, RunError
 from ohai.graph import Graph

@@ -7,9 +7,9 @@ import subprocess
 import pytest
 from helpers.c_programs import ROOT, run
 
-from ohai.capi import flags
+from ohai.cli import config
 
-LIB = flags.LIBRARY.parent
+LIB = config.LIBRARY.parent
 PROJECT_INCLUDE = f"-DCMAKE_PROJECT_INCLUDE={LIB}/cmake/ohai/ohai-config.cmake"
 
 
@@ -41,7 +41,9 @@ def cmake_build(source, folder, *options):
 
 def node(*arguments, variables=(), **options):
     environment = os.environ | dict(variables)
-    return run("node", "--import", flags.NODE_HOOK.as_uri(), *arguments, env=environment, **options)
+    return run(
+        "node", "--import", config.NODE_HOOK.as_uri(), *arguments, env=environment, **options
+    )
 
 
 def node_test(*files, **options):

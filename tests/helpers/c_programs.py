@@ -5,7 +5,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from ohai.capi import flags
+from ohai.cli import config
 
 ROOT = Path(__file__).parents[2]
 CC = shlex.split(os.environ.get("CC") or "cc")
@@ -21,7 +21,7 @@ def run(*command, status=0, **options):
     return done
 
 
-def compile_c(source, folder, libs=flags.LIBS):
+def compile_c(source, folder, libs=config.LIBS):
     program = folder / Path(source).stem
-    run(*CC, *WARNINGS, *flags.CFLAGS, source, "-o", program, *libs, "-pthread", "-ldl", "-lm")
+    run(*CC, *WARNINGS, *config.CFLAGS, source, "-o", program, *libs, "-pthread", "-ldl", "-lm")
     return program

@@ -18,8 +18,8 @@ from ohai import kernels_build
 from ohai._kernels import ffi, lib
 from ohai.cpu import kernels
 from ohai.cpu.machine import Runner
-from ohai.cpu.memory import address
-from ohai.cpu.plan import Plan
+from ohai.cpu.memory.blocks import address
+from ohai.cpu.planning.plan import Plan
 
 COMPILER = "aarch64-linux-gnu-gcc"
 WORK = ROOT / "build" / "neon"

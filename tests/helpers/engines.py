@@ -12,7 +12,7 @@ from ohai.cpu import Executor, Program
 from ohai.cpu.kernels import instruction_sets
 from ohai.graph import TensorType
 from ohai.graph.evaluation import evaluate
-from ohai.passes.normalize import normalize
+from ohai.normalize import normalize
 
 NATIVE_SETS = [name for name, isa in instruction_sets().items() if isa.is_native]
 

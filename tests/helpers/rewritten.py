@@ -3,8 +3,8 @@
 from helpers.engines import all_values, assert_agree, reference, types_of
 
 from ohai.cpu.kernels import chosen_instruction_set
+from ohai.normalize import normalize
 from ohai.ops.fused import as_fused
-from ohai.passes.normalize import normalize
 from ohai.passes.optimize import fuse
 
 

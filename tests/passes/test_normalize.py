@@ -6,6 +6,7 @@ from helpers.single_node import normal, onnx_result
 import ohai
 from ohai.errors import ModelError, UnsupportedError
 from ohai.graph import Format, Graph, Quantization, TensorType, Value, dtypes
+from ohai.normalize import normalize, require_supported
 from ohai.ops import registry
 from ohai.ops.activation import PReLUFusion
 from ohai.ops.arithmetic import AddFusion, SubFusion
@@ -17,7 +18,6 @@ from ohai.ops.matmul import MatMulFusion
 from ohai.ops.normalization import InstanceNorm
 from ohai.ops.quantization import DynamicQuant, QuantDTypeCast
 from ohai.ops.unary import Cast, Neg
-from ohai.passes.normalize import normalize, require_supported
 
 
 def declare(value, dtype, scale=None, zero_point=0):

@@ -9,7 +9,8 @@ from helpers import ms_wire as wire
 
 import ohai
 from ohai import limits
-from ohai.cpu import machine, steps
+from ohai.cpu import machine
+from ohai.cpu.steps import encoding
 from ohai.errors import LimitError, ShapeError
 from ohai.format.writer import write_model
 from ohai.graph import Graph
@@ -192,7 +193,7 @@ def test_phases_in_many_stretches_are_not_all_unrolled(monkeypatch):
         spreading = Conv2dTransposeFusion(stride=(32, 32))
         return [g.add(spreading, g.input("x", (16, 4, 64, 1)), ones(1, 32, 32, 1))]
 
-    monkeypatch.setattr(steps, "_MOST_UNROLLED_BYTES", 1 << 16)
+    monkeypatch.setattr(encoding, "_MOST_UNROLLED_BYTES", 1 << 16)
     monkeypatch.setattr(machine, "_cache_bytes", lambda: 256 << 10)
     assert len(ohai.Model(file_of(make), 1)._executor.python_nodes) == 1
 

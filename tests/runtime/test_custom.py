@@ -4,7 +4,7 @@ from helpers.c_programs import CC, ROOT, WARNINGS, compile_c, run
 from numpy.testing import assert_array_equal
 
 import ohai
-from ohai.capi import flags
+from ohai.cli import config
 from ohai.errors import FileError, InputError, ShapeError, UnsupportedError
 from ohai.format.writer import write_model
 from ohai.graph import Graph
@@ -41,7 +41,7 @@ def forget_registrations():
 def library(tmp_path_factory):
     path = tmp_path_factory.mktemp("kernel") / "lib répéter.so"
     source = ROOT / "examples" / "c" / "repeat_kernel.c"
-    run(*CC, *WARNINGS, *flags.CFLAGS, "-shared", "-fPIC", source, "-o", path)
+    run(*CC, *WARNINGS, *config.CFLAGS, "-shared", "-fPIC", source, "-o", path)
     return path
 
 

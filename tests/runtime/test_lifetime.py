@@ -14,8 +14,8 @@ from helpers.single_node import normal
 
 import ohai
 from ohai.cpu import Program
+from ohai.cpu.memory.workspace import Workspace
 from ohai.cpu.weights import WeightStore
-from ohai.cpu.workspace import Workspace
 
 HEADS, WIDTH = 2, 16
 

@@ -7,7 +7,7 @@ import random
 import numpy as np
 import pytest
 
-from ohai.cpu.formulas import Formulas
+from ohai.cpu.steps.formulas import Formulas
 from ohai.sizes import Real, Symbol, between, count_of, exceeds, larger, pick, sliced, smaller
 from ohai.sizes.proving import Prover
 from ohai.sizes.tracing import Tracer

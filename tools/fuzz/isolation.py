@@ -13,11 +13,12 @@ from unittest import mock
 import cffi
 import numpy as np
 
-from ohai.cpu import steps, template
-from ohai.cpu.arena import Layout
 from ohai.cpu.machine import Machine, Runner
-from ohai.cpu.memory import ALIGNMENT
-from ohai.cpu.plan import Filling, Outline, Plan
+from ohai.cpu.memory.blocks import ALIGNMENT
+from ohai.cpu.planning import template
+from ohai.cpu.planning.arena import Layout
+from ohai.cpu.planning.plan import Filling, Outline, Plan
+from ohai.cpu.steps import encoding
 from ohai.cpu.weights import Stored, WeightStore
 from ohai.graph import Array
 
@@ -30,7 +31,7 @@ def isolate() -> None:
     """For the rest of the process."""
     for patch in (
         mock.patch.object(template, "Plan", _IsolatedPlan),
-        mock.patch.object(steps, "allocate", _allocate),
+        mock.patch.object(encoding, "allocate", _allocate),
         mock.patch.object(WeightStore, "fill", _fill_apart),
         mock.patch.object(WeightStore, "constant", _constant_apart),
     ):

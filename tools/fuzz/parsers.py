@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ohai.cli.converter_config import read_config
+from ohai.cli.upstream.converter_config import read_config
 from ohai.converter.third_party import wrap
 from ohai.devices import EXTENSION_NAMES, DeviceOptions
 from ohai.devices.backends.simulated_config import parse_config
@@ -20,9 +20,9 @@ from ohai.devices.device import Feature
 from ohai.devices.extensions import Extensions
 from ohai.devices.preprocessing import ImagePreprocessor
 from ohai.diagnostics import read_dump_config
-from ohai.format import entropy, packing
-from ohai.format.budget import Budget
 from ohai.format.reader import read_model
+from ohai.format.weights import entropy, packing
+from ohai.format.weights.budget import Budget
 from ohai.format.writer import write_model
 from ohai.graph import Graph, dtypes
 from ohai.runtime.config_file import read_config_file

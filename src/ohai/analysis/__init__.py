@@ -3,7 +3,7 @@
 from ohai.analysis.comparison import Comparison, compare
 from ohai.analysis.picture import draw
 from ohai.analysis.summary import Summary, summarize
-from ohai.compatibility import Finding, Severity, check
+from ohai.phone import Finding, Severity, check
 
 __all__ = [
     "Comparison",

@@ -13,14 +13,14 @@ import numpy as np
 from ohai.analysis.accuracy import cosine_similarity
 from ohai.analysis.references import MsReference, Reference
 from ohai.analysis.tracing import Counter, Step, Trace, to_real
+from ohai.conversion import Progress
 from ohai.converter import deviation
-from ohai.converter.conversion import Progress
 from ohai.diagnostics import Reproducer, save_node
 from ohai.errors import InputError, UnsupportedError
 from ohai.format.reader import read_file
 from ohai.format.schema import IDENTIFIER
 from ohai.graph import Array, Graph, Node, Shape, Value
-from ohai.passes.survey import Shapes, input_types
+from ohai.shapes.survey import Shapes, input_types
 from ohai.support.files import Path, read_bytes, write_atomically
 from ohai.support.text import quoted
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from ohai.format import packing
 from ohai.format.decoder import decode_root
 from ohai.format.parameters import Parameters
 from ohai.format.schema import VALUE_NODE, Compression, Record
+from ohai.format.weights import packing
 from ohai.graph import dtypes
 from ohai.support.files import Content
 

@@ -9,9 +9,9 @@ import onnx
 
 from ohai.analysis.references import Expected, in_their_order, positions
 from ohai.analysis.tracing import Counter
-from ohai.converter import source
 from ohai.converter.importer import Held, import_onnx
-from ohai.converter.source_runs import source_runner
+from ohai.converter.onnx import source
+from ohai.converter.onnx.source_runs import source_runner
 from ohai.errors import Error, FileError
 from ohai.graph import Array, Format, Graph, Node, Value
 from ohai.ops.layout import TO_NCHW, TO_NHWC

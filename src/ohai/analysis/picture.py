@@ -7,12 +7,12 @@ import shutil
 import subprocess
 from collections.abc import Iterable, Iterator
 
-from ohai.devices.placement import CPU, Placement
+from ohai.devices.split.node_choice import CPU, Placement
 from ohai.errors import FileError, InputError, UnsupportedError
 from ohai.format.reader import read_file
 from ohai.graph import Graph, Node, Value
 from ohai.ops.control import PartialFusion
-from ohai.passes.survey import Shapes, Survey, operator_name
+from ohai.shapes.survey import Shapes, Survey, operator_name
 from ohai.support.files import Path, spare_inputs, write_atomically
 from ohai.support.text import printable, quoted
 

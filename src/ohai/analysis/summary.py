@@ -9,16 +9,16 @@ from typing import NamedTuple
 from ohai.analysis.costs import flops
 from ohai.analysis.encodings import Encoding, encodings
 from ohai.cpu import Memory
-from ohai.devices.placement import Placement
+from ohai.devices.split.node_choice import Placement
 from ohai.errors import Error
 from ohai.format.reader import read_file
 from ohai.format.schema import Framework
 from ohai.graph import Graph, Node, Shape, TensorType, Value, dtypes
-from ohai.passes.normalize import normalize, require_supported
-from ohai.passes.survey import Shapes, Survey, all_nodes, operator_name
+from ohai.normalize import normalize, require_supported
 from ohai.runtime.model import Model
 from ohai.runtime.needs import memory_needs
 from ohai.shapes.outputs import output_types
+from ohai.shapes.survey import Shapes, Survey, all_nodes, operator_name
 from ohai.support.files import Path
 from ohai.train.graphs import with_input_types
 

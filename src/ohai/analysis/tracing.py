@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ohai.graph import Array, Graph, Node, Value, dtypes
 from ohai.ops.quantization import quantize
-from ohai.passes.survey import all_nodes
 from ohai.runtime.model import Model
+from ohai.shapes.survey import all_nodes
 
 Counter = Callable[[int, int], None]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ohai.capi import engine, handles
+from ohai.capi import handles, importing
 from ohai.capi.boundary import Refusal, Status
 from ohai.capi.model import Model
 from ohai.capi.native import lib
@@ -46,7 +46,7 @@ def build(
                 status = Status.INPUT_PARAM_INVALID if loss_names is None else Status.ERROR
                 raise Refusal(status, "the size of the model is 0")
             _check(context)
-            model.instance = engine.call(lambda: _instance(model, source, context, loss_names))
+            model.instance = importing.call(lambda: _instance(model, source, context, loss_names))
         except BaseException:
             context.model = 0
             raise
@@ -83,7 +83,7 @@ def _first(context: Context, device_type: int) -> DeviceInfo | None:
 def _instance(
     model: Model, source: str | memoryview, context: Context, loss_names: Sequence[str] | None
 ) -> Instance:
-    with engine.importing():
+    with importing.importing():
         from ohai.capi.instance import Instance
         from ohai.runtime.model import Model as Engine
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from typing import Any
 
-from ohai.capi import engine, handles
+from ohai.capi import handles, importing
 from ohai.capi.arguments import read_shapes
 from ohai.capi.arrays import model_tensor, show, view
 from ohai.capi.boundary import Refusal, Status, report
@@ -75,7 +75,7 @@ class Service:
 
     def load(self, source: str | memoryview, options: CData) -> int:
         options = options or ffi.new("OHAI_LoadOptions *")
-        return engine.call(lambda: self._load(source, options))
+        return importing.call(lambda: self._load(source, options))
 
     def unload(self, model_id: int, cancel: bool) -> None:
         with _statuses():
@@ -99,7 +99,7 @@ class Service:
             places = _read(outputs, model.outputs, "output")
             arrays = _input_arrays(inputs, model.inputs)
             with _refusing_inputs():
-                results = engine.call(lambda: self.manager.run(model_id, *arrays))
+                results = importing.call(lambda: self.manager.run(model_id, *arrays))
             copy_out(list(zip(places, places, results, strict=True)))
 
     def start(self, model_id: int, capacity: int, listener: CData) -> None:

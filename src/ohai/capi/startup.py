@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from ohai.capi import boundary, engine, exports, native
+from ohai.capi import boundary, exports, importing, native
 from ohai.capi.native import ffi, lib
 from ohai.errors import Error
 
@@ -34,7 +34,7 @@ def connect(front_address: int, is_embedded: bool) -> None:
         raise Error(f"no body for {', '.join(sorted(declared - {*boundary.exported, 'bodies'}))}")
     if native.front.bodies and native.front.slot_at != front.slot_at:
         raise Error("another copy of the library is in use in this process")
-    engine.is_embedded = is_embedded
+    importing.is_embedded = is_embedded
     if is_embedded:
         sys.setswitchinterval(_SWITCH_SECONDS)
     front.bodies = lib.bodies

@@ -15,13 +15,12 @@ from ohai.cli import (
     check,
     compare,
     convert,
-    converter_lite,
     devices,
     inspect,
     output,
     run,
-    upstream,
 )
+from ohai.cli.upstream import converter_lite, flags
 from ohai.errors import Error
 
 _FAILED, _MISUSED, _UPSTREAM_FAILED = 1, 2, 255
@@ -58,7 +57,7 @@ def _dispatch(words: list[str]) -> int:
     command, dialect = words[0], _DIALECTS.get(words[0])
     is_usage = False
     try:
-        given = [command, *upstream.translate(words[1:], dialect)] if dialect else words
+        given = [command, *flags.translate(words[1:], dialect)] if dialect else words
         return int(_application()(given, prog_name="ohai", standalone_mode=False) or 0)
     except typer.TyperException as error:
         topic = "ohai" if command not in _COMMANDS else f"ohai {command}"

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import ohai
-from ohai.cli import measuring, options, output, upstream
+from ohai.cli import measuring, options, output
+from ohai.cli.upstream import flags
 from ohai.errors import DeviceError, InputError, UnsupportedError
 from ohai.support.files import spare_inputs
 from ohai.support.text import dims, quoted
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from ohai.graph import Array, Shape
     from ohai.runtime.model import Model
 
-DIALECT = upstream.Dialect(
+DIALECT = flags.Dialect(
     measuring.report_failure,
     switches=("--timeProfiling", "--enableFp16"),
     inert={
@@ -99,11 +100,11 @@ def benchmark(
 
     MINDSPORE_DUMP_CONFIG dumps tensors. The status is 255 after any failure.
     """
-    from ohai.cli.inputs import files_of, read_inputs, split_sources
-    from ohai.format.external import weights_path
+    from ohai.cli.files.inputs import files_of, read_inputs, split_sources
+    from ohai.format.weights.external import weights_path
     from ohai.runtime.tensor import as_input
 
-    path = upstream.one_model(model, model_flag)
+    path = flags.one_model(model, model_flag)
     sources = [source for text in files or () for source in split_sources(text)]
     spare_inputs([trace], [path, weights_path(path), config, expected, *files_of(sources)])
     build = _builder(device, threads, bind, fp16, config)
@@ -230,7 +231,7 @@ def _check(
 def _expected(path: str, names: Sequence[str]) -> dict[str, Array]:
     """Text lists every output. Arrays may be some of them, as `run --select` saves."""
     from ohai.analysis.accuracy import read_expected
-    from ohai.cli.arrays import ARRAY_SUFFIXES, load_arrays
+    from ohai.cli.files.arrays import ARRAY_SUFFIXES, load_arrays
 
     if path.lower().endswith(ARRAY_SUFFIXES):
         expected = load_arrays(path, names)

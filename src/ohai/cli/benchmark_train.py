@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import ohai
-from ohai.cli import measuring, options, output, upstream
+from ohai.cli import measuring, options, output
+from ohai.cli.upstream import flags
 from ohai.errors import Error, InputError
 from ohai.support.files import spare_inputs
 from ohai.support.text import quoted
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from ohai.runtime.model import Model
     from ohai.train import Trainer
 
-DIALECT = upstream.Dialect(
+DIALECT = flags.Dialect(
     measuring.report_failure,
     switches=("--timeProfiling", "--virtualBatch"),
     inert={
@@ -92,7 +93,7 @@ def benchmark_train(
     """
     from ohai.train import Trainer
 
-    path, names = upstream.one_model(model, model_flag), options.items(loss_names)
+    path, names = flags.one_model(model, model_flag), options.items(loss_names)
     exports = [file for name in (export, inference) for file, _ in _export_files(name)]
     spare_inputs(exports, [path])
     if len(set(map(os.path.realpath, exports))) < len(exports):
@@ -151,7 +152,7 @@ def _made_up_batch(model: Model) -> list[list[Array]]:
 
 
 def _read_batches(model: Model, prefix: str) -> list[list[Array]]:
-    from ohai.cli.inputs import read_raw
+    from ohai.cli.files.inputs import read_raw
 
     columns = []
     for number, info in enumerate(model.inputs, 1):
@@ -204,7 +205,7 @@ def _export(trainer: Trainer, name: str | None, inference_only: bool) -> list[tu
 
 
 def _check(model: Model, batch: dict[str, Array], prefix: str, threshold: float) -> None:
-    from ohai.cli.inputs import read_raw
+    from ohai.cli.files.inputs import read_raw
     from ohai.graph import TensorType, dtypes
 
     results = model.predict(*(batch[info.name] for info in model.inputs))

@@ -51,8 +51,8 @@ def compare(
     Both run on the given inputs, or else on random ones. The status is 1 if they differ.
     """
     from ohai import analysis
-    from ohai.cli.images import Preparation
-    from ohai.cli.inputs import files_of, read_inputs
+    from ohai.cli.files.images import Preparation
+    from ohai.cli.files.inputs import files_of, read_inputs
     from ohai.diagnostics.reproducer import replaced_files
     from ohai.format.reader import read_file
 

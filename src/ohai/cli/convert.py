@@ -140,10 +140,10 @@ def convert(
     Shapes are in the source's order. For converter_lite's flags, see `ohai converter-lite --help`.
     """
     from ohai.cli import converting
-    from ohai.cli.arrays import load_arrays
-    from ohai.cli.calibration import Folders
-    from ohai.cli.converter_config import read_config
-    from ohai.cli.images import Preparation
+    from ohai.cli.files.arrays import load_arrays
+    from ohai.cli.files.calibration import Folders
+    from ohai.cli.files.images import Preparation
+    from ohai.cli.upstream.converter_config import read_config
     from ohai.converter.quantization import Calibrated, Dynamic, Weights
 
     is_export = source.lower().endswith(".ms") or (destination or "").lower().endswith(".onnx")

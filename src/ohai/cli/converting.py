@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ohai.cli import output
-from ohai.cli.calibration import Folders
+from ohai.cli.files.calibration import Folders
 from ohai.cli.options import parse_shapes
-from ohai.converter.conversion import Conversion, convert
+from ohai.conversion import Conversion, convert
 from ohai.converter.quantization import Calibrated, Scheme
 from ohai.errors import UnsupportedError
 from ohai.format.reader import read_file
@@ -79,7 +79,7 @@ def to_onnx(source: str, destination: str, shape_texts: Sequence[str] | None) ->
 
 def _data_files(source: str) -> list[str]:
     """Those that hold the weights of an ONNX model."""
-    from ohai.converter.source import load
+    from ohai.converter.onnx.source import load
     from ohai.format.onnx.wrapped import stored_tensors
 
     entries = (e for tensor in stored_tensors(load(source)[0]) for e in tensor.external_data)
@@ -88,7 +88,7 @@ def _data_files(source: str) -> list[str]:
 
 
 def _input_names(source: str) -> list[str]:
-    from ohai.converter.source import load
+    from ohai.converter.onnx.source import load
 
     graph = load(source)[0].graph
     weights = {tensor.name for tensor in graph.initializer}

@@ -12,7 +12,7 @@ from ohai.support.text import dims
 
 if TYPE_CHECKING:
     from ohai.analysis.summary import Port, Summary
-    from ohai.devices.placement import Placement
+    from ohai.devices.split.node_choice import Placement
     from ohai.graph import TensorType
 
 

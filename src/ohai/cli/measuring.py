@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ohai.cli import options, output, upstream
+from ohai.cli import options, output
+from ohai.cli.upstream import flags
 from ohai.errors import Error, InputError
 from ohai.support.text import quoted
 
@@ -39,7 +40,7 @@ class AccuracyError(Error):
 
 
 def report_failure(words: Sequence[str], is_usage: bool) -> None:
-    output.complain(f"Run Benchmark {upstream.model_name(words)} Failed : -1")
+    output.complain(f"Run Benchmark {flags.model_name(words)} Failed : -1")
 
 
 def report_success(path: str) -> None:

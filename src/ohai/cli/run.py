@@ -8,7 +8,7 @@ import typer
 
 import ohai
 from ohai.cli import options, output
-from ohai.cli.labels import read_labels
+from ohai.cli.files.class_names import read_labels
 from ohai.errors import InputError
 from ohai.support.files import spare_inputs
 from ohai.support.text import dims, quoted
@@ -54,9 +54,9 @@ def run(
     Example: ohai run net.ms photo.jpg --scale 1/255 --labels classes.txt
     """
     from ohai.analysis.tracing import to_real
-    from ohai.cli.arrays import save_arrays
-    from ohai.cli.images import Preparation
-    from ohai.cli.inputs import files_of, read_inputs
+    from ohai.cli.files.arrays import save_arrays
+    from ohai.cli.files.images import Preparation
+    from ohai.cli.files.inputs import files_of, read_inputs
 
     spare_inputs([destination], [model, labels, *files_of(files)])
     how = Preparation.of(resize, mean, scale, std, bgr)

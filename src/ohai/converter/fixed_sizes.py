@@ -13,16 +13,16 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
-from ohai import compatibility
+from ohai import phone
 from ohai.converter.algebra import symbols
-from ohai.converter.algebra.builder import Builder
+from ohai.converter.algebra.builder import GraphBuilder
 from ohai.converter.algebra.movement import size, unsqueeze
 from ohai.converter.algebra.tensor import Tensor
 from ohai.errors import Error
 from ohai.graph import Graph, Node, TensorType, Value, dtypes
 from ohai.ops.reshaping import Reshape, Reshaping
-from ohai.passes.survey import input_types
 from ohai.shapes.inference import infer_types
+from ohai.shapes.survey import input_types
 
 # Each group of axes costs a conversion. Those beyond this many are guarded without a trial.
 _MOST_GROUPS = 8
@@ -59,7 +59,7 @@ class FixedAxis(NamedTuple):
 class Draft(Generic[_Result]):
     """One conversion. `must_resize` says that a rule asks for free axes, whatever work they add.
 
-    `interface` holds the types and layouts of its inputs and outputs, which no free axis may change.
+    `interface` holds its inputs' and outputs' types and layouts, which no free axis may change.
     """
 
     result: _Result
@@ -168,7 +168,7 @@ def _guard_elements(graph: Graph, x: Value, rank: int, fixed: FixedAxis) -> None
 
 def _guard_shape(graph: Graph, x: Value, declared: TensorType, fixed: FixedAxis) -> None:
     """A Reshape of one zero that fails at another size. A result waits for that zero."""
-    builder = Builder()
+    builder = GraphBuilder()
     builder.graph, builder.label = graph, f"{x.name}/fixed"
     unsized = Tensor(builder, x, declared.dtype, symbols.fresh_shape(declared.rank))
     count = unsqueeze(abs(size(unsized, fixed.place) - fixed.size) + 1, [0])
@@ -233,7 +233,7 @@ def _fault_count(graph: Graph) -> float:
         types = input_types(graph)
         shapes = {value.name: t.shape for value, t in zip(graph.inputs, types, strict=True)}
         if all(given.is_known for given in types):
-            return len(compatibility.check(graph, shapes))
+            return len(phone.check(graph, shapes))
     except Error:
         pass
     return math.inf

@@ -10,17 +10,18 @@ from typing import NamedTuple
 
 import onnx
 
-from ohai.converter import fixed_sizes, functions, source
+from ohai.converter import fixed_sizes
 from ohai.converter.algebra import flow, symbols
 from ohai.converter.algebra.tensor import TO_NHWC, Tensor
-from ohai.converter.continuations import copy_of, make_tail_calls
 from ohai.converter.fixed_sizes import Draft, FixedAxis
+from ohai.converter.for_phone.layout_labels import settle_labels
+from ohai.converter.for_phone.scales import spell_out_scales
+from ohai.converter.for_phone.tail_calls import copy_of, make_tail_calls
+from ohai.converter.for_phone.transposes import shield_transposes
 from ohai.converter.fusion import fuse
-from ohai.converter.fusion.scales import spell_out_scales
-from ohai.converter.images import ImageFinder
-from ohai.converter.labels import settle_labels
-from ohai.converter.translation import Scope, Translation, Unconvertible
-from ohai.converter.transposes import shield_transposes
+from ohai.converter.onnx import functions, source
+from ohai.converter.onnx.images import ImageFinder
+from ohai.converter.onnx.translation import Scope, Translation, Unconvertible
 from ohai.converter.widths import settle_widths
 from ohai.errors import Error, InputError, ModelError, UnsupportedError
 from ohai.graph import Array, Format, Graph, Node, Shape, Value

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import onnx
 
-from ohai.converter import deviation, source
+from ohai.converter import deviation
 from ohai.converter.importer import Imported
-from ohai.converter.source_runs import (
+from ohai.converter.onnx import source
+from ohai.converter.onnx.source_runs import (
     Runner,
     VerificationError,
     source_runner,
@@ -24,8 +25,8 @@ from ohai.converter.source_runs import (
 from ohai.errors import InputError
 from ohai.graph import Array, DType, Graph, Shape, TensorType, dtypes
 from ohai.ops.registry import create
-from ohai.passes.samples import candidate_types
 from ohai.runtime.model import Model
+from ohai.shapes.samples import candidate_types
 from ohai.support.text import dims, quoted
 
 if TYPE_CHECKING:

@@ -1,8 +1,8 @@
 """Running graphs on the CPU: lowering, packing, the arena and plans."""
 
 from ohai.cpu.executor import Executor
-from ohai.cpu.footprint import Memory
 from ohai.cpu.machine import NativeCall
+from ohai.cpu.memory.footprint import Memory
 from ohai.cpu.program import Program
 from ohai.cpu.watching import Observer
 

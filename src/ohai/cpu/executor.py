@@ -7,18 +7,18 @@ import functools
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
-from ohai.cpu.buffers import check_buffers, deliver, usable_outputs
-from ohai.cpu.callees import Callees
-from ohai.cpu.calls import run_calls
-from ohai.cpu.footprint import Memory
+from ohai.cpu.flow.callees import Callees
+from ohai.cpu.flow.calls import run_calls
 from ohai.cpu.kernels import chosen_instruction_set
 from ohai.cpu.machine import Machine, NativeCall
-from ohai.cpu.memory import size_for
-from ohai.cpu.plan import Plan
+from ohai.cpu.memory.blocks import size_for
+from ohai.cpu.memory.caller_arrays import check_buffers, deliver, usable_outputs
+from ohai.cpu.memory.footprint import Memory
+from ohai.cpu.memory.workspace import Workspace
+from ohai.cpu.planning.plan import Plan
+from ohai.cpu.planning.stages import Resources, Stages
 from ohai.cpu.program import Program
-from ohai.cpu.stages import Resources, Stages
 from ohai.cpu.watching import Observer
-from ohai.cpu.workspace import Workspace
 from ohai.errors import Error, InputError
 from ohai.graph import Array, Node, TensorType, Value
 from ohai.ops.control import ControlOperator

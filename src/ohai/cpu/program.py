@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 
 from ohai import limits
-from ohai.cpu.footprint import held_bytes
 from ohai.cpu.kernels import InstructionSet
+from ohai.cpu.memory.footprint import held_bytes
 from ohai.cpu.watching import Reports
 from ohai.cpu.weights import WeightStore
 from ohai.errors import ModelError
 from ohai.graph import Graph, TensorType
+from ohai.normalize import normalize, require_supported
 from ohai.ops.control import Repeat
-from ohai.passes.normalize import normalize, require_supported
 from ohai.passes.optimize import fuse, simplify
 from ohai.passes.sharing import SharedConstants
 from ohai.support.locks import Lock

@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ohai.cpu.memory import dense
-from ohai.cpu.stages import Values, read
+from ohai.cpu.memory.blocks import dense
+from ohai.cpu.planning.stages import Values, read
 from ohai.graph import Array, Graph, Node, Value
 from ohai.ops.control import ControlOperator
 

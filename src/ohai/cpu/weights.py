@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from ohai import limits
 from ohai.cpu.machine import Machine
-from ohai.cpu.memory import (
+from ohai.cpu.memory.blocks import (
     address,
     aligned_part,
     aligned_size,

@@ -10,7 +10,7 @@ from ohai.devices.device import Device, Executable, Feature
 from ohai.devices.errors import blaming
 from ohai.devices.extensions import Extensions
 from ohai.devices.options import CompileOptions
-from ohai.devices.partition import Known, Partition
+from ohai.devices.split.cutting import Known, Partition
 from ohai.devices.trial import Runner, Trial, WrongResults, cpu_runner
 from ohai.errors import DeviceError
 from ohai.graph import Graph

@@ -14,8 +14,8 @@ from ohai.devices.allocator import Allocator
 from ohai.devices.arena import DeviceArena
 from ohai.devices.device import Device, Feature
 from ohai.devices.errors import NoPreprocessingError, blaming
-from ohai.devices.placement import Placement
-from ohai.devices.routing import Router, Routing
+from ohai.devices.split.node_choice import Placement
+from ohai.devices.split.route_choice import Router, Routing
 from ohai.graph import Array, TensorType, Value
 from ohai.support.text import quoted
 

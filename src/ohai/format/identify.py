@@ -7,8 +7,8 @@ import struct
 
 from ohai.errors import ModelError
 from ohai.format import schema
-from ohai.format.external import MAGIC
 from ohai.format.schema import Record
+from ohai.format.weights.external import MAGIC
 from ohai.support.files import Content
 
 _CONVERT = "convert it to .ms first"

@@ -6,8 +6,8 @@ import math
 from collections.abc import Mapping, Sequence
 
 from ohai.errors import Error, ModelError
-from ohai.format.budget import Budget
 from ohai.format.parameters import NO_RELEASE, Parameters, Release, stored_axis
+from ohai.format.weights.budget import Budget
 from ohai.graph import Array, Node, QuantType, TensorType, Value, dtypes
 from ohai.support.text import dims, quoted
 

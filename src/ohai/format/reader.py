@@ -12,13 +12,13 @@ import numpy as np
 from ohai import limits
 from ohai.errors import Error, ModelError
 from ohai.format import control_flow, identify, quantized
-from ohai.format.budget import Budget
 from ohai.format.decoder import decode_root
-from ohai.format.external import WeightsReader
 from ohai.format.parameters import Release, release_of
 from ohai.format.primitives import read_operator
 from ohai.format.schema import Record
 from ohai.format.tensors import Tensors, check_size
+from ohai.format.weights.budget import Budget
+from ohai.format.weights.external import WeightsReader
 from ohai.graph import Graph, Node, Value, dtypes
 from ohai.support.files import Content, Path, is_same_content, read_content
 from ohai.support.text import quoted

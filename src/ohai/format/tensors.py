@@ -8,11 +8,12 @@ import numpy as np
 
 from ohai import limits
 from ohai.errors import Error, ModelError
-from ohai.format import entropy, objects, packing
-from ohai.format.budget import Budget
-from ohai.format.external import WeightsReader
+from ohai.format import objects
 from ohai.format.parameters import Parameters
 from ohai.format.schema import VALUE_NODE, Compression, Record
+from ohai.format.weights import entropy, packing
+from ohai.format.weights.budget import Budget
+from ohai.format.weights.external import WeightsReader
 from ohai.graph import Array, DType, Format, TensorType, Value, dtypes
 from ohai.support.text import dims, quoted
 

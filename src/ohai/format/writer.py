@@ -5,11 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from ohai.errors import Error, LimitError, UnsupportedError
-from ohai.format import control_flow, external, objects, packing
+from ohai.format import control_flow, objects
 from ohai.format.encoder import Piece, encode_root
 from ohai.format.parameters import Release, release_of, stored_axis, to_columns
 from ohai.format.primitives import operator_record
 from ohai.format.schema import RESULT_NODE, VALUE_NODE, Compression, Framework, Record
+from ohai.format.weights import external, packing
 from ohai.graph import Array, Graph, Node, QuantType, TensorType, Value, dtypes
 from ohai.ops.lists import TensorList
 from ohai.support.files import Path, write_atomically

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ohai._capi import ffi, lib
-from ohai.cpu.memory import dense
+from ohai.cpu.memory.blocks import dense
 from ohai.errors import Error, FileError, RunError, ShapeError
 from ohai.graph import Array, NeedsData, Operand, Operator, TensorType, dtypes
 from ohai.graph.evaluation import checked_type

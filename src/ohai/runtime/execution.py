@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ohai.devices import DeviceOptions
     from ohai.devices.allocator import Allocator
     from ohai.devices.delegate import Delegate
-    from ohai.devices.placement import Placement
+    from ohai.devices.split.node_choice import Placement
 
 
 class CpuOnly(Executor):
@@ -30,7 +30,7 @@ class CpuOnly(Executor):
 
     @property
     def placement(self) -> list[Placement]:
-        from ohai.devices.placement import all_on_cpu
+        from ohai.devices.split.node_choice import all_on_cpu
 
         return all_on_cpu(self._file_graph)
 
@@ -76,7 +76,7 @@ def executor_for(program: Program, context: Context, threads: int) -> CpuOnly | 
             raise DeviceError("the context lists neither a device nor the CPU")
         return CpuOnly(program, threads, cpus)
     from ohai.devices.delegate import Delegate
-    from ohai.devices.routing import Router
+    from ohai.devices.split.route_choice import Router
 
     router = Router(program, device, threads, context.cpu, context.cpu_nodes)
     return Delegate(program, router, threads, cpus)

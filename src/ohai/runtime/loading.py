@@ -12,7 +12,7 @@ import weakref
 import numpy as np
 
 from ohai.cpu import Program
-from ohai.cpu.memory import MAPPED_FROM, address, mapped
+from ohai.cpu.memory.blocks import MAPPED_FROM, address, mapped
 from ohai.cpu.weights import WeightStore
 from ohai.errors import InputError
 from ohai.format.reader import from_file, read_model

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ohai.cpu import Memory, NativeCall, Observer
-from ohai.cpu.memory import as_bytes
+from ohai.cpu.memory.blocks import as_bytes
 from ohai.errors import InputError
 from ohai.graph import Array, Graph, TensorType
 from ohai.runtime import cores, execution, loading
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
     from ohai.devices import Device, DeviceOptions
     from ohai.devices.allocator import Allocator
-    from ohai.devices.placement import Placement
+    from ohai.devices.split.node_choice import Placement
     from ohai.diagnostics import Probe
 
 _T = TypeVar("_T")

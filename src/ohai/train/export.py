@@ -13,9 +13,9 @@ from ohai.converter.calibration import calibrate
 from ohai.errors import InputError, ModelError
 from ohai.format.writer import write_model
 from ohai.graph import Array, Graph, NeedsData, TensorType, Value, dtypes
+from ohai.normalize import normalize
 from ohai.ops.dropout import Dropout
 from ohai.ops.recurrent import GRU
-from ohai.passes.normalize import normalize
 from ohai.passes.quantizer import quantize_dynamic, quantize_full, quantize_weights
 from ohai.shapes.inference import Folder, infer_types, stored_operands
 from ohai.support import log
@@ -66,7 +66,7 @@ def inference_file(
             quantize_full(graph, calibrate(graph, samples)) if samples else quantize_dynamic(graph)
         )
     if any(isinstance(node.op, GRU) and node.op.reset_after for node in graph.nodes):
-        from ohai.converter.gru_loops import spell_out_grus  # Slow to import.
+        from ohai.converter.for_phone.gru_loops import spell_out_grus  # Slow to import.
 
         spell_out_grus(graph)
     # Layers that have no int8 arithmetic, such as recurrent ones, still get int8 weights.

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 from ohai.format.reader import read_file, read_model
 from ohai.graph import Graph, Node, QuantType, TensorType, Value, dtypes
+from ohai.normalize.layouts import resolve_layouts
 from ohai.ops.arithmetic import MulFusion
-from ohai.passes.layouts import resolve_layouts
 from ohai.runtime.loading import Source
 from ohai.support.files import Path
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from helpers.c_programs import ROOT, compile_c, run
 
-from ohai.capi import flags
+from ohai.cli import config
 
 SOURCE = Path(__file__).parent / "misuse.c"
 DIGITS = ROOT / "examples" / "digits"
@@ -126,5 +126,5 @@ def test_the_examples_run_clean(example, arguments, device, tmp_path):
 
 def test_the_ctypes_example_runs_clean():
     script = ROOT / "examples" / "python" / "ctypes_classify.py"
-    arguments = [flags.LIBRARY, DIGITS / "digits.ms", DIGITS / "test.bin"]
+    arguments = [config.LIBRARY, DIGITS / "digits.ms", DIGITS / "test.bin"]
     assert run(sys.executable, script, *arguments, env={"OHAI_STRICT": "error"}).stderr == ""

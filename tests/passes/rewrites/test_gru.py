@@ -13,9 +13,9 @@ from helpers.single_node import normal
 import ohai
 from ohai.analysis import check
 from ohai.graph import Value
+from ohai.normalize import normalize
 from ohai.ops.arithmetic import AddFusion, MulFusion, SubFusion
 from ohai.ops.attributes import ActivationType
-from ohai.passes.normalize import normalize
 from ohai.passes.rewrites.gru import fuse_grus
 
 RELEASED = Path(__file__).parents[2] / "fixtures" / "gru"

@@ -7,6 +7,7 @@ from helpers.single_node import floats, ints, normal, table
 from ohai.format.reader import read_model
 from ohai.graph import Format, Graph
 from ohai.graph.evaluation import evaluate
+from ohai.normalize.layouts import resolve_layouts
 from ohai.ops import activation, arithmetic, layout, normalization, selection, slicing, unary
 from ohai.ops.attributes import (
     ActivationType,
@@ -29,7 +30,6 @@ from ohai.ops.pooling import AvgPoolFusion, MaxPoolFusion
 from ohai.ops.reduction import CumSum, ReduceFusion
 from ohai.ops.reshaping import Flatten, Reshape, Squeeze
 from ohai.ops.softmax import LogSoftmax, Softmax
-from ohai.passes.layouts import resolve_layouts
 from ohai.train import Trainer, make_trainable
 
 RELU, RELU6 = ActivationType.RELU, ActivationType.RELU6

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ohai.capi import engine, handles
+from ohai.capi import handles, importing
 from ohai.capi.boundary import export, export_failing_with, read_string, required
 from ohai.capi.native import CData, lib, malloc_string, read_items
 from ohai.capi.settings import DeviceInfo
@@ -114,7 +114,7 @@ def OH_AI_DeviceInfoAddExtension(handle: int, name: CData, value: CData, size: i
     key = decode(read_string(name, "the name"))
     required(value, "the value")
     info = _of_type(handle, "NNRT")
-    if key not in (known := engine.call(_extension_names)):
+    if key not in (known := importing.call(_extension_names)):
         raise InputError(f"{quoted(key)} is not one of {', '.join(sorted(known))}")
     info.extensions.append((key, read_items(value, size, "the value")))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ohai.capi import engine
+from ohai.capi import importing
 from ohai.capi.boundary import export, forgive, note, read_string, required
 from ohai.capi.native import CData, address_of, ffi, lib
 from ohai.capi.settings import DeviceInfo
@@ -24,7 +24,7 @@ def _devices() -> tuple[Device, ...]:
 
         return list_devices()
 
-    return engine.imported(load_and_list)  # Listing imports the back ends.
+    return importing.imported(load_and_list)  # Listing imports the back ends.
 
 
 def _entry(pointer: CData, offset: int = 0) -> CData:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import ohai
-from ohai.capi import engine, handles
+from ohai.capi import handles, importing
 from ohai.capi.arguments import read_content, read_path, read_shapes
 from ohai.capi.boundary import Refusal, Status, export, read_string, required
 from ohai.capi.model import Inspected, Model
@@ -43,8 +43,8 @@ def _query(
     required(memory, "the place for the sizes")
     threads = handles.get(context, Context).threads if context else 0
     asked = read_shapes(shapes, count) if count else None
-    query = engine.imported(lambda: ohai.memory_needs)
-    memory[0] = engine.call(lambda: query(source, threads, shapes=asked))
+    query = importing.imported(lambda: ohai.memory_needs)
+    memory[0] = importing.call(lambda: query(source, threads, shapes=asked))
 
 
 @export
@@ -72,7 +72,7 @@ def OHAI_ModelSetWorkspace(handle: int, workspace: CData, size: int) -> None:
 @export
 def OHAI_ModelStartProfile(handle: int) -> None:
     with _turn(handle) as model:
-        kind = engine.imported(lambda: ohai.Profile)
+        kind = importing.imported(lambda: ohai.Profile)
         _detach(model.engine, kind)
         model.profile = model.engine.attach(kind())
 
@@ -80,7 +80,7 @@ def OHAI_ModelStartProfile(handle: int) -> None:
 @export
 def OHAI_ModelStopProfile(handle: int) -> None:
     with _turn(handle) as model:
-        _detach(model.engine, engine.imported(lambda: ohai.Profile))
+        _detach(model.engine, importing.imported(lambda: ohai.Profile))
 
 
 @export
@@ -111,7 +111,7 @@ def OHAI_ModelStartDump(handle: int, folder: CData, flags: int, nodes: CData, co
     names = [decode(read_string(nodes[index], f"node name {index}")) for index in range(count)]
     tensors = _DUMPED_TENSORS[flags & (lib.OHAI_DUMP_INPUTS | lib.OHAI_DUMP_OUTPUTS)]
     with _turn(handle) as model:
-        built, kind = model.engine, engine.imported(lambda: ohai.Dump)
+        built, kind = model.engine, importing.imported(lambda: ohai.Dump)
         dump = kind(path, names, tensors, nan=bool(flags & lib.OHAI_DUMP_FIRST_NAN))
         _detach(built, kind)
         built.attach(dump)
@@ -120,15 +120,15 @@ def OHAI_ModelStartDump(handle: int, folder: CData, flags: int, nodes: CData, co
 @export
 def OHAI_ModelStopDump(handle: int) -> None:
     with _turn(handle) as model:
-        _detach(model.engine, engine.imported(lambda: ohai.Dump))
+        _detach(model.engine, importing.imported(lambda: ohai.Dump))
 
 
 @export
 def OHAI_RegisterKernel(custom_type: CData, library: CData, rule: CData, kernel: CData) -> None:
     name, path = decode(read_string(custom_type, "the type")), read_path(library)
     symbols = [decode(read_string(symbol, "a function's name")) for symbol in (rule, kernel)]
-    register = engine.imported(lambda: ohai.register_kernel)
-    engine.call(lambda: register(name, path, *symbols))
+    register = importing.imported(lambda: ohai.register_kernel)
+    importing.call(lambda: register(name, path, *symbols))
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ohai.capi import engine, handles, memory
+from ohai.capi import handles, importing, memory
 from ohai.capi.arguments import read_content, read_path
 from ohai.capi.boundary import export, required
 from ohai.capi.native import CData
@@ -36,7 +36,7 @@ def OHAI_ManagerCreate(workers: int) -> int:
 
         return Service(workers)
 
-    return Manager(engine.imported(create)).handle
+    return Manager(importing.imported(create)).handle
 
 
 @export

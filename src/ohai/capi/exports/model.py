@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ohai.capi import engine, handles, memory
+from ohai.capi import handles, importing, memory
 from ohai.capi.arguments import read_content, read_path, read_shapes
 from ohai.capi.boundary import Refusal, Status, export, forgive, read_string, required
 from ohai.capi.building import build
@@ -96,7 +96,7 @@ def OH_AI_ModelResize(handle: int, inputs: CData, shape_infos: CData, count: int
         if any(info.shape and not shape for shape, info in zip(asked, own.infos, strict=True)):
             forgive("a shape with no dimensions is taken to keep its input's shape")
         shapes = [shape or info.shape for shape, info in zip(asked, own.infos, strict=True)]
-        engine.call(lambda: instance.resize(shapes))
+        importing.call(lambda: instance.resize(shapes))
 
 
 @export

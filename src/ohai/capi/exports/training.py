@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, cast
 
-from ohai.capi import engine, handles
+from ohai.capi import handles, importing
 from ohai.capi.arguments import read_content, read_path
 from ohai.capi.boundary import Refusal, Status, export, read_string, required
 from ohai.capi.building import build, check_model_type
@@ -85,7 +85,7 @@ def OH_AI_RunStep(handle: int, before: CData, after: CData) -> None:
 def OH_AI_ModelSetTrainMode(handle: int, training: bool) -> None:
     with _turn(handle, Status.UNINITIALIZED_OBJ) as instance:
         if training or instance.can_train:
-            engine.call(lambda: _for_training(instance).set_training(training))
+            importing.call(lambda: _for_training(instance).set_training(training))
 
 
 @export
@@ -112,7 +112,7 @@ def OH_AI_ModelSetupVirtualBatch(
 ) -> None:
     with _turn(handle) as instance:
         trainer = _for_training(instance).engine
-        engine.call(lambda: trainer.set_virtual_batch(multiplier, rate, momentum))
+        importing.call(lambda: trainer.set_virtual_batch(multiplier, rate, momentum))
 
 
 @export
@@ -127,7 +127,7 @@ def OH_AI_ModelUpdateWeights(handle: int, weights: CData) -> None:
         if weights.handle_num == 0:
             raise Refusal(Status.INPUT_PARAM_INVALID, "no weights were given")
         tensors = read_tensors(weights, "weight", Status.NULLPTR)
-        engine.call(lambda: _for_training(instance).update_weights(tensors))
+        importing.call(lambda: _for_training(instance).update_weights(tensors))
 
 
 @export
@@ -182,7 +182,7 @@ def OH_AI_ExportWeightsCollaborateWithMicro(
         check_model_type(model_type)
         if not is_inference:
             raise Refusal(Status.NOT_SUPPORT, "only the weights for inference can be exported")
-        engine.call(lambda: trainer.export_micro_weights(name, fp16=fp16, changeable=names))
+        importing.call(lambda: trainer.export_micro_weights(name, fp16=fp16, changeable=names))
 
 
 def _export(
@@ -193,7 +193,7 @@ def _export(
     with _turn(handle, Status.ERROR) as instance:
         write = _for_training(instance).engine.export_bytes
         check_model_type(model_type)
-        return engine.call(
+        return importing.call(
             lambda: write(inference_only=inference_only, quantize=quantize, outputs=outputs)
         )
 

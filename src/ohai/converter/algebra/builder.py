@@ -37,7 +37,7 @@ _MOST_GROWTH_BYTES = 256 << 10
 _FOLDS_PER_WEIGHT = 32
 
 
-class Builder:
+class GraphBuilder:
     def __init__(self) -> None:
         self.main = self.graph = Graph()
         self.label = ""  # What is being built: new nodes and values are named after it.

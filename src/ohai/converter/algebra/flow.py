@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ohai.converter.algebra import symbols
-from ohai.converter.algebra.builder import Builder, Described
+from ohai.converter.algebra.builder import Described, GraphBuilder
 from ohai.converter.algebra.movement import stack
 from ohai.converter.algebra.reshaping import scalar
 from ohai.converter.algebra.tensor import Tensor
@@ -77,7 +77,7 @@ def _holds(condition: Tensor | None) -> bool:
     return condition is None or bool(condition.number)
 
 
-def _unrolled(builder: Builder, passes: int, states: list[Tensor], body: Body) -> Step | None:
+def _unrolled(builder: GraphBuilder, passes: int, states: list[Tensor], body: Body) -> Step | None:
     items = []
     for index in range(passes):
         step = body(builder.integers(index), states)
@@ -122,7 +122,7 @@ def _rolled(count: Tensor, go: Tensor | None, states: list[Tensor], body: Body) 
 
 
 def _build_body(
-    builder: Builder, states: list[Tensor], body: Body
+    builder: GraphBuilder, states: list[Tensor], body: Body
 ) -> tuple[int, Step, list[Shape | None]]:
     """Built for the states' first shapes, and again without the sizes that a pass changes."""
     shapes = [x.stored_shape for x in states]
@@ -155,7 +155,7 @@ def _widened(before: Shape | None, after: Shape | None, varying: set[int]) -> Sh
     return tuple(old if old in varying else new for old, new in zip(before, merged, strict=True))
 
 
-def _flag(builder: Builder, condition: Tensor | None) -> Tensor:
+def _flag(builder: GraphBuilder, condition: Tensor | None) -> Tensor:
     return builder.constant(np.array(True)) if condition is None else scalar(condition)
 
 
@@ -224,11 +224,11 @@ def capture(graph: Graph, also: Sequence[Value] = ()) -> list[Value]:
     return outer
 
 
-def _closure(builder: Builder, index: int, arguments: Sequence[Value]) -> Value:
+def _closure(builder: GraphBuilder, index: int, arguments: Sequence[Value]) -> Value:
     return builder.graph.add(PartialFusion(sub_graph_index=index), *arguments)
 
 
-def _switch(builder: Builder, condition: Value, then: Value, otherwise: Value) -> Value:
+def _switch(builder: GraphBuilder, condition: Value, then: Value, otherwise: Value) -> Value:
     return builder.graph.add(Switch(), condition, then, otherwise)
 
 
@@ -239,7 +239,7 @@ def jump(graph: Graph, closure: Value) -> Node:
     return call
 
 
-def _call(builder: Builder, closure: Value, described: Sequence[Described]) -> list[Tensor]:
+def _call(builder: GraphBuilder, closure: Value, described: Sequence[Described]) -> list[Tensor]:
     name = f"{builder.label}/Call"
     results = [builder.placeholder(dtype, shape, name) for dtype, shape in described]
     builder.graph.insert(

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ohai.converter.algebra import symbols
-from ohai.converter.algebra.builder import Builder, leading_order
+from ohai.converter.algebra.builder import GraphBuilder, leading_order
 from ohai.converter.algebra.tensor import Tensor
 from ohai.errors import ShapeError
 from ohai.graph import DType, Shape, dtypes
@@ -34,7 +34,7 @@ def size_list(x: Tensor) -> list[Tensor]:
     return [size(x, axis) for axis in range(x.rank)]
 
 
-def vector(builder: Builder, parts: Tensor | Sequence[Size]) -> Tensor:
+def vector(builder: GraphBuilder, parts: Tensor | Sequence[Size]) -> Tensor:
     """Scalars and vectors, joined."""
     if isinstance(parts, Tensor):
         return parts
@@ -205,7 +205,9 @@ def expand(x: Tensor, target: Tensor | Sequence[Size]) -> Tensor:
     return result.viewed(x.order)
 
 
-def full(builder: Builder, target: Tensor | Sequence[Size], number: float, dtype: DType) -> Tensor:
+def full(
+    builder: GraphBuilder, target: Tensor | Sequence[Size], number: float, dtype: DType
+) -> Tensor:
     target = vector(builder, target)
     if dtype not in (dtypes.FLOAT32, dtypes.INT32) or float(np.float32(number)) != number:
         return expand(builder.constant(np.array(number, dtype)), target)

@@ -15,7 +15,7 @@ from ohai.ops.shapes import inverse, resolve_axis
 from ohai.support.text import dims
 
 if TYPE_CHECKING:
-    from ohai.converter.algebra.builder import Builder
+    from ohai.converter.algebra.builder import GraphBuilder
 
 TO_NHWC = (0, 2, 3, 1)
 UNKNOWN_RANK = "only a run tells an operand's rank; give each Squeeze its axes, or fix input shapes"
@@ -32,7 +32,7 @@ class Tensor:
 
     def __init__(
         self,
-        builder: Builder,
+        builder: GraphBuilder,
         value: Value,
         dtype: DType,
         stored_shape: Shape | None,

@@ -176,9 +176,9 @@ def _binary(primitive: str, a: Range, b: Range) -> Range | None:
         case "Maximum" | "Minimum":
             pick = max if primitive == "Maximum" else min
             # A far bound on the other side, such as "no limit", is never what is picked.
-            usual = [x.usual for x in (a, b) if not x.is_constant or pick(x.low, 0) == x.low]
+            usuals = [x.usual for x in (a, b) if not x.is_constant or pick(x.low, 0) == x.low]
             return _spanning(
-                (pick(a.low, b.low), pick(a.high, b.high)), max(usual, default=math.inf)
+                (pick(a.low, b.low), pick(a.high, b.high)), max(usuals, default=math.inf)
             )
         case "LogicalAnd" if masks := [x.high for x in (a, b) if x.low >= 0]:
             return _spanning((0, min(masks)), max(a.usual, b.usual))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import onnx
 
 from ohai.converter.algebra.tensor import Tensor
-from ohai.converter.functions import Schema
+from ohai.converter.onnx.functions import Schema
 
 # The operators that can give a larger number than they take.
 _GROWING = (

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.epilogue import Epilogue
 from ohai.cpu.lowering.gemm import multiply, multiply_views, pack
 from ohai.cpu.lowering.matmul import as_matrices, each_matrix
 from ohai.cpu.lowering.normalization import softmax_rows
 from ohai.cpu.lowering.registry import lowers
-from ohai.cpu.steps import NotNative
-from ohai.cpu.views import View
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative
+from ohai.cpu.steps.views import View
 from ohai.ops.fused import ScaledAttention
 from ohai.sizes import between, larger
 from ohai.support.integers import divide_up
 
 
 @lowers(ScaledAttention)
-def lower_attention(b: Builder, op: ScaledAttention) -> None:
+def lower_attention(b: FragmentBuilder, op: ScaledAttention) -> None:
     if min(operand.rank for operand in b.operands[:3]) < 2:
         raise NotNative
     query = as_matrices(b.input(0), op.score.transpose_a)

@@ -11,15 +11,15 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering import winograd
 from ohai.cpu.lowering.convolution import convolve, convolve_transposed
 from ohai.cpu.lowering.epilogue import Epilogue, activation
 from ohai.cpu.lowering.images import pool
 from ohai.cpu.lowering.registry import lowers
-from ohai.cpu.steps import NotNative
-from ohai.cpu.strided import copy
-from ohai.cpu.views import View
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative
+from ohai.cpu.steps.strided import copy
+from ohai.cpu.steps.views import View
 from ohai.graph import Operator, Shape
 from ohai.ops.convolution import Conv2dTransposeFusion, Convolution
 from ohai.ops.fused import Chain, as_fused
@@ -85,7 +85,9 @@ class _Layer(NamedTuple):
             return before + rows.start - needed.start * stride
         return before - rows.start * stride + needed.start
 
-    def emit(self, b: Builder, out: View, x: View, window: Window, residual: View | None) -> None:
+    def emit(
+        self, b: FragmentBuilder, out: View, x: View, window: Window, residual: View | None
+    ) -> None:
         epilogue = self.epilogue._replace(residual=residual)
         with b.scope():
             if self.weights is None:
@@ -104,7 +106,7 @@ class _Part(NamedTuple):
 
 
 @lowers(Chain)
-def lower_chain(b: Builder, op: Chain) -> None:
+def lower_chain(b: FragmentBuilder, op: Chain) -> None:
     x, out = b.with_dense_rows(b.input(0)), b.output(strided=True)
     layers = list(_layers(b, op, x.shape))
     images, height = out.shape[:2]
@@ -131,7 +133,7 @@ def lower_chain(b: Builder, op: Chain) -> None:
         b.loop(images, share_out)
 
 
-def _layers(b: Builder, op: Chain, shape: Shape) -> Iterator[_Layer]:
+def _layers(b: FragmentBuilder, op: Chain, shape: Shape) -> Iterator[_Layer]:
     for link, positions in op.layers(range(len(b.inputs))):
         fused, epilogue = as_fused(link), Epilogue(function=activation(link))
         core, height = fused.core, shape[1]
@@ -163,7 +165,7 @@ def _layers(b: Builder, op: Chain, shape: Shape) -> Iterator[_Layer]:
         yield layer
 
 
-def _band_height(b: Builder, layers: Sequence[_Layer]) -> int:
+def _band_height(b: FragmentBuilder, layers: Sequence[_Layer]) -> int:
     """The most rows of the result for which all that is held takes half the cache.
 
     From one band to the next, each layer moves on by a whole number of rows.
@@ -182,7 +184,7 @@ class _Stretch:
     """Some rows of one image: a first band, a loop over those that meet no padding, and a last."""
 
     def __init__(
-        self, b: Builder, layers: Sequence[_Layer], out: View, x: View, image: range
+        self, b: FragmentBuilder, layers: Sequence[_Layer], out: View, x: View, image: range
     ) -> None:
         self._builder, self._layers, self._image = b, layers, image
         self._out, self._x = out.along(0, image), x.along(0, image)

@@ -5,15 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from ohai._kernels import lib
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.gemm import Weights, padded_columns, panel_count
 from ohai.cpu.machine import Machine
-from ohai.cpu.views import View
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.views import View
 from ohai.graph import Array, Operator, TensorType, dtypes
 from ohai.ops.quantization import Dequantize
 
 
-def pack_compact(b: Builder, source: View, matrix: Array, decode: Operator) -> Weights:
+def pack_compact(b: FragmentBuilder, source: View, matrix: Array, decode: Operator) -> Weights:
     """`matrix` [depth, columns] is the data of `source`. Any quantisation is per column."""
     depth, columns = matrix.shape
     lanes, width = b.lanes, padded_columns(columns, b.lanes)

@@ -8,16 +8,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ohai._kernels import lib
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering import winograd
 from ohai.cpu.lowering.epilogue import Epilogue, layer_output
 from ohai.cpu.lowering.gemm import Weights, dot, emit_pack, multiply, packed_size
 from ohai.cpu.lowering.images import window_words
 from ohai.cpu.lowering.movement import pad
 from ohai.cpu.lowering.registry import lowers
-from ohai.cpu.steps import NotNative, Steps
-from ohai.cpu.strided import IDENTITY, copy, elementwise
-from ohai.cpu.views import View
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative, Steps
+from ohai.cpu.steps.strided import IDENTITY, copy, elementwise
+from ohai.cpu.steps.views import View
 from ohai.ops.convolution import Conv2DFusion, Conv2dTransposeFusion
 from ohai.ops.windows import Window
 from ohai.sizes import between, count_of, larger, smaller
@@ -29,7 +29,7 @@ _MOST_PHASES = 1024
 
 
 @lowers(Conv2DFusion)
-def lower_convolution(b: Builder, op: Conv2DFusion) -> None:
+def lower_convolution(b: FragmentBuilder, op: Conv2DFusion) -> None:
     x, w = b.input(0), b.input(1)
     window = op.window(x.shape, w.shape)
     out, epilogue = layer_output(b, (x.shape[0], *window.output, w.shape[0]))
@@ -37,7 +37,7 @@ def lower_convolution(b: Builder, op: Conv2DFusion) -> None:
 
 
 @lowers(Conv2dTransposeFusion)
-def lower_transposed_convolution(b: Builder, op: Conv2dTransposeFusion) -> None:
+def lower_transposed_convolution(b: FragmentBuilder, op: Conv2dTransposeFusion) -> None:
     x, w = b.input(0), b.input(1)
     window, groups = op.window(x.shape, w.shape), op.groups(x.shape, w.shape)
     shape = (x.shape[0], *window.output, w.shape[3] * groups)
@@ -46,7 +46,7 @@ def lower_transposed_convolution(b: Builder, op: Conv2dTransposeFusion) -> None:
 
 
 def convolve(
-    b: Builder, out: View, x: View, w: View, window: Window, groups: int, epilogue: Epilogue
+    b: FragmentBuilder, out: View, x: View, w: View, window: Window, groups: int, epilogue: Epilogue
 ) -> None:
     """As `ops.convolution.convolve`. `out` has dense rows."""
     filters = b.reshaped(w, (groups, w.shape[0] // groups, *w.shape[1:]))
@@ -54,7 +54,7 @@ def convolve(
 
 
 def convolve_transposed(
-    b: Builder, out: View, x: View, w: View, window: Window, groups: int, epilogue: Epilogue
+    b: FragmentBuilder, out: View, x: View, w: View, window: Window, groups: int, epilogue: Epilogue
 ) -> None:
     """As `ops.convolution.convolve_transposed`. `out` has dense rows.
 
@@ -108,7 +108,7 @@ def _phases(window: Window, axis: int) -> Iterator[_Phase]:
 
 
 def _convolve_groups(
-    b: Builder, out: View, x: View, filters: View, window: Window, epilogue: Epilogue
+    b: FragmentBuilder, out: View, x: View, filters: View, window: Window, epilogue: Epilogue
 ) -> None:
     """`filters` is [group, output, row, column, input]. The padding may be negative."""
     groups, outputs, _, _, inputs = filters.shape
@@ -137,7 +137,7 @@ def _convolve_groups(
 
 
 def _dot_with_windows(
-    b: Builder, out: View, patches: View, filters: View, epilogue: Epilogue
+    b: FragmentBuilder, out: View, patches: View, filters: View, epilogue: Epilogue
 ) -> bool:
     """A lone output channel would fill one lane of a panel. False unless each window is a run."""
     depth = filters.size
@@ -152,7 +152,7 @@ def _dot_with_windows(
     return True
 
 
-def windows_of(b: Builder, x: View, window: Window) -> View:
+def windows_of(b: FragmentBuilder, x: View, window: Window) -> View:
     """[image, output row, output column, tap row, tap column, channel], over a padded `x`."""
     widths = [(0, 0)]
     for axis in (0, 1):
@@ -183,7 +183,7 @@ def _emit_group_packs(steps: Steps, out: View, matrices: View) -> None:
 
 
 def _depthwise(
-    b: Builder, out: View, x: View, filters: View, window: Window, epilogue: Epilogue
+    b: FragmentBuilder, out: View, x: View, filters: View, window: Window, epilogue: Epilogue
 ) -> None:
     multiplier, channels = filters.shape[1], out.shape[3]
     if multiplier > 1:
@@ -212,7 +212,7 @@ def _depthwise(
         _finish(b, out, sums, epilogue)
 
 
-def _finish(b: Builder, out: View, sums: View, epilogue: Epilogue) -> None:
+def _finish(b: FragmentBuilder, out: View, sums: View, epilogue: Epilogue) -> None:
     """The residual and the activation, where no kernel has done them."""
     if epilogue.residual is None:
         elementwise(b, lib.OPERATION_APPLY, out, sums, then=epilogue.function)

@@ -6,13 +6,13 @@ import math
 from collections.abc import Callable
 
 from ohai._kernels import lib
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.epilogue import Epilogue
 from ohai.cpu.lowering.gemm import Weights, emit_pack, multiply, padded_columns
 from ohai.cpu.lowering.reduction import reduce
-from ohai.cpu.steps import MOST_TASKS_PER_THREAD
-from ohai.cpu.strided import copy
-from ohai.cpu.views import View, collapse
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import MOST_TASKS_PER_THREAD
+from ohai.cpu.steps.strided import copy
+from ohai.cpu.steps.views import View, collapse
 from ohai.sizes import between, larger, smaller
 from ohai.support.integers import divide_up
 
@@ -29,7 +29,7 @@ def is_deep(a: View) -> bool:
     return a.rank == 2 and a.shape[1] > _BLOCK and not a.has_dense_rows
 
 
-def sum_of_products(b: Builder, out: View, left: View, right: View) -> None:
+def sum_of_products(b: FragmentBuilder, out: View, left: View, right: View) -> None:
     """`out` [rows..., columns] is `left` [samples..., rows...] times `right` [samples..., columns].
 
     The product is summed over the samples. They and the rows have up to three axes each. Any of
@@ -57,7 +57,7 @@ def sum_of_products(b: Builder, out: View, left: View, right: View) -> None:
     copy(b, out, sum_partials(b, partials))
 
 
-def sum_partials(b: Builder, partials: View) -> View:
+def sum_partials(b: FragmentBuilder, partials: View) -> View:
     """The sum along the first axis, which has an entry for each task of an earlier step."""
     if partials.shape[0] == 1:
         return partials.at(0)
@@ -76,7 +76,7 @@ def _merge_samples(left: View, right: View) -> tuple[View, View]:
     return first, second
 
 
-def _accumulate(b: Builder, out: View, left: View, right: View) -> None:
+def _accumulate(b: FragmentBuilder, out: View, left: View, right: View) -> None:
     columns = right.shape[-1]
     longest = larger(_BLOCK, right.shape[2] if right.rank > 3 else 0)
     panels = b.temporary((longest, padded_columns(columns, b.lanes)))
@@ -100,7 +100,9 @@ def _accumulate(b: Builder, out: View, left: View, right: View) -> None:
         _each_block(b, left, right, add_block)
 
 
-def _each_block(b: Builder, left: View, right: View, body: Callable[[View, View], None]) -> None:
+def _each_block(
+    b: FragmentBuilder, left: View, right: View, body: Callable[[View, View], None]
+) -> None:
     """Cuts the first axis into nearly equal blocks."""
     length, inner = right.shape[0], math.prod(right.shape[1:-1])
     step = divide_up(length, divide_up(length, larger(1, _BLOCK // inner)))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from ohai._kernels import lib
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering import integers
 from ohai.cpu.lowering.epilogue import activation, function_of
 from ohai.cpu.lowering.registry import lowers
-from ohai.cpu.steps import NotNative
-from ohai.cpu.strided import IDENTITY, Function, apply, cast, copy, elementwise
-from ohai.cpu.views import View, memory_order
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative
+from ohai.cpu.steps.strided import IDENTITY, Function, apply, cast, copy, elementwise
+from ohai.cpu.steps.views import View, memory_order
 from ohai.graph import Array, Operator, dtypes
 from ohai.ops import arithmetic, comparison, unary
 from ohai.ops.activation import GLU, Activation, Clip, Elu, LeakyRelu, PReLUFusion
@@ -71,7 +71,7 @@ _DIVISIONS = ("DIVIDE", "FLOOR_DIVIDE", "REMAINDER", "MODULO")
 _ELTWISE = {EltwiseMode.SUM: "ADD", EltwiseMode.PROD: "MULTIPLY", EltwiseMode.MAXIMUM: "MAXIMUM"}
 
 
-def arranged(b: Builder, *inputs: View, may_fail: bool = False) -> list[View]:
+def arranged(b: FragmentBuilder, *inputs: View, may_fail: bool = False) -> list[View]:
     """The node's output, then `inputs`: copied if they lie across the output's memory.
 
     A step that `may_fail` overwrites no input, as they must then say why.
@@ -90,12 +90,12 @@ def arranged(b: Builder, *inputs: View, may_fail: bool = False) -> list[View]:
     return views
 
 
-def _map(b: Builder, function: Function) -> None:
+def _map(b: FragmentBuilder, function: Function) -> None:
     apply(b, function, *arranged(b, b.input(0)))
 
 
 @lowers(*_FUNCTIONS)
-def lower_function(b: Builder, op: Operator) -> None:
+def lower_function(b: FragmentBuilder, op: Operator) -> None:
     x = b.input(0, None)
     if x.dtype.kind == "f":
         _map(b, Function(_FUNCTIONS[type(op)]))
@@ -110,12 +110,12 @@ def lower_function(b: Builder, op: Operator) -> None:
 
 
 @lowers(Activation)
-def lower_activation(b: Builder, op: Activation) -> None:
+def lower_activation(b: FragmentBuilder, op: Activation) -> None:
     _map(b, function_of(op))
 
 
 @lowers(LeakyRelu, Elu)
-def lower_leaky_activation(b: Builder, op: LeakyRelu | Elu) -> None:
+def lower_leaky_activation(b: FragmentBuilder, op: LeakyRelu | Elu) -> None:
     if isinstance(op, Elu):
         _map(b, Function(lib.FUNCTION_ELU, alpha=op.alpha))
     else:
@@ -123,7 +123,7 @@ def lower_leaky_activation(b: Builder, op: LeakyRelu | Elu) -> None:
 
 
 @lowers(Clip)
-def lower_clip(b: Builder, op: Clip) -> None:
+def lower_clip(b: FragmentBuilder, op: Clip) -> None:
     if len(b.inputs) == 3 and (b.types[0].dtype.kind != "f" or _has_computed_bound(b)):
         out, x = arranged(b, b.input(0, None))
         low, high = (b.input(index, x.dtype).reshaped() for index in (1, 2))
@@ -138,17 +138,17 @@ def lower_clip(b: Builder, op: Clip) -> None:
     _map(b, Function(lib.FUNCTION_CLAMP, *bounds))
 
 
-def _has_computed_bound(b: Builder) -> bool:
+def _has_computed_bound(b: FragmentBuilder) -> bool:
     return any(bound.size and bound.data is None for bound in b.operands[1:])
 
 
 @lowers(unary.ExpFusion)
-def lower_exp(b: Builder, op: unary.ExpFusion) -> None:
+def lower_exp(b: FragmentBuilder, op: unary.ExpFusion) -> None:
     _map_scaled(b, *op.exponent(), Function(lib.FUNCTION_EXP))
 
 
 @lowers(arithmetic.PowFusion)
-def lower_power(b: Builder, op: arithmetic.PowFusion) -> None:
+def lower_power(b: FragmentBuilder, op: arithmetic.PowFusion) -> None:
     exponent = b.operands[1].data
     if exponent is not None and exponent.size == 1 and exponent.item() in _POWERS:
         _map_scaled(b, op.scale, op.shift, Function(_POWERS[exponent.item()]))
@@ -159,7 +159,7 @@ def lower_power(b: Builder, op: arithmetic.PowFusion) -> None:
         raise NotNative
 
 
-def _map_scaled(b: Builder, scale: float, shift: float, function: Function) -> None:
+def _map_scaled(b: FragmentBuilder, scale: float, shift: float, function: Function) -> None:
     if (scale, shift) == (1, 0):
         _map(b, function)
     else:
@@ -168,7 +168,7 @@ def _map_scaled(b: Builder, scale: float, shift: float, function: Function) -> N
 
 
 @lowers(*_OPERATIONS, *_MIRRORED, arithmetic.Eltwise)
-def lower_binary(b: Builder, op: Operator) -> None:
+def lower_binary(b: FragmentBuilder, op: Operator) -> None:
     inputs = [b.input(0, None), b.input(1, None)]
     if isinstance(op, arithmetic.Eltwise):
         name = _ELTWISE[op.mode]
@@ -180,7 +180,9 @@ def lower_binary(b: Builder, op: Operator) -> None:
     _combine(b, name, *arranged(b, *inputs, may_fail=may_fail), then=activation(b.node.op))
 
 
-def _combine(b: Builder, name: str, out: View, *inputs: View, then: Function = IDENTITY) -> None:
+def _combine(
+    b: FragmentBuilder, name: str, out: View, *inputs: View, then: Function = IDENTITY
+) -> None:
     if inputs[0].dtype == dtypes.FLOAT32:
         if name == "FLOOR_DIVIDE":
             if then != IDENTITY:
@@ -194,21 +196,21 @@ def _combine(b: Builder, name: str, out: View, *inputs: View, then: Function = I
 
 
 @lowers(comparison.LogicalAnd, comparison.LogicalOr, unary.LogicalNot)
-def lower_logic(b: Builder, op: Operator) -> None:
+def lower_logic(b: FragmentBuilder, op: Operator) -> None:
     either = lib.OPERATION_AND if isinstance(op, comparison.LogicalAnd) else lib.OPERATION_OR
     inputs = [b.input(index, dtypes.BOOL) for index in range(len(b.inputs))]
     elementwise(b, either if len(inputs) == 2 else lib.OPERATION_NOT, *arranged(b, *inputs))
 
 
 @lowers(unary.IsInf, unary.IsFinite)
-def lower_is_infinite(b: Builder, op: unary.IsInf | unary.IsFinite) -> None:
+def lower_is_infinite(b: FragmentBuilder, op: unary.IsInf | unary.IsFinite) -> None:
     finite = isinstance(op, unary.IsFinite)
     operation = lib.OPERATION_IS_FINITE if finite else lib.OPERATION_IS_INFINITE
     elementwise(b, operation, *arranged(b, b.input(0)))
 
 
 @lowers(arithmetic.AddN)
-def lower_sum(b: Builder, op: arithmetic.AddN) -> None:
+def lower_sum(b: FragmentBuilder, op: arithmetic.AddN) -> None:
     out = b.output(strided=True)
     total, *terms = (b.with_dense_rows(b.input(index)) for index in range(len(b.inputs)))
     for term in terms:
@@ -218,7 +220,7 @@ def lower_sum(b: Builder, op: arithmetic.AddN) -> None:
 
 
 @lowers(arithmetic.ScaleFusion)
-def lower_scale(b: Builder, op: arithmetic.ScaleFusion) -> None:
+def lower_scale(b: FragmentBuilder, op: arithmetic.ScaleFusion) -> None:
     parameters = [
         b.reshaped(b.input(index), op.aligned_shape(b.operands[0], b.operands[index]))
         for index in range(1, len(b.inputs))
@@ -229,19 +231,19 @@ def lower_scale(b: Builder, op: arithmetic.ScaleFusion) -> None:
 
 
 @lowers(MultiplyAdd)
-def lower_multiply_add(b: Builder, op: MultiplyAdd) -> None:
+def lower_multiply_add(b: FragmentBuilder, op: MultiplyAdd) -> None:
     views = arranged(b, *map(b.input, range(3)))
     elementwise(b, lib.OPERATION_MULTIPLY_THEN_ADD, *views, then=activation(b.node.op))
 
 
 @lowers(PReLUFusion)
-def lower_prelu(b: Builder, op: PReLUFusion) -> None:
+def lower_prelu(b: FragmentBuilder, op: PReLUFusion) -> None:
     slope = b.reshaped(b.input(1), op.aligned_shape(*b.operands))
     elementwise(b, lib.OPERATION_PRELU, *arranged(b, b.input(0), slope))
 
 
 @lowers(GLU)
-def lower_gated_unit(b: Builder, op: GLU) -> None:
+def lower_gated_unit(b: FragmentBuilder, op: GLU) -> None:
     x, out = b.with_dense_rows(b.input(0)), b.output(strided=True)
     axis = op.axis % x.rank
     half = out.shape[axis]
@@ -250,7 +252,7 @@ def lower_gated_unit(b: Builder, op: GLU) -> None:
 
 
 @lowers(Where, Select, MaskedFill)
-def lower_choice(b: Builder, op: Operator) -> None:
+def lower_choice(b: FragmentBuilder, op: Operator) -> None:
     dtype = b.types[0].dtype
     if len(b.inputs) != 3:
         raise NotNative
@@ -265,7 +267,7 @@ def lower_choice(b: Builder, op: Operator) -> None:
 
 
 @lowers(unary.Cast, Widen)
-def lower_cast(b: Builder, op: Operator) -> None:
+def lower_cast(b: FragmentBuilder, op: Operator) -> None:
     x = b.input(0, None)
     if x.dtype == b.types[0].dtype:
         b.result(x)
@@ -274,7 +276,7 @@ def lower_cast(b: Builder, op: Operator) -> None:
 
 
 @lowers(Dequantize)
-def lower_dequantize(b: Builder, op: Dequantize) -> None:
+def lower_dequantize(b: FragmentBuilder, op: Dequantize) -> None:
     out, q = arranged(b, b.input(0, None))
     cast(b, out, q)
     parameters = op.quantization

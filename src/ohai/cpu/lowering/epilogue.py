@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ohai._kernels import lib
-from ohai.cpu.builder import Builder
-from ohai.cpu.steps import NotNative
-from ohai.cpu.strided import IDENTITY, Function
-from ohai.cpu.views import View
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative
+from ohai.cpu.steps.strided import IDENTITY, Function
+from ohai.cpu.steps.views import View
 from ohai.graph import Operand, Operator, Shape
 from ohai.ops.activation import Activation
 from ohai.ops.attributes import ActivationType
@@ -55,13 +55,13 @@ def activation(op: Operator) -> Function:
     return function_of(Activation(activation_type=own)) if own else IDENTITY
 
 
-def core_operands(b: Builder) -> list[Operand]:
+def core_operands(b: FragmentBuilder) -> list[Operand]:
     """The node's operands, less a fused residual."""
     has_residual = isinstance(b.node.op, Fused) and b.node.op.has_residual
     return list(b.operands[:-1] if has_residual else b.operands)
 
 
-def layer_output(b: Builder, core_shape: Shape) -> tuple[View, Epilogue]:
+def layer_output(b: FragmentBuilder, core_shape: Shape) -> tuple[View, Epilogue]:
     """The output and epilogue of a layer whose inputs are (x, weights, [bias], [residual])."""
     count = len(core_operands(b))
     if core_shape != b.types[0].shape:

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ohai._kernels import lib
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.epilogue import Epilogue
-from ohai.cpu.steps import MOST_TABLE_ENTRIES, NotNative, Steps
-from ohai.cpu.strided import copy, elementwise
-from ohai.cpu.views import View, collapse
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import MOST_TABLE_ENTRIES, NotNative, Steps
+from ohai.cpu.steps.strided import copy, elementwise
+from ohai.cpu.steps.views import View, collapse
 from ohai.graph import Array, dtypes
 from ohai.sizes import exceeds, larger, pick, smaller
 from ohai.support.integers import divide_up
@@ -75,14 +75,14 @@ def packed_size(matrix: View, lanes: int) -> int:
     return math.prod(matrix.shape[:-1]) * padded_columns(matrix.shape[-1], lanes)
 
 
-def pack(b: Builder, matrix: View) -> Weights:
+def pack(b: FragmentBuilder, matrix: View) -> Weights:
     """`matrix` is [depth..., columns]. A constant is packed once, and anything else in each run."""
     data = b.derived(matrix, (packed_size(matrix, b.lanes),), "panels", emit_pack)
     return Weights(data, matrix.shape[-1])
 
 
 def multiply(
-    b: Builder, out: View, a: View, weights: Weights, epilogue: Epilogue, turn: int = 0
+    b: FragmentBuilder, out: View, a: View, weights: Weights, epilogue: Epilogue, turn: int = 0
 ) -> None:
     """`out` [rows..., columns] = `a` [rows..., depth...] times the weights.
 
@@ -136,7 +136,7 @@ def multiply(
         )
 
 
-def multiply_views(b: Builder, out: View, a: View, right: View, epilogue: Epilogue) -> None:
+def multiply_views(b: FragmentBuilder, out: View, a: View, right: View, epilogue: Epilogue) -> None:
     """`out` [rows..., columns] = `a` [rows..., depth] times `right` [depth, columns].
 
     Weights that change from run to run are packed only if enough rows will use them.
@@ -154,7 +154,7 @@ def multiply_views(b: Builder, out: View, a: View, right: View, epilogue: Epilog
         multiply(b, out, a, pack(b, right), epilogue)
 
 
-def _depth_offsets(b: Builder, sizes: Sequence[int], strides: Sequence[int]) -> View:
+def _depth_offsets(b: FragmentBuilder, sizes: Sequence[int], strides: Sequence[int]) -> View:
     if math.prod(sizes) > MOST_TABLE_ENTRIES:
         raise NotNative
     return b.table_from(_offsets, *sizes, *strides, dtype=dtypes.INT64)
@@ -172,7 +172,7 @@ def _as_rows(view: View) -> View | None:
     return view.try_reshape((view.size // view.shape[-1], view.shape[-1]))
 
 
-def dot(b: Builder, out: View, a: View, right: View, epilogue: Epilogue) -> None:
+def dot(b: FragmentBuilder, out: View, a: View, right: View, epilogue: Epilogue) -> None:
     """`out` = `a` times `right`, unpacked: the rows of `a` and the columns of `right` are dense."""
     (rows, depth), columns = a.shape, right.shape[1]
     bias, residual, function = epilogue
@@ -207,7 +207,12 @@ class _Tiling(NamedTuple):
 
 
 def _tile(
-    b: Builder, rows: int, depth: int, fresh_depth: int, weights: Weights, extra_cycles: float
+    b: FragmentBuilder,
+    rows: int,
+    depth: int,
+    fresh_depth: int,
+    weights: Weights,
+    extra_cycles: float,
 ) -> _Tiling:
     """Threads share whichever side is smaller, so that each reads only its part of the larger."""
     columns, panels = weights.columns, panel_count(weights.columns, b.lanes)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from ohai._kernels import lib
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.integers import NUMBERS, arithmetic, counting, element_of, select
 from ohai.cpu.lowering.registry import lowers
-from ohai.cpu.steps import NotNative
-from ohai.cpu.strided import cast
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative
+from ohai.cpu.steps.strided import cast
 from ohai.graph import dtypes
 from ohai.ops.generation import OneHot, Range
 from ohai.ops.random import RandomNormal, RandomStandardNormal, UniformReal
@@ -16,7 +16,7 @@ from ohai.ops.shapes import with_size
 
 
 @lowers(Range)
-def lower_range(b: Builder, op: Range) -> None:
+def lower_range(b: FragmentBuilder, op: Range) -> None:
     out = b.output()
     if len(b.inputs) < 2 or out.dtype not in NUMBERS:
         raise NotNative
@@ -34,7 +34,7 @@ def lower_range(b: Builder, op: Range) -> None:
 
 
 @lowers(OneHot)
-def lower_one_hot(b: Builder, op: OneHot) -> None:
+def lower_one_hot(b: FragmentBuilder, op: OneHot) -> None:
     indices, out = b.dense(b.input(0, None)), b.output()
     axis = op.axis % out.rank
     depth = out.shape[axis]
@@ -57,7 +57,7 @@ def lower_one_hot(b: Builder, op: OneHot) -> None:
 
 
 @lowers(Triangle)
-def lower_triangle(b: Builder, op: Triangle) -> None:
+def lower_triangle(b: FragmentBuilder, op: Triangle) -> None:
     """One flag for each diagonal says whether it is kept."""
     x = b.with_dense_rows(b.input(0, None))
     rows, columns = x.shape[-2:]
@@ -71,7 +71,7 @@ def lower_triangle(b: Builder, op: Triangle) -> None:
 
 
 @lowers(RandomNormal, RandomStandardNormal, UniformReal)
-def lower_random(b: Builder, op: RandomNormal | RandomStandardNormal | UniformReal) -> None:
+def lower_random(b: FragmentBuilder, op: RandomNormal | RandomStandardNormal | UniformReal) -> None:
     out, attributes = b.output(), op.attributes
     if op.seed or attributes.get("seed2") or out.dtype != dtypes.FLOAT32:
         raise NotNative  # A seed stands for the numbers of numpy's generator.

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 
 from ohai._kernels import lib
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.epilogue import activation
 from ohai.cpu.lowering.reduction import reduce
 from ohai.cpu.lowering.registry import lowers
-from ohai.cpu.steps import MOST_TABLE_ENTRIES, NotNative
-from ohai.cpu.strided import IDENTITY, Function, apply
-from ohai.cpu.views import View
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import MOST_TABLE_ENTRIES, NotNative
+from ohai.cpu.steps.strided import IDENTITY, Function, apply
+from ohai.cpu.steps.views import View
 from ohai.graph import Array, dtypes
 from ohai.ops.image import Resize
 from ohai.ops.pooling import AvgPoolFusion, MaxPoolFusion, Pooling
@@ -27,7 +27,7 @@ def window_words(window: Window, x: View, out: View) -> tuple[int, ...]:
 
 
 @lowers(AvgPoolFusion, MaxPoolFusion)
-def lower_pooling(b: Builder, op: Pooling) -> None:
+def lower_pooling(b: FragmentBuilder, op: Pooling) -> None:
     x, averages = b.with_dense_rows(b.input(0)), isinstance(op, AvgPoolFusion)
     window, function = op.window(x.shape), activation(b.node.op)
     if (window.kernel, window.before, window.output) != (x.shape[1:3], (0, 0), (1, 1)):
@@ -43,7 +43,7 @@ def lower_pooling(b: Builder, op: Pooling) -> None:
 
 
 def pool(
-    b: Builder, out: View, x: View, window: Window, averages: bool, function: Function
+    b: FragmentBuilder, out: View, x: View, window: Window, averages: bool, function: Function
 ) -> None:
     rows, channels = out.shape[0] * out.shape[1], out.shape[3]
     taps = math.prod(map(smaller, window.kernel, x.shape[1:3]))
@@ -63,7 +63,7 @@ def pool(
 
 
 @lowers(Resize)
-def lower_resize(b: Builder, op: Resize) -> None:
+def lower_resize(b: FragmentBuilder, op: Resize) -> None:
     x, out = b.dense(b.input(0)), b.output(strided=True)
     if larger(*out.shape[1:3]) > MOST_TABLE_ENTRIES:
         raise NotNative

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 
 from ohai._kernels import lib
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.registry import lowers
-from ohai.cpu.steps import NotNative
-from ohai.cpu.strided import RANK, Walk, copy
-from ohai.cpu.views import View, dense_strides
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative
+from ohai.cpu.steps.strided import RANK, Walk, copy
+from ohai.cpu.steps.views import View, dense_strides
 from ohai.graph import Operator, dtypes
 from ohai.ops.indexing import Gather, GatherD, GatherNd, ReverseSequence
 from ohai.ops.scatter import (
@@ -26,7 +26,7 @@ from ohai.support.integers import divide_up
 _MODES = {TensorScatterAdd: lib.SCATTER_ADD, TensorScatterMax: lib.SCATTER_MAXIMUM}
 
 
-def index_input(b: Builder, position: int) -> View:
+def index_input(b: FragmentBuilder, position: int) -> View:
     indices = b.input(position, None)
     if indices.dtype not in (dtypes.INT32, dtypes.INT64):
         raise NotNative
@@ -34,7 +34,7 @@ def index_input(b: Builder, position: int) -> View:
 
 
 @lowers(Gather)
-def lower_gather(b: Builder, op: Gather) -> None:
+def lower_gather(b: FragmentBuilder, op: Gather) -> None:
     x = b.input(0, None)
     axis = b.operands[2].one_int() % x.rank if len(b.operands) > 2 else 0
     length, chosen = x.shape[axis], b.operands[1].data
@@ -61,7 +61,7 @@ def lower_gather(b: Builder, op: Gather) -> None:
 
 
 @lowers(GatherNd)
-def lower_gather_slices(b: Builder, op: GatherNd) -> None:
+def lower_gather_slices(b: FragmentBuilder, op: GatherNd) -> None:
     x, indices = b.dense(b.input(0, None)), index_input(b, 1)
     count, depth = math.prod(indices.shape[:-1]), indices.shape[-1]
     if depth > lib.SCATTER_RANK:
@@ -84,13 +84,13 @@ def lower_gather_slices(b: Builder, op: GatherNd) -> None:
 
 
 @lowers(GatherD)
-def lower_gather_elements(b: Builder, op: GatherD) -> None:
+def lower_gather_elements(b: FragmentBuilder, op: GatherD) -> None:
     x = b.input(0, None)
     index_elements(b, b.output(), index_input(b, 2), x, b.operands[1].one_int() % x.rank)
 
 
 @lowers(ScatterElements)
-def lower_scatter_elements(b: Builder, op: ScatterElements) -> None:
+def lower_scatter_elements(b: FragmentBuilder, op: ScatterElements) -> None:
     out = b.output()
     copy(b, out, b.input(0, None))
     if 0 not in b.inputs[1].shape:
@@ -99,7 +99,7 @@ def lower_scatter_elements(b: Builder, op: ScatterElements) -> None:
 
 
 def index_elements(
-    b: Builder, items: View, indices: View, tensor: View, axis: int, scatters: bool = False
+    b: FragmentBuilder, items: View, indices: View, tensor: View, axis: int, scatters: bool = False
 ) -> None:
     """Read `items` from `tensor`, or write them to it, at `indices` along `axis`."""
     starts = tensor.restrided(indices.shape, with_size(tensor.strides, axis, 0))
@@ -120,7 +120,7 @@ def index_elements(
 
 
 @lowers(ScatterNd, ScatterNdUpdate, TensorScatterAdd, TensorScatterMax)
-def lower_scatter(b: Builder, op: Operator) -> None:
+def lower_scatter(b: FragmentBuilder, op: Operator) -> None:
     first = 0 if isinstance(op, ScatterNd) else 1
     if 0 in b.inputs[first].shape:
         copy(b, b.output(), b.input(0, None) if first else b.table(0, b.types[0].dtype))
@@ -157,7 +157,7 @@ def lower_scatter(b: Builder, op: Operator) -> None:
 
 
 @lowers(ReverseSequence)
-def lower_reverse_sequences(b: Builder, op: ReverseSequence) -> None:
+def lower_reverse_sequences(b: FragmentBuilder, op: ReverseSequence) -> None:
     x, lengths = b.dense(b.input(0, None)), index_input(b, 1)
     axes = op.seq_dim % x.rank, op.batch_dim % x.rank
     if sorted(axes) != [0, 1]:

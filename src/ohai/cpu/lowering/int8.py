@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from ohai._kernels import lib
-from ohai.cpu.builder import Builder
-from ohai.cpu.homes import parts
 from ohai.cpu.lowering.elementwise import arranged
 from ohai.cpu.lowering.images import window_words
 from ohai.cpu.lowering.int8_layers import Bounds, lower_convolution, lower_dense_layer
 from ohai.cpu.lowering.reduction import reduce
 from ohai.cpu.lowering.registry import lowers
-from ohai.cpu.steps import NotNative
-from ohai.cpu.strided import Walk, cast, copy, elementwise
-from ohai.cpu.views import View
+from ohai.cpu.planning.homes import parts
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative
+from ohai.cpu.steps.strided import Walk, cast, copy, elementwise
+from ohai.cpu.steps.views import View
 from ohai.graph import Array, dtypes
 from ohai.ops.arithmetic import AddFusion, MulFusion, SubFusion
 from ohai.ops.convolution import Conv2DFusion
@@ -39,7 +39,7 @@ _EVERY_BYTE = np.arange(256, dtype=np.uint8)
 
 
 @lowers(Quantized)
-def lower_quantized(b: Builder, op: Quantized) -> None:
+def lower_quantized(b: FragmentBuilder, op: Quantized) -> None:
     """It takes the forms that `passes.rewrites.integer` makes."""
     match core := op.core:
         case Conv2DFusion():
@@ -58,7 +58,7 @@ def lower_quantized(b: Builder, op: Quantized) -> None:
 
 
 @lowers(Quantize)
-def lower_quantize(b: Builder, op: Quantize) -> None:
+def lower_quantize(b: FragmentBuilder, op: Quantize) -> None:
     grid = op.quantization
     if op.dtype not in _BYTE_TYPES or grid.offset is not None:
         raise NotNative
@@ -68,7 +68,7 @@ def lower_quantize(b: Builder, op: Quantize) -> None:
 
 
 @lowers(QuantDTypeCast)
-def lower_sign_change(b: Builder, op: QuantDTypeCast) -> None:
+def lower_sign_change(b: FragmentBuilder, op: QuantDTypeCast) -> None:
     x = b.input(0, None)
     if x.dtype not in _BYTE_TYPES:
         raise NotNative
@@ -76,7 +76,7 @@ def lower_sign_change(b: Builder, op: QuantDTypeCast) -> None:
 
 
 @lowers(DynamicQuant)
-def lower_dynamic_quantize(b: Builder, op: DynamicQuant) -> None:
+def lower_dynamic_quantize(b: FragmentBuilder, op: DynamicQuant) -> None:
     if len(b.types) != 3:
         raise NotNative
     x, scale, zero_point = b.dense(b.input(0)), b.output(1), b.output(2)
@@ -98,7 +98,7 @@ def lower_dynamic_quantize(b: Builder, op: DynamicQuant) -> None:
 
 
 @lowers(DynamicDequantize)
-def lower_dynamic_dequantize(b: Builder, op: DynamicDequantize) -> None:
+def lower_dynamic_dequantize(b: FragmentBuilder, op: DynamicDequantize) -> None:
     out, zero_point = b.output(), b.temporary(b.operands[2].shape)
     cast(b, zero_point, b.input(2, None))
     cast(b, out, b.input(0, None))
@@ -106,17 +106,19 @@ def lower_dynamic_dequantize(b: Builder, op: DynamicDequantize) -> None:
     elementwise(b, lib.OPERATION_MULTIPLY, out, out, b.input(1))
 
 
-def _walk(b: Builder, kernel: str, cycles: float, out: View, *inputs: View, **others: Any) -> None:
+def _walk(
+    b: FragmentBuilder, kernel: str, cycles: float, out: View, *inputs: View, **others: Any
+) -> None:
     views = [out, *(x.broadcast(out.shape) for x in inputs)]
     tasks, words = Walk.over(views).with_unit_run(views).split(b, cycles)
     b.emit(kernel, tasks, operands=views, walk=words, **others)
 
 
-def _quantize(b: Builder, out: View, x: View, scale: View, zero_point: View) -> None:
+def _quantize(b: FragmentBuilder, out: View, x: View, scale: View, zero_point: View) -> None:
     _walk(b, "quantize", 0.7, out, x, scale, zero_point, is_unsigned=out.dtype == dtypes.UINT8)
 
 
-def _look_up(b: Builder, table: Array, out: View, x: View) -> None:
+def _look_up(b: FragmentBuilder, table: Array, out: View, x: View) -> None:
     """`table` has the result for each byte of `x`, read as unsigned."""
     if table.tobytes() == _EVERY_BYTE.tobytes():
         copy(b, out, x)
@@ -124,7 +126,7 @@ def _look_up(b: Builder, table: Array, out: View, x: View) -> None:
         _walk(b, "look_up", 1, out, x, b.table(table, table.dtype).at(0))
 
 
-def _concatenate(b: Builder, op: Quantized, core: Concat) -> None:
+def _concatenate(b: FragmentBuilder, op: Quantized, core: Concat) -> None:
     places = parts(core, b.output(strided=True), b.operands)
     for place, x, decoder in zip(places, b.inputs, op.decoders, strict=True):
         if x.size:
@@ -132,7 +134,7 @@ def _concatenate(b: Builder, op: Quantized, core: Concat) -> None:
             _look_up(b, table, place, x)
 
 
-def _arithmetic(b: Builder, op: Quantized, core: AddFusion | SubFusion | MulFusion) -> None:
+def _arithmetic(b: FragmentBuilder, op: Quantized, core: AddFusion | SubFusion | MulFusion) -> None:
     grids, target = [decoder.quantization for decoder in op.decoders], op.encoder.quantization
     left, right, step = (grid.scale.item() for grid in (*grids, target))
     *zero_points, shift = (grid.zero_point.item() for grid in (*grids, target))
@@ -154,7 +156,7 @@ def _arithmetic(b: Builder, op: Quantized, core: AddFusion | SubFusion | MulFusi
     )
 
 
-def _max_pool(b: Builder, core: MaxPoolFusion) -> None:
+def _max_pool(b: FragmentBuilder, core: MaxPoolFusion) -> None:
     x, out = b.with_dense_rows(b.input(0, dtypes.INT8)), b.output(strided=True)
     window, rows, channels = core.window(x.shape), out.shape[0] * out.shape[1], out.shape[3]
     taps = math.prod(map(min, window.kernel, x.shape[1:3]))

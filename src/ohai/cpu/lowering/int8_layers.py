@@ -9,15 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ohai._kernels import lib
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.epilogue import activation
 from ohai.cpu.lowering.images import window_words
 from ohai.cpu.lowering.matmul import as_matrices
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.machine import Machine
-from ohai.cpu.steps import NotNative
-from ohai.cpu.strided import IDENTITY, apply, cast, elementwise
-from ohai.cpu.views import View
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative
+from ohai.cpu.steps.strided import IDENTITY, apply, cast, elementwise
+from ohai.cpu.steps.views import View
 from ohai.graph import Array, DType, Quantization, Shape, TensorType, dtypes
 from ohai.ops.activation import Activation
 from ohai.ops.attributes import ActivationType
@@ -40,7 +40,7 @@ class _Multiplier(NamedTuple):
     products_per_lane_cycle: int
 
     @staticmethod
-    def of(b: Builder) -> _Multiplier:
+    def of(b: FragmentBuilder) -> _Multiplier:
         if b.isa.multiplies_bytes:
             return _Multiplier(dtypes.UINT8, tile_rows=8, products_per_lane_cycle=8)
         return _Multiplier(dtypes.INT16, tile_rows=4, products_per_lane_cycle=3)
@@ -68,7 +68,12 @@ class _Weights:
     """A layer's constant as [group, column, depth], and the tables that kernels want of it."""
 
     def __init__(
-        self, b: Builder, index: int, grid: Quantization, groups: int = 1, by_rows: bool = True
+        self,
+        b: FragmentBuilder,
+        index: int,
+        grid: Quantization,
+        groups: int = 1,
+        by_rows: bool = True,
     ) -> None:
         data = b.operands[index].values()
         data = data if by_rows else data.T
@@ -170,7 +175,7 @@ def _requantization(op: Quantized, weights: _Weights, kind: ActivationType) -> _
     )
 
 
-def lower_convolution(b: Builder, op: Quantized, core: Conv2DFusion) -> None:
+def lower_convolution(b: FragmentBuilder, op: Quantized, core: Conv2DFusion) -> None:
     x, shape = b.with_dense_rows(b.input(0, dtypes.INT8)), b.operands[1].shape
     window, groups = core.window(x.shape, shape), core.groups(x.shape, shape)
     is_depthwise = is_common_depthwise(shape, window, groups, b.lanes)
@@ -182,7 +187,9 @@ def lower_convolution(b: Builder, op: Quantized, core: Conv2DFusion) -> None:
         _multiply(b, b.output(), x, window, weights, finish)
 
 
-def lower_dense_layer(b: Builder, op: Quantized, core: MatMulFusion | FullConnection) -> None:
+def lower_dense_layer(
+    b: FragmentBuilder, op: Quantized, core: MatMulFusion | FullConnection
+) -> None:
     x, by_rows = b.input(0, dtypes.INT8), True
     if isinstance(core, MatMulFusion):
         x, by_rows = as_matrices(x, core.transpose_a), core.transpose_b
@@ -191,7 +198,7 @@ def lower_dense_layer(b: Builder, op: Quantized, core: MatMulFusion | FullConnec
 
 
 @lowers(DynamicProduct)
-def lower_dynamic_product(b: Builder, op: DynamicProduct) -> None:
+def lower_dynamic_product(b: FragmentBuilder, op: DynamicProduct) -> None:
     """The input's zero point may lie far outside int8, so it goes into the columns' shifts."""
     x = as_matrices(b.input(0, dtypes.INT8), op.core.transpose_a)
     weights = _Weights(b, 3, op.decoder.quantization, by_rows=op.core.transpose_b)
@@ -210,7 +217,9 @@ def lower_dynamic_product(b: Builder, op: DynamicProduct) -> None:
         apply(b, function, out, out)
 
 
-def _multiply_rows(b: Builder, out: View, x: View, weights: _Weights, finish: _Finish) -> None:
+def _multiply_rows(
+    b: FragmentBuilder, out: View, x: View, weights: _Weights, finish: _Finish
+) -> None:
     _, columns, depth = weights.matrices.shape
     rows = x.size // depth
     x = b.with_dense_rows(b.reshaped(x, (1, 1, rows, depth)))
@@ -219,7 +228,7 @@ def _multiply_rows(b: Builder, out: View, x: View, weights: _Weights, finish: _F
 
 
 def _multiply(
-    b: Builder, out: View, x: View, window: Window, weights: _Weights, finish: _Finish
+    b: FragmentBuilder, out: View, x: View, window: Window, weights: _Weights, finish: _Finish
 ) -> None:
     """`out` is dense, and `x` has dense rows."""
     groups, columns, depth = weights.matrices.shape
@@ -268,7 +277,7 @@ class _Tiling(NamedTuple):
     block_rows: int
 
 
-def _tile(b: Builder, rows: int, depth: int, weights: _Weights) -> _Tiling:
+def _tile(b: FragmentBuilder, rows: int, depth: int, weights: _Weights) -> _Tiling:
     """Tasks that split the columns each gather the same rows, so only few rows are split so."""
     columns = weights.panels * weights.panel_columns
     factor, tile_rows, products_per_lane_cycle = _Multiplier.of(b)
@@ -291,7 +300,7 @@ def _tile(b: Builder, rows: int, depth: int, weights: _Weights) -> _Tiling:
 
 
 def _depthwise(
-    b: Builder, out: View, x: View, window: Window, weights: _Weights, finish: _Finish
+    b: FragmentBuilder, out: View, x: View, window: Window, weights: _Weights, finish: _Finish
 ) -> None:
     filters, origin = weights.matrices[0], weights.zero_point
     (channels, taps), zero_point = filters.shape, finish.zero_point

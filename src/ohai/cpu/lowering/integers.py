@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from ohai._kernels import lib
-from ohai.cpu.builder import Builder
-from ohai.cpu.steps import NotNative, Steps
-from ohai.cpu.strided import Walk, cast, elementwise
-from ohai.cpu.views import View
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative, Steps
+from ohai.cpu.steps.strided import Walk, cast, elementwise
+from ohai.cpu.steps.views import View
 from ohai.graph import DType, dtypes
 
 # The operations for which int32 has a quicker kernel.
@@ -60,7 +60,7 @@ def select(steps: Steps, out: View, condition: View, if_set: View, if_clear: Vie
     arithmetic(steps, lib.INTEGER_SELECT, out, condition, if_set, if_clear)
 
 
-def counting(b: Builder, first: int, count: int, dtype: DType = dtypes.INT32) -> View:
+def counting(b: FragmentBuilder, first: int, count: int, dtype: DType = dtypes.INT32) -> View:
     """A vector of the numbers from `first` on."""
     out = b.temporary((count,), dtype)
     tasks, per_task = b.split(count, 1)
@@ -69,7 +69,7 @@ def counting(b: Builder, first: int, count: int, dtype: DType = dtypes.INT32) ->
     return out
 
 
-def converted(b: Builder, x: View, dtype: DType) -> View:
+def converted(b: FragmentBuilder, x: View, dtype: DType) -> View:
     if x.dtype == dtype:
         return x
     out = b.temporary(x.shape, dtype)

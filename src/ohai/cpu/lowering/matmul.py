@@ -5,21 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.compact import pack_compact
 from ohai.cpu.lowering.deep_product import is_deep, sum_of_products
 from ohai.cpu.lowering.epilogue import Epilogue, core_operands, layer_output
 from ohai.cpu.lowering.gemm import multiply, multiply_views
 from ohai.cpu.lowering.registry import lowers
-from ohai.cpu.steps import NotNative
-from ohai.cpu.views import View, collapse
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative
+from ohai.cpu.steps.views import View, collapse
 from ohai.ops.fused import Fused
 from ohai.ops.matmul import FullConnection, MatMulFusion
 from ohai.sizes import smaller
 
 
 @lowers(MatMulFusion)
-def lower_matmul(b: Builder, op: MatMulFusion) -> None:
+def lower_matmul(b: FragmentBuilder, op: MatMulFusion) -> None:
     left, right, *bias = core_operands(b)
     shape = op.output_shape(left.shape, right.shape)
     if right.rank < 2 or any(p.size != shape[-1] or p.shape[-1:] != shape[-1:] for p in bias):
@@ -39,14 +39,14 @@ def lower_matmul(b: Builder, op: MatMulFusion) -> None:
 
 
 @lowers(FullConnection)
-def lower_full_connection(b: Builder, op: FullConnection) -> None:
+def lower_full_connection(b: FragmentBuilder, op: FullConnection) -> None:
     x, weights = b.operands[:2]
     rows = op.row_shape(x.shape, weights.shape)
     out, epilogue = layer_output(b, (*rows, weights.shape[0]))
     _layer(b, out, b.reshaped(b.input(0), (*rows, weights.shape[1])), True, epilogue)
 
 
-def _layer(b: Builder, out: View, a: View, transposed: bool, epilogue: Epilogue) -> None:
+def _layer(b: FragmentBuilder, out: View, a: View, transposed: bool, epilogue: Epilogue) -> None:
     """All the rows of `a` times one matrix, the node's second input."""
     fused, stored = b.node.op, b.operands[1].data
     if isinstance(fused, Fused) and fused.decode is not None and stored is not None:
@@ -69,7 +69,7 @@ def as_matrices(view: View, transposed: bool) -> View:
 
 
 def each_matrix(
-    b: Builder, views: Sequence[View], body: Callable[..., None], cycles: float
+    b: FragmentBuilder, views: Sequence[View], body: Callable[..., None], cycles: float
 ) -> None:
     """Emit `body(*matrices)` for each index of the first view's batch; the others broadcast.
 
@@ -97,7 +97,7 @@ def each_matrix(
 
 
 def _visit(
-    b: Builder, parts: Sequence[View], body: Callable[..., None], parallel: bool = False
+    b: FragmentBuilder, parts: Sequence[View], body: Callable[..., None], parallel: bool = False
 ) -> None:
     """Not a closure: one that calls itself is a cycle, which would keep the weights alive."""
     if parts[0].rank == 2:

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ohai.cpu.builder import Builder
-from ohai.cpu.homes import parts
 from ohai.cpu.lowering.registry import lowers
-from ohai.cpu.steps import NotNative
-from ohai.cpu.strided import RANK, copy
-from ohai.cpu.views import View
+from ohai.cpu.planning.homes import parts
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative
+from ohai.cpu.steps.strided import RANK, copy
+from ohai.cpu.steps.views import View
 from ohai.graph import Operator
 from ohai.ops.attributes import PaddingMode
 from ohai.ops.expanding import BroadcastTo, PadFusion, TileFusion
@@ -23,7 +23,7 @@ from ohai.ops.slicing import Slicing
 from ohai.sizes import between
 
 
-def _give(b: Builder, view: View, index: int = 0) -> None:
+def _give(b: FragmentBuilder, view: View, index: int = 0) -> None:
     """An output is `view` in the output's shape, by way of a copy if strides cannot say it."""
     reshaped = view.try_reshape(b.types[index].shape)
     if reshaped is not None and (reshaped.rank <= RANK or reshaped.is_dense):
@@ -33,18 +33,18 @@ def _give(b: Builder, view: View, index: int = 0) -> None:
 
 
 @lowers(Reshaping)
-def lower_reshape(b: Builder, op: Reshaping) -> None:
+def lower_reshape(b: FragmentBuilder, op: Reshaping) -> None:
     _give(b, b.input(0, None))
 
 
 @lowers(Rearranging)
-def lower_rearrangement(b: Builder, op: Rearranging) -> None:
+def lower_rearrangement(b: FragmentBuilder, op: Rearranging) -> None:
     shape, permutation = op.arrangement(*b.operands)
     _give(b, b.reshaped(b.input(0, None), shape).permuted(permutation))
 
 
 @lowers(Slicing)
-def lower_slice(b: Builder, op: Slicing) -> None:
+def lower_slice(b: FragmentBuilder, op: Slicing) -> None:
     for index, region in enumerate(op.regions(*b.operands)[: len(b.types)]):
         view = b.input(0, None)
         for axis, indices in enumerate(region):
@@ -54,12 +54,12 @@ def lower_slice(b: Builder, op: Slicing) -> None:
 
 
 @lowers(BroadcastTo)
-def lower_broadcast(b: Builder, op: BroadcastTo) -> None:
+def lower_broadcast(b: FragmentBuilder, op: BroadcastTo) -> None:
     _give(b, b.input(0, None).broadcast(b.types[0].shape))
 
 
 @lowers(Fill, FilledLike, ConstantOfShape)
-def lower_fill(b: Builder, op: Operator) -> None:
+def lower_fill(b: FragmentBuilder, op: Operator) -> None:
     result = b.types[0]
     if isinstance(op, Fill):
         value = b.input(0, None)
@@ -72,7 +72,7 @@ def lower_fill(b: Builder, op: Operator) -> None:
 
 
 @lowers(TileFusion)
-def lower_tile(b: Builder, op: TileFusion) -> None:
+def lower_tile(b: FragmentBuilder, op: TileFusion) -> None:
     x = b.input(0, None)
     axes = zip(op.repeats(*b.operands), x.shape, x.strides, strict=True)
     pairs = [pair for count, size, stride in axes for pair in ((count, 0), (size, stride))]
@@ -80,13 +80,13 @@ def lower_tile(b: Builder, op: TileFusion) -> None:
 
 
 @lowers(Concat, Stack)
-def lower_join(b: Builder, op: Concat | Stack) -> None:
+def lower_join(b: FragmentBuilder, op: Concat | Stack) -> None:
     for part, source in zip(parts(op, b.output(strided=True), b.operands), b.inputs, strict=True):
         copy(b, part, source)
 
 
 @lowers(PadFusion)
-def lower_pad(b: Builder, op: PadFusion) -> None:
+def lower_pad(b: FragmentBuilder, op: PadFusion) -> None:
     x, out, widths = b.input(0, None), b.output(strided=True), op.widths(*b.operands[:2])
     if op.padding_mode != PaddingMode.CONSTANT:
         _mirror(b, out, x, widths, skip=int(op.padding_mode == PaddingMode.REFLECT))
@@ -96,7 +96,9 @@ def lower_pad(b: Builder, op: PadFusion) -> None:
         pad(b, out, x, widths, b.table(np.asarray(op.constant_value).astype(x.dtype), x.dtype))
 
 
-def pad(b: Builder, out: View, x: View, widths: Sequence[tuple[int, int]], value: View) -> None:
+def pad(
+    b: FragmentBuilder, out: View, x: View, widths: Sequence[tuple[int, int]], value: View
+) -> None:
     for axis, (before, _) in enumerate(widths):
         end = before + x.shape[axis]
         copy(b, out.along(axis, between(0, before)), value)
@@ -105,7 +107,9 @@ def pad(b: Builder, out: View, x: View, widths: Sequence[tuple[int, int]], value
     copy(b, out, x)
 
 
-def _mirror(b: Builder, out: View, x: View, widths: Sequence[tuple[int, int]], skip: int) -> None:
+def _mirror(
+    b: FragmentBuilder, out: View, x: View, widths: Sequence[tuple[int, int]], skip: int
+) -> None:
     """From the last axis out, each margin copies what is filled in so far."""
     regions = [out]
     for axis, (before, _) in enumerate(widths):

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 
 from ohai._kernels import lib
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.reduction import reduce
 from ohai.cpu.lowering.registry import lowers
-from ohai.cpu.steps import NotNative
-from ohai.cpu.strided import Function, copy, elementwise
-from ohai.cpu.views import View
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative
+from ohai.cpu.steps.strided import Function, copy, elementwise
+from ohai.cpu.steps.views import View
 from ohai.ops.fused import RowNorm
 from ohai.ops.normalization import (
     BatchNorm,
@@ -25,7 +25,7 @@ _INVERSE_ROOT = Function(lib.FUNCTION_RSQRT)
 
 
 @lowers(Softmax, LogSoftmax)
-def lower_softmax(b: Builder, op: Softmax | LogSoftmax) -> None:
+def lower_softmax(b: FragmentBuilder, op: Softmax | LogSoftmax) -> None:
     x = b.input(0)
     axis = op.resolved_axis(x.rank)
     order = [*(other for other in range(x.rank) if other != axis), axis]
@@ -39,7 +39,7 @@ def lower_softmax(b: Builder, op: Softmax | LogSoftmax) -> None:
 
 
 def softmax_rows(
-    b: Builder,
+    b: FragmentBuilder,
     out: View,
     x: View,
     scale: float = 1,
@@ -68,7 +68,7 @@ def softmax_rows(
 
 
 @lowers(LayerNormFusion)
-def lower_layer_norm(b: Builder, op: LayerNormFusion) -> None:
+def lower_layer_norm(b: FragmentBuilder, op: LayerNormFusion) -> None:
     x = b.input(0)
     norm_axis, params_axis = op.resolved_axes(x.rank)
     out, length = b.output(over=x), math.prod(x.shape[norm_axis:])
@@ -83,7 +83,7 @@ def lower_layer_norm(b: Builder, op: LayerNormFusion) -> None:
 
 
 @lowers(RowNorm)
-def lower_row_norm(b: Builder, op: RowNorm) -> None:
+def lower_row_norm(b: FragmentBuilder, op: RowNorm) -> None:
     x = b.input(0)
     if x.shape != b.types[0].shape:
         raise NotNative  # The parameters broadcast the result.
@@ -92,7 +92,7 @@ def lower_row_norm(b: Builder, op: RowNorm) -> None:
 
 
 def _normalize_rows(
-    b: Builder, out: View, x: View, length: int, epsilon: float, **others: View | int | None
+    b: FragmentBuilder, out: View, x: View, length: int, epsilon: float, **others: View | int | None
 ) -> None:
     rows = x.size // length
     tasks, rows_per_task = b.split(rows, 50 + length / 2)
@@ -110,7 +110,7 @@ def _normalize_rows(
 
 
 @lowers(ChannelGroupNorm)
-def lower_group_norm(b: Builder, op: ChannelGroupNorm) -> None:
+def lower_group_norm(b: FragmentBuilder, op: ChannelGroupNorm) -> None:
     """Works in the layout that the data has, whichever the node names."""
     x = b.input(0)
     axis = op.channel_axis(x.rank)
@@ -155,7 +155,7 @@ def lower_group_norm(b: Builder, op: ChannelGroupNorm) -> None:
 
 
 @lowers(BatchNorm, FusedBatchNorm)
-def lower_batch_norm(b: Builder, op: BatchNorm | FusedBatchNorm) -> None:
+def lower_batch_norm(b: FragmentBuilder, op: BatchNorm | FusedBatchNorm) -> None:
     x = b.with_dense_rows(b.input(0))
     *affine, mean, variance = (
         b.reshaped(b.input(i), x.shape[-1:]) for i in range(1, len(b.inputs))
@@ -168,7 +168,7 @@ def lower_batch_norm(b: Builder, op: BatchNorm | FusedBatchNorm) -> None:
         b.result(b.input(index), index)
 
 
-def _factors(b: Builder, variance: View, epsilon: float, gamma: View | None) -> View:
+def _factors(b: FragmentBuilder, variance: View, epsilon: float, gamma: View | None) -> View:
     factors = b.temporary(variance.shape)
     elementwise(b, lib.OPERATION_ADD, factors, variance, b.table(epsilon), then=_INVERSE_ROOT)
     if gamma is not None:
@@ -176,7 +176,9 @@ def _factors(b: Builder, variance: View, epsilon: float, gamma: View | None) -> 
     return factors
 
 
-def _scale_and_shift(b: Builder, out: View, x: View, scale: View, shift: View | None) -> None:
+def _scale_and_shift(
+    b: FragmentBuilder, out: View, x: View, scale: View, shift: View | None
+) -> None:
     if shift is None:
         elementwise(b, lib.OPERATION_MULTIPLY, out, x, scale)
     else:

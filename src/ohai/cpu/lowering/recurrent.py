@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ohai._kernels import lib
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.epilogue import Epilogue
 from ohai.cpu.lowering.gemm import Weights, multiply, pack
 from ohai.cpu.lowering.indexing import index_input
 from ohai.cpu.lowering.registry import lowers
-from ohai.cpu.steps import NotNative
-from ohai.cpu.strided import Function, copy, elementwise
-from ohai.cpu.views import View
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative
+from ohai.cpu.steps.strided import Function, copy, elementwise
+from ohai.cpu.steps.views import View
 from ohai.graph import Array, Operand, dtypes
 from ohai.ops.recurrent import GRU, LSTM, CustomGRU
 from ohai.sizes import between, count_of
@@ -35,7 +35,10 @@ class _Layer(NamedTuple):
 
 
 def _layer(
-    b: Builder, op: LSTM | GRU | CustomGRU, states: tuple[int, ...], data: Sequence[int] = ()
+    b: FragmentBuilder,
+    op: LSTM | GRU | CustomGRU,
+    states: tuple[int, ...],
+    data: Sequence[int] = (),
 ) -> _Layer:
     """`states` and `data` are the positions of the inputs that, like the first, are not weights."""
     positions = [at for at in range(1, len(b.inputs)) if at not in (*states, *data)]
@@ -57,13 +60,15 @@ def _stand_in(x: Operand) -> Array:
     return x.with_shape((*[1] * (x.rank - 1), *x.shape[-1:])).placeholder()
 
 
-def _matrix(b: Builder, stacked: View, direction: int, rows: range | None = None) -> Weights:
+def _matrix(
+    b: FragmentBuilder, stacked: View, direction: int, rows: range | None = None
+) -> Weights:
     matrix = stacked.at(direction)
     return pack(b, b.part_of(stacked, matrix.along(0, rows) if rows else matrix).transposed())
 
 
 def _sweep(
-    b: Builder, y: View, first: View, reverse: bool, step: Callable[[int, View], None]
+    b: FragmentBuilder, y: View, first: View, reverse: bool, step: Callable[[int, View], None]
 ) -> View:
     """Emit `step(time, previous output)` for each time, and give the last output."""
     times = between(0, y.shape[0])[:: -1 if reverse else 1]
@@ -72,7 +77,7 @@ def _sweep(
     return y.at(times[-1])
 
 
-def _give_states(b: Builder, *states: list[View]) -> None:
+def _give_states(b: FragmentBuilder, *states: list[View]) -> None:
     """Each of `states` holds one view per direction, for the output after `y`."""
     for index, by_direction in enumerate(states[: len(b.types) - 1], 1):
         out = b.output(index)
@@ -81,7 +86,7 @@ def _give_states(b: Builder, *states: list[View]) -> None:
 
 
 @lowers(LSTM)
-def lower_lstm(b: Builder, op: LSTM) -> None:
+def lower_lstm(b: FragmentBuilder, op: LSTM) -> None:
     if op.zoneout_cell or op.zoneout_hidden or len(b.types) > 3:
         raise NotNative
     positions = op.state_positions(len(b.inputs))
@@ -129,7 +134,7 @@ def lower_lstm(b: Builder, op: LSTM) -> None:
 
 
 @lowers(GRU, CustomGRU)
-def lower_gru(b: Builder, op: GRU | CustomGRU) -> None:
+def lower_gru(b: FragmentBuilder, op: GRU | CustomGRU) -> None:
     if op.reset_after:
         _lower_gru_that_resets_after(b, op)
         return
@@ -172,7 +177,7 @@ def lower_gru(b: Builder, op: GRU | CustomGRU) -> None:
     _give_states(b, [run_direction(direction) for direction in range(directions)])
 
 
-def _lower_gru_that_resets_after(b: Builder, op: GRU | CustomGRU) -> None:
+def _lower_gru_that_resets_after(b: FragmentBuilder, op: GRU | CustomGRU) -> None:
     """All its gates need the state alone, so a step is one product and one cell."""
     position = 5 if isinstance(op, CustomGRU) else 4
     x, layer = b.input(0), _layer(b, op, (position,), data=range(position + 1, len(b.inputs)))

@@ -6,12 +6,12 @@ import math
 from collections.abc import Collection
 
 from ohai._kernels import lib
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.integers import NUMBERS, arithmetic, converted, counting, element_of
 from ohai.cpu.lowering.registry import lowers
-from ohai.cpu.steps import NotNative
-from ohai.cpu.strided import Function, apply, cast, copy, elementwise
-from ohai.cpu.views import View, memory_order
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative
+from ohai.cpu.steps.strided import Function, apply, cast, copy, elementwise
+from ohai.cpu.steps.views import View, memory_order
 from ohai.graph import dtypes
 from ohai.ops.attributes import ReduceMode
 from ohai.ops.reduction import All, CumSum, ReduceFusion
@@ -34,7 +34,7 @@ _OF_PARTS = dict.fromkeys(
 
 
 @lowers(ReduceFusion)
-def lower_reduce(b: Builder, op: ReduceFusion) -> None:
+def lower_reduce(b: FragmentBuilder, op: ReduceFusion) -> None:
     if b.inputs[0].dtype != dtypes.FLOAT32 or op.mode == ReduceMode.ReduceAll:
         _reduce_integers(b, op)
         return
@@ -48,11 +48,11 @@ def lower_reduce(b: Builder, op: ReduceFusion) -> None:
 
 
 @lowers(All)
-def lower_all(b: Builder, op: All) -> None:
+def lower_all(b: FragmentBuilder, op: All) -> None:
     _reduce_integers(b, ReduceFusion(mode=ReduceMode.ReduceAll))
 
 
-def _reduce_integers(b: Builder, op: ReduceFusion) -> None:
+def _reduce_integers(b: FragmentBuilder, op: ReduceFusion) -> None:
     x, out, axes = b.input(0, None), b.output(), op.reduced_axes(*b.operands)
     if op.mode == ReduceMode.ReduceAll:
         x = converted(b, x, dtypes.BOOL)
@@ -70,7 +70,7 @@ def _reduce_integers(b: Builder, op: ReduceFusion) -> None:
 
 
 @lowers(CumSum)
-def lower_cumulative_sum(b: Builder, op: CumSum) -> None:
+def lower_cumulative_sum(b: FragmentBuilder, op: CumSum) -> None:
     x = b.dense(b.input(0, None))
     if x.dtype not in NUMBERS:
         raise NotNative
@@ -93,7 +93,7 @@ def lower_cumulative_sum(b: Builder, op: CumSum) -> None:
 
 
 def reduce(
-    b: Builder, out: View, x: View, axes: Collection[int], reduction: int, scale: float = 1
+    b: FragmentBuilder, out: View, x: View, axes: Collection[int], reduction: int, scale: float = 1
 ) -> None:
     """`out` is dense, with or without the reduced axes. `x` is read in the order it lies in."""
     order = memory_order(x)
@@ -121,7 +121,12 @@ def reduce(
 
 
 def _fold(
-    b: Builder, out: View, x: View, shape: tuple[int, int, int], reduction: int, scale: float
+    b: FragmentBuilder,
+    out: View,
+    x: View,
+    shape: tuple[int, int, int],
+    reduction: int,
+    scale: float,
 ) -> None:
     outer, length, inner = shape
     multiple = 1 if inner == 1 else 4 * b.lanes

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ohai.cpu.builder import Builder
-from ohai.cpu.steps import NotNative
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative
 from ohai.graph import Operator
 from ohai.ops.fused import Fused
 
-Rule = Callable[[Builder, Any], None]
+Rule = Callable[[FragmentBuilder, Any], None]
 _Rule = TypeVar("_Rule", bound=Rule)
 
 _RULES: dict[type[Operator], Rule] = {}
@@ -34,7 +34,7 @@ def has_rule(cls: type[Operator]) -> bool:
     return any(base in _RULES for base in cls.__mro__)
 
 
-def lower(builder: Builder) -> None:
+def lower(builder: FragmentBuilder) -> None:
     op = builder.node.op
     if isinstance(op, Fused):
         op = op.core

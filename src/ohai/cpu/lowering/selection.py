@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.indexing import index_elements
 from ohai.cpu.lowering.registry import lowers
-from ohai.cpu.steps import NotNative
-from ohai.cpu.strided import cast, copy
-from ohai.cpu.views import View, memory_order
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative
+from ohai.cpu.steps.strided import cast, copy
+from ohai.cpu.steps.views import View, memory_order
 from ohai.graph import dtypes
 from ohai.ops.selection import ArgExtreme, TopKFusion
 from ohai.ops.shapes import inverse, with_size
@@ -18,20 +18,20 @@ _LONGEST = (1 << 31) - 1
 
 
 @lowers(ArgExtreme)
-def lower_extreme(b: Builder, op: ArgExtreme) -> None:
+def lower_extreme(b: FragmentBuilder, op: ArgExtreme) -> None:
     outputs = [b.output(index) for index in range(len(b.types))]
     indices, values = (None, outputs[0]) if op.out_max_value else [*outputs, None][:2]
     _choose(b, indices, values, op.axis, op.top_k, op.largest, ranked=True)
 
 
 @lowers(TopKFusion)
-def lower_top(b: Builder, op: TopKFusion) -> None:
+def lower_top(b: FragmentBuilder, op: TopKFusion) -> None:
     values, indices = b.output(), b.output(1) if len(b.types) > 1 else None
     _choose(b, indices, values, op.axis, values.shape[op.axis], largest=True, ranked=op.sorted)
 
 
 def _choose(
-    b: Builder,
+    b: FragmentBuilder,
     indices: View | None,
     values: View | None,
     axis: int,

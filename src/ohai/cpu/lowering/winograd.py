@@ -8,12 +8,12 @@ import math
 import numpy as np
 
 from ohai._kernels import lib
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.epilogue import Epilogue
 from ohai.cpu.lowering.gemm import padded_columns, panel_count
 from ohai.cpu.lowering.images import window_words
-from ohai.cpu.steps import Steps
-from ohai.cpu.views import View
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import Steps
+from ohai.cpu.steps.views import View
 from ohai.graph import Array
 from ohai.ops.windows import Pair, Window
 from ohai.sizes import exceeds, larger, pick, smaller
@@ -39,7 +39,7 @@ Tile = tuple[int, int]
 DIRECT: Tile = (1, 1)
 
 
-def choose_tile(b: Builder, filters: View, window: Window, images: int) -> Tile:
+def choose_tile(b: FragmentBuilder, filters: View, window: Window, images: int) -> Tile:
     """`filters` is [group, output, row, column, input]."""
     tall, wide = (
         divide_up(*pair) in _TAPS for pair in zip(window.kernel, window.stride, strict=True)
@@ -111,7 +111,13 @@ def _is_ordinary(filters: Array) -> bool:
 
 
 def convolve(
-    b: Builder, out: View, x: View, filters: View, window: Window, tile: Tile, epilogue: Epilogue
+    b: FragmentBuilder,
+    out: View,
+    x: View,
+    filters: View,
+    window: Window,
+    tile: Tile,
+    epilogue: Epilogue,
 ) -> None:
     """`filters` is [output, row, column, input]."""
     judges_filter = b.values_of(filters) is None
@@ -197,7 +203,7 @@ def _depth(steps: Steps, inputs: int, window: Window, tile: Tile) -> int:
     return (pieces - 1) * padded_columns(inputs, steps.lanes) + inputs
 
 
-def _tiles_per_task(b: Builder, tiles: int, tile_bytes: int, packed: View) -> int:
+def _tiles_per_task(b: FragmentBuilder, tiles: int, tile_bytes: int, packed: View) -> int:
     """As many as the cache holds; but each task reads all the weights, so large ones want more."""
     least = 12 if packed.nbytes <= b.cache_bytes * 2 else 60
     most = max(least, b.cache_bytes // 2 // tile_bytes // 6 * 6)

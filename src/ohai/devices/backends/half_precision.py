@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from ohai.graph import Array, Graph, Node, Operand, Operator, TensorType, Value, dtypes
-from ohai.passes.normalize import Normalized
+from ohai.normalize import Normalized
 
 
 class RoundToHalf(Operator):

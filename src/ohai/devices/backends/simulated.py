@@ -63,7 +63,7 @@ class SimulatedDevice(Device):
         self._lock = Lock()
 
     def refusals(self, graph: Graph) -> Sequence[str | None]:
-        from ohai.devices.placement import operator_name
+        from ohai.devices.split.node_choice import operator_name
 
         self.begin("query")
         refusal = "the simulated device is not configured to take this operator"

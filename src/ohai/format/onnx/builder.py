@@ -21,7 +21,7 @@ class Untranslatable(UnsupportedError):
     """ONNX cannot say exactly what the node means."""
 
 
-class Tensor:
+class OnnxTensor:
     """A value as a rule sees it. `dims` has -1 for a size that differs from run to run.
 
     The properties that need fixed sizes or values refuse the node if there are none, so a rule
@@ -74,16 +74,16 @@ class Tensor:
 
 
 # A tensor of the graph, the name of an ONNX result, or a constant.
-Source = Tensor | str | Array
+Source = OnnxTensor | str | Array
 # The types of a node's outputs.
-Results = Sequence[Tensor]
+Results = Sequence[OnnxTensor]
 
 
 def int64s(values: Iterable[int]) -> Array:
     return np.array(list(values), np.int64)
 
 
-class Builder:
+class OnnxBuilder:
     """Collects nodes and constants. What no output needs is left out at the end."""
 
     def __init__(self, as_file: bool) -> None:
@@ -108,7 +108,7 @@ class Builder:
         """None is an optional input that is left out."""
         if source is None or isinstance(source, str):
             return source or ""
-        if isinstance(source, Tensor):
+        if isinstance(source, OnnxTensor):
             source.name = source.name or self.name(source.values)
             return source.name
         name = self.unique(f"{self.label}/constant")
@@ -138,7 +138,7 @@ class Builder:
             return data.astype(dtype)
         return self.op("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
-    def truth(self, x: Tensor) -> Source:
+    def truth(self, x: OnnxTensor) -> Source:
         """Whether each element is other than 0. Some runtimes' Cast truncates 0.5 to false."""
         if x.dtype.kind == "f":
             return self.op("Not", self.op("Equal", x, x.scalar(0)))
@@ -149,7 +149,7 @@ class Builder:
 
     def reshape(self, x: Source, shape: Shape) -> Source:
         """As ONNX reads `shape`: -1 is worked out, and 0 copies a size."""
-        if isinstance(x, Tensor) and x.dims == shape:
+        if isinstance(x, OnnxTensor) and x.dims == shape:
             return x
         if (data := _data(x)) is not None and 0 not in shape:
             return data.reshape(shape)
@@ -169,7 +169,7 @@ class Builder:
         self._transposes[result] = source, order
         return result
 
-    def size_of(self, x: Tensor, axis: int) -> Source:
+    def size_of(self, x: OnnxTensor, axis: int) -> Source:
         """One of its sizes, as an int64 scalar."""
         if x.dims[axis] >= 0:
             return np.array(x.dims[axis], np.int64)
@@ -190,4 +190,4 @@ class Builder:
 
 
 def _data(x: Source) -> Array | None:
-    return x.data if isinstance(x, Tensor) else None if isinstance(x, str) else x
+    return x.data if isinstance(x, OnnxTensor) else None if isinstance(x, str) else x

@@ -8,11 +8,11 @@ from google.protobuf.message import EncodeError
 from ohai.errors import LimitError, UnsupportedError
 from ohai.format.onnx.translation import translate
 from ohai.graph import Graph, Operand
+from ohai.normalize import normalize, require_supported
 from ohai.ops.third_party import blob_of
-from ohai.passes.normalize import normalize, require_supported
-from ohai.passes.samples import valid_types
-from ohai.passes.survey import Shapes, declared_types
 from ohai.shapes import declared_form, infer_types, prove_types
+from ohai.shapes.samples import valid_types
+from ohai.shapes.survey import Shapes, declared_types
 from ohai.support.files import Path, write_atomically
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
-from ohai.format.onnx.builder import Source, Tensor, Untranslatable
+from ohai.format.onnx.builder import OnnxTensor, Source, Untranslatable
 from ohai.graph import DType, Operator, dtypes
 
 # `rule(builder, operator, results, *inputs)`, where `results` only describe the outputs.
@@ -45,6 +45,6 @@ def rule_for(op: Operator) -> Rule:
     raise Untranslatable("it has no translation to ONNX")
 
 
-def require_type(x: Tensor, types: frozenset[DType]) -> None:
+def require_type(x: OnnxTensor, types: frozenset[DType]) -> None:
     if x.dtype not in types:
         raise Untranslatable(f"it has no translation to ONNX for {dtypes.name(x.dtype)} data")

@@ -11,7 +11,7 @@ from onnx import helper
 import ohai
 from ohai.errors import Error, UnsupportedError
 from ohai.format.onnx import rules  # noqa: F401
-from ohai.format.onnx.builder import Builder, Tensor, Untranslatable
+from ohai.format.onnx.builder import OnnxBuilder, OnnxTensor, Untranslatable
 from ohai.format.onnx.registry import require_type, rule_for
 from ohai.graph import Graph, NeedsData, Node, Operand, Value, dtypes
 from ohai.shapes.inference import infer_types
@@ -66,9 +66,9 @@ class _Translation:
         self._graph, self._known = graph, known
         varies = any(-1 in operand.shape for operand in known.values())
         self._why_unknown = "its shapes depend on data" + ", or its rank on sizes" * varies
-        self._builder = builder = Builder(as_file)
+        self._builder = builder = OnnxBuilder(as_file)
         # The model's own names are claimed first, so that they stay as they are.
-        self._tensors = {v: Tensor(known[v], builder.unique(v.name)) for v in graph.inputs}
+        self._tensors = {v: OnnxTensor(known[v], builder.unique(v.name)) for v in graph.inputs}
         self._output_names = [builder.unique(value.name) for value in graph.outputs]
 
     def add(self, node: Node) -> str | None:
@@ -84,7 +84,7 @@ class _Translation:
             return None
         for value in node.outputs:
             if value in self._known:
-                self._tensors[value] = Tensor(self._known[value], "untranslated")
+                self._tensors[value] = OnnxTensor(self._known[value], "untranslated")
         return reason
 
     def finish(self, flag_indices: bool) -> onnx.ModelProto:
@@ -99,7 +99,7 @@ class _Translation:
             model.graph.output.append(_describe(name, self._tensor(value)))
         if flag_indices and self._builder.bad_indices:
             flag = self._builder.op("Max", *self._builder.bad_indices)
-            model.graph.output.append(_describe(flag, Tensor(Operand(dtypes.INT32, ()))))
+            model.graph.output.append(_describe(flag, OnnxTensor(Operand(dtypes.INT32, ()))))
         self._builder.finish(model.graph)
         return model
 
@@ -127,15 +127,15 @@ class _Translation:
         for result, source in zip(results, sources, strict=False):
             result.name = self._builder.name(source)
 
-    def _tensor(self, value: Value) -> Tensor:
+    def _tensor(self, value: Value) -> OnnxTensor:
         if value not in self._tensors:
             # A variable is exported with the values that it has now.
             known = self._known[value] if value.data is None else Operand.of(value.data)
-            self._tensors[value] = Tensor(known)
+            self._tensors[value] = OnnxTensor(known)
         return self._tensors[value]
 
 
-def _describe(name: str, tensor: Tensor) -> onnx.ValueInfoProto:
+def _describe(name: str, tensor: OnnxTensor) -> onnx.ValueInfoProto:
     sizes: Sequence[int | str] = [
         size if size >= 0 else f"{name}_dim{axis}" for axis, size in enumerate(tensor.dims)
     ]

@@ -13,9 +13,9 @@ from enum import Enum, auto
 
 from ohai.errors import Error
 from ohai.graph import Graph, Node, QuantType, Shape, TensorType, Value, dtypes
+from ohai.normalize import normalize
 from ohai.ops.attributes import ActivationType, ResizeMethod
 from ohai.ops.reshaping import Flatten, Reshape
-from ohai.passes.normalize import normalize
 from ohai.passes.quantizer.grids import finite_floats
 from ohai.shapes import declared_form, prove_types
 

@@ -16,7 +16,7 @@ from ohai.ops.slicing import Splitting
 from ohai.ops.unary import Rounding
 from ohai.support.text import printable, quoted
 from ohai.train.derive import rules as rules
-from ohai.train.derive.builder import Builder
+from ohai.train.derive.builder import TermBuilder
 from ohai.train.derive.registry import Results, rule_for
 from ohai.train.derive.terms import Term
 from ohai.train.roles import GRADIENT_NAME
@@ -28,7 +28,7 @@ def fused_activation(node: Node) -> ActivationType:
     return getattr(node.op, "activation_type", ActivationType.NO_ACTIVATION)
 
 
-def varying(builder: Builder, weights: Collection[Value]) -> set[Value]:
+def varying(builder: TermBuilder, weights: Collection[Value]) -> set[Value]:
     """The weights, and the values that change smoothly with them."""
     found = set(weights)
     for node in builder.graph.nodes:
@@ -39,7 +39,7 @@ def varying(builder: Builder, weights: Collection[Value]) -> set[Value]:
 
 
 def backpropagate(
-    builder: Builder, start: Term, gradient: Term, weights: Sequence[Value]
+    builder: TermBuilder, start: Term, gradient: Term, weights: Sequence[Value]
 ) -> dict[Value, Term]:
     """The gradient of each weight that `start` depends on, given that of `start`."""
     needed = varying(builder, weights)
@@ -67,7 +67,7 @@ def backpropagate(
 
 
 def _input_gradients(
-    builder: Builder, node: Node, arriving: dict[Value, list[Term]], needed: Collection[Value]
+    builder: TermBuilder, node: Node, arriving: dict[Value, list[Term]], needed: Collection[Value]
 ) -> Iterator[tuple[Value, Term]]:
     label = printable(getattr(node.op, "custom_type", node.op.primitive))
     rule = rule_for(node.op)

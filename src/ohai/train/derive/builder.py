@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 
-class Builder:
+class TermBuilder:
     """Adds nodes to a graph of known shapes. `scope` starts their names and sets their role."""
 
     def __init__(self, graph: Graph) -> None:

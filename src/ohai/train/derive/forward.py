@@ -24,7 +24,7 @@ from ohai.ops.slicing import Slicing
 from ohai.ops.unary import Cast
 from ohai.support.text import quoted
 from ohai.train.derive.backward import fused_activation, varying
-from ohai.train.derive.builder import Builder
+from ohai.train.derive.builder import TermBuilder
 from ohai.train.derive.recurrent import prepare_layer, use_layers
 from ohai.train.derive.rules.arithmetic import aligned
 from ohai.train.derive.terms import Term
@@ -157,7 +157,9 @@ def _is_mask(data: Array) -> bool:
     return bool(low <= _MASKED or ((low, high) == (0, 1) and ((data == 0) | (data == 1)).all()))
 
 
-def prepare_nodes(builder: Builder, weights: Collection[Value], freeze_batch_norm: bool) -> None:
+def prepare_nodes(
+    builder: TermBuilder, weights: Collection[Value], freeze_batch_norm: bool
+) -> None:
     """Make each node that will be differentiated give what its rule reads."""
     needed = varying(builder, weights)
     trained = set() if freeze_batch_norm else set(weights)
@@ -176,7 +178,7 @@ def prepare_nodes(builder: Builder, weights: Collection[Value], freeze_batch_nor
             _keep_enough(builder, changed)
 
 
-def _set_constants_apart(builder: Builder, node: Node, needed: Collection[Value]) -> bool:
+def _set_constants_apart(builder: TermBuilder, node: Node, needed: Collection[Value]) -> bool:
     """A phone copies a layer's bias and a Scale's constants once, and would miss their updates."""
     builder.scope = node.name
     op, inputs = node.op, [builder.term(value) for value in node.inputs]
@@ -194,7 +196,7 @@ def _set_constants_apart(builder: Builder, node: Node, needed: Collection[Value]
     return True
 
 
-def _with_bias_apart(builder: Builder, layer: Node, bias: Term) -> Term:
+def _with_bias_apart(builder: TermBuilder, layer: Node, bias: Term) -> Term:
     op = layer.op.replace(activation_type=ActivationType.NO_ACTIVATION)
     op = op.replace(has_bias=False) if isinstance(op, FullConnection) else op
     (y,) = builder.insert(Node(op, layer.inputs[:2], [Value(f"{layer.name}/product")], layer.name))
@@ -203,7 +205,7 @@ def _with_bias_apart(builder: Builder, layer: Node, bias: Term) -> Term:
     return y.apply(arithmetic.BiasAdd(format=Format.NHWC), bias.reshape((bias.size,)))
 
 
-def _keep_enough(builder: Builder, node: Node) -> None:
+def _keep_enough(builder: TermBuilder, node: Node) -> None:
     fused = fused_activation(node)
     missing = range(len(node.outputs), _OUTPUTS_NEEDED.get(type(node.op), 0))
     if missing:

@@ -19,7 +19,7 @@ from ohai.ops.shapes import without_axes
 from ohai.ops.softmax import LogSoftmax, Softmax
 from ohai.ops.unary import Cast, Log, Square
 from ohai.support.text import dims, quoted
-from ohai.train.derive.builder import Builder
+from ohai.train.derive.builder import TermBuilder
 from ohai.train.derive.lengths import Axis, Length
 from ohai.train.derive.rules.activations import sigmoid
 from ohai.train.derive.terms import Term
@@ -40,7 +40,7 @@ class Objective(NamedTuple):
     gradient: Term  # and the loss's gradient there.
 
 
-def cross_entropy(builder: Builder, output: Term) -> Objective:
+def cross_entropy(builder: TermBuilder, output: Term) -> Objective:
     """Against int32 class numbers. A final softmax is looked through, for the sake of accuracy."""
     head, tail = _ending(builder, output)
     if head and isinstance(head.op, Softmax | LogSoftmax):
@@ -83,13 +83,13 @@ def _ignoring_labels(logits: Term, labels: Term) -> tuple[Term, Term, Term]:
     return logits.apply(Maximum(), floor), labels * (1 - is_ignored), rows / counted
 
 
-def has_classes(builder: Builder, output: Term) -> bool:
+def has_classes(builder: TermBuilder, output: Term) -> bool:
     return (
         output.rank > 0 and output.type.shape[_class_axis(output, _ending(builder, output)[1])] > 1
     )
 
 
-def binary_cross_entropy(builder: Builder, output: Term) -> Objective:
+def binary_cross_entropy(builder: TermBuilder, output: Term) -> Objective:
     """Against targets from 0 to 1. The output is logits, unless a sigmoid or a softmax made it."""
     head, tail = _ending(builder, output)
     squashing = head.op.activation_type if head and isinstance(head.op, Activation) else None
@@ -107,7 +107,7 @@ def binary_cross_entropy(builder: Builder, output: Term) -> Objective:
     return Objective(loss, logits, (sigmoid(logits) - labels) / _count(labels))
 
 
-def _of_probabilities(builder: Builder, p: Term, labels: Term) -> Objective:
+def _of_probabilities(builder: TermBuilder, p: Term, labels: Term) -> Objective:
     builder.scope = LOSS_SCOPE
     loss = p.apply(losses.BinaryCrossEntropy(reduction=Reduction.MEAN), labels)
     builder.scope = _GRADIENT_SCOPE
@@ -115,7 +115,7 @@ def _of_probabilities(builder: Builder, p: Term, labels: Term) -> Objective:
     return Objective(loss, p, gradient)
 
 
-def mean_squared_error(builder: Builder, output: Term) -> Objective:
+def mean_squared_error(builder: TermBuilder, output: Term) -> Objective:
     builder.scope = LOSS_SCOPE
     error = output - _targets(builder, output)
     loss = _mean(error.apply(Square()))
@@ -123,14 +123,14 @@ def mean_squared_error(builder: Builder, output: Term) -> Objective:
     return Objective(loss, output, error * (2 / _count(error)))
 
 
-LOSSES: dict[str, Callable[[Builder, Term], Objective]] = {
+LOSSES: dict[str, Callable[[TermBuilder, Term], Objective]] = {
     "cross_entropy": cross_entropy,
     "bce": binary_cross_entropy,
     "mse": mean_squared_error,
 }
 
 
-def _targets(builder: Builder, output: Term) -> Term:
+def _targets(builder: TermBuilder, output: Term) -> Term:
     builder.scope = LOSS_SCOPE
     return builder.input(_LABEL, output.type.shape, dtypes.FLOAT32).checked_reshape(output.shape)
 
@@ -144,7 +144,7 @@ def _count(x: Term) -> Term:
     return x.apply(Size()).cast(dtypes.FLOAT32)
 
 
-def _ending(builder: Builder, output: Term) -> tuple[Node | None, list[Node]]:
+def _ending(builder: TermBuilder, output: Term) -> tuple[Node | None, list[Node]]:
     """The last node that computes anything, and those after it that only move its result.
 
     Models clip probabilities, add a tiny number to them or take their logarithm, to be safe in a
@@ -179,13 +179,13 @@ def _gives_probabilities(node: Node | None) -> bool:
     return node is not None and isinstance(node.op, Softmax | LogSoftmax)
 
 
-def _permutation(node: Node, builder: Builder) -> tuple[int, ...] | None:
+def _permutation(node: Node, builder: TermBuilder) -> tuple[int, ...] | None:
     if not isinstance(node.op, Transpose):
         return None
     return node.op.arrangement(*(builder.term(value).type for value in node.inputs))[1]
 
 
-def _moved(builder: Builder, value: Value, tail: list[Node]) -> Term:
+def _moved(builder: TermBuilder, value: Value, tail: list[Node]) -> Term:
     """An earlier value, arranged as the output is."""
     x = _unlisted(builder, value)
     builder.scope = LOSS_SCOPE
@@ -209,7 +209,7 @@ def _class_axis(output: Term, tail: list[Node]) -> int:
     return longer[-1] if longer else output.rank - 1
 
 
-def _unlisted(builder: Builder, value: Value) -> Term:
+def _unlisted(builder: TermBuilder, value: Value) -> Term:
     """What a loss reads counts as an output of the network, unless a gradient node made it."""
     builder.scope = _GRADIENT_SCOPE
     term = builder.term(value)

@@ -11,7 +11,7 @@ from ohai.ops.recurrent import GRU, LSTM, CustomGRU
 from ohai.ops.reshaping import Identity, Reshape, Squeeze, Unsqueeze
 from ohai.ops.slicing import ReverseV2, Split, StridedSlice
 from ohai.passes.rewrites.gru import fuse_grus
-from ohai.train.derive.builder import Builder
+from ohai.train.derive.builder import TermBuilder
 from ohai.train.derive.terms import Term
 from ohai.train.graphs import bypass
 
@@ -48,7 +48,7 @@ def _as_gru(graph: Graph, node: Node, op: CustomGRU) -> None:
         graph.insert(Node(Squeeze(axis=(1,)), [y], node.outputs, f"{node.name}/Squeeze"))
 
 
-def prepare_layer(builder: Builder, node: Node) -> None:
+def prepare_layer(builder: TermBuilder, node: Node) -> None:
     """A phone differentiates only MindIR's LSTM, and that only in one direction and through y."""
     builder.scope, op = node.name, node.op
     inputs = [builder.term(value) for value in node.inputs]

@@ -30,13 +30,13 @@ from ohai.ops.unary import Cast, Neg
 from ohai.train.derive.lengths import Dim, Dims, Length, example_of, product
 
 if TYPE_CHECKING:
-    from ohai.train.derive.builder import Builder
+    from ohai.train.derive.builder import TermBuilder
 
 
 class Term:
     """A value in a builder's graph. Comparisons give masks of 0 and 1, in the term's type."""
 
-    def __init__(self, builder: Builder, value: Value, type: Operand, shape: Dims) -> None:
+    def __init__(self, builder: TermBuilder, value: Value, type: Operand, shape: Dims) -> None:
         self.builder = builder
         self.value = value
         self.type = type

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from ohai.errors import Error, InputError, ModelError
 from ohai.graph import Graph, Value, dtypes
+from ohai.normalize import require_supported
 from ohai.ops.generation import Shape
-from ohai.passes.normalize import require_supported
 from ohai.runtime.loading import Source
 from ohai.runtime.model import Model
 from ohai.shapes import infer_types
@@ -17,7 +17,7 @@ from ohai.support.text import dims, quoted
 from ohai.train import export, roles
 from ohai.train.derive import forward
 from ohai.train.derive.backward import backpropagate, varying
-from ohai.train.derive.builder import Builder
+from ohai.train.derive.builder import TermBuilder
 from ohai.train.derive.objectives import LOSSES, cross_entropy, has_classes
 from ohai.train.derive.terms import Term
 from ohai.train.derive.updating import OPTIMIZERS, Settings
@@ -66,7 +66,7 @@ def make_trainable(
         graph, [trainable] if isinstance(trainable, str) else trainable
     )
     network_outputs = graph.outputs
-    builder = Builder(graph)
+    builder = TermBuilder(graph)
     forward.prepare_nodes(builder, weights, freeze_batch_norm)
 
     if output is None:
@@ -152,7 +152,9 @@ def _named_output(graph: Graph, name: str) -> Value:
     raise InputError(f"there is no output {quoted(name)}; the model gives {_listed(graph.outputs)}")
 
 
-def _only_fitting_output(builder: Builder, weights: Sequence[Value], needs_classes: bool) -> Value:
+def _only_fitting_output(
+    builder: TermBuilder, weights: Sequence[Value], needs_classes: bool
+) -> Value:
     """If none fits, the last: what is wrong with it will be said."""
     learning = varying(builder, weights)
     fitting = [
@@ -167,7 +169,7 @@ def _only_fitting_output(builder: Builder, weights: Sequence[Value], needs_class
     return (fitting or builder.graph.outputs)[-1]
 
 
-def _float_term(builder: Builder, output: Value) -> Term:
+def _float_term(builder: TermBuilder, output: Value) -> Term:
     found = builder.term(output)
     if found.type.dtype != dtypes.FLOAT32 or found.type.size == 0:
         raise InputError(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ohai.ops import optimizers
-from ohai.train.derive.builder import Builder
+from ohai.train.derive.builder import TermBuilder
 from ohai.train.derive.terms import Term
 
 Gradients = Mapping[Term, Term]
@@ -21,7 +21,7 @@ class Settings(NamedTuple):
     epsilon: float
 
 
-def _sgd(builder: Builder, gradients: Gradients, rate: Term, settings: Settings) -> None:
+def _sgd(builder: TermBuilder, gradients: Gradients, rate: Term, settings: Settings) -> None:
     op = optimizers.SGD(weight_decay=settings.weight_decay)
     momentum = builder.constant(0, name="momentum")
     for w, g in gradients.items():
@@ -29,14 +29,14 @@ def _sgd(builder: Builder, gradients: Gradients, rate: Term, settings: Settings)
         w.apply(op, g, rate, _state("accum", w), momentum, first)
 
 
-def _momentum(builder: Builder, gradients: Gradients, rate: Term, settings: Settings) -> None:
+def _momentum(builder: TermBuilder, gradients: Gradients, rate: Term, settings: Settings) -> None:
     op = optimizers.ApplyMomentum(gradient_scale=1.0)
     momentum = builder.constant(settings.momentum, name="momentum")
     for w, g in gradients.items():
         w.apply(op, _state("moments", w), rate, _decayed(g, w, settings), momentum)
 
 
-def _adam(builder: Builder, gradients: Gradients, rate: Term, settings: Settings) -> None:
+def _adam(builder: TermBuilder, gradients: Gradients, rate: Term, settings: Settings) -> None:
     beta1, beta2, epsilon = _adam_constants(builder, settings)
     powers = []
     for name, beta in ("beta1_power", beta1), ("beta2_power", beta2):
@@ -48,7 +48,7 @@ def _adam(builder: Builder, gradients: Gradients, rate: Term, settings: Settings
         w.apply(optimizers.Adam(), *moments, *powers, rate, beta1, beta2, epsilon, g)
 
 
-def _adamw(builder: Builder, gradients: Gradients, rate: Term, settings: Settings) -> None:
+def _adamw(builder: TermBuilder, gradients: Gradients, rate: Term, settings: Settings) -> None:
     constants = _adam_constants(builder, settings)
     decay = builder.constant(settings.weight_decay, name="weight_decay")
     for w, g in gradients.items():
@@ -57,7 +57,7 @@ def _adamw(builder: Builder, gradients: Gradients, rate: Term, settings: Setting
 
 
 class Method(NamedTuple):
-    add_updates: Callable[[Builder, Gradients, Term, Settings], None]
+    add_updates: Callable[[TermBuilder, Gradients, Term, Settings], None]
     learning_rate: float
     weight_decay: float = 0.0
 
@@ -78,6 +78,6 @@ def _decayed(g: Term, w: Term, settings: Settings) -> Term:
     return g + w * settings.weight_decay if settings.weight_decay else g
 
 
-def _adam_constants(builder: Builder, settings: Settings) -> list[Term]:
+def _adam_constants(builder: TermBuilder, settings: Settings) -> list[Term]:
     values = {"beta1": settings.betas[0], "beta2": settings.betas[1], "epsilon": settings.epsilon}
     return [builder.constant(value, name=name) for name, value in values.items()]

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.epilogue import Epilogue
 from ohai.cpu.lowering.gemm import multiply, multiply_views, pack
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.lowering.training import passes
 from ohai.cpu.lowering.training.formulas import flat
 from ohai.cpu.lowering.training.passes import in_order, parts, span
-from ohai.cpu.steps import NotNative
-from ohai.cpu.strided import copy
-from ohai.cpu.views import View
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative
+from ohai.cpu.steps.strided import copy
+from ohai.cpu.steps.views import View
 from ohai.graph import dtypes
 from ohai.ops.recurrent_gradients import GRU_PARTS, GRUGrad, RecordingGRU, record_shape
 
@@ -44,7 +44,7 @@ class _Direction(NamedTuple):
         return span(matrix, 0, 0, self.direct_gates * size), span(matrix, 0, 2 * size, size)
 
 
-def _lengths(b: Builder, position: int) -> View | None:
+def _lengths(b: FragmentBuilder, position: int) -> View | None:
     if position >= len(b.inputs):
         return None
     given, batch = b.dense(b.input(position, dtypes.INT32)), b.operands[0].shape[1]
@@ -52,7 +52,7 @@ def _lengths(b: Builder, position: int) -> View | None:
 
 
 @lowers(RecordingGRU)
-def lower_recording_gru(b: Builder, op: RecordingGRU) -> None:
+def lower_recording_gru(b: FragmentBuilder, op: RecordingGRU) -> None:
     x, w, r, y, lengths = b.input(0), b.input(1), b.input(2), b.output(), _lengths(b, 5)
     steps, directions, _, size = y.shape
     biases = flat(b, 3).reshaped(directions, 2, 3 * size)
@@ -67,7 +67,7 @@ def lower_recording_gru(b: Builder, op: RecordingGRU) -> None:
         copy(b, b.output(1), parts(records.at(steps, axis=1), size, 0))
 
 
-def _run_forwards(b: Builder, layer: _Direction, bias: View, y: View) -> None:
+def _run_forwards(b: FragmentBuilder, layer: _Direction, bias: View, y: View) -> None:
     size, (r_direct, r_candidate) = layer.size, layer.rows(layer.r)
     direct_bias, candidate_bias = map(Epilogue, layer.rows(bias))
     direct = pack(b, r_direct.transposed())
@@ -98,7 +98,7 @@ def _run_forwards(b: Builder, layer: _Direction, bias: View, y: View) -> None:
 
 
 @lowers(GRUGrad)
-def lower_gru_gradient(b: Builder, op: GRUGrad) -> None:
+def lower_gru_gradient(b: FragmentBuilder, op: GRUGrad) -> None:
     if len(b.types) != 5:
         raise NotNative
     x, w, r, lengths = b.input(0), b.input(1), b.input(2), _lengths(b, 8)
@@ -127,7 +127,7 @@ def lower_gru_gradient(b: Builder, op: GRUGrad) -> None:
 
 
 def _run_backwards(
-    b: Builder, layer: _Direction, dy: View, dh: View, dgates: View, dshares: View
+    b: FragmentBuilder, layer: _Direction, dy: View, dh: View, dgates: View, dshares: View
 ) -> None:
     size, (r_direct, r_candidate) = layer.size, layer.rows(layer.r)
     direct = pack(b, r_direct)
@@ -153,7 +153,9 @@ def _run_backwards(
     passes.each_pass(b, layer.steps, views, 1.5 * size * size / b.lanes, one_pass)
 
 
-def _recurrent_weight_gradient(b: Builder, layer: _Direction, dr: View, dshares: View) -> None:
+def _recurrent_weight_gradient(
+    b: FragmentBuilder, layer: _Direction, dr: View, dshares: View
+) -> None:
     size, record = layer.size, span(layer.record, 0, 0, layer.steps)
     of_direct, of_candidate = layer.rows(dr)
     ddirect = parts(dshares, size, 0, layer.direct_gates)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from ohai._kernels import lib
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.indexing import index_input
 from ohai.cpu.lowering.normalization import softmax_rows
 from ohai.cpu.lowering.reduction import reduce
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.lowering.training.formulas import compute, flat, flat_output, give
-from ohai.cpu.steps import NotNative
-from ohai.cpu.strided import Function, copy
-from ohai.cpu.views import View
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative
+from ohai.cpu.steps.strided import Function, copy
+from ohai.cpu.steps.views import View
 from ohai.graph import Operator, dtypes
 from ohai.ops import losses
 from ohai.ops.attributes import Reduction
@@ -21,7 +21,9 @@ _NEGATE = Function(lib.FUNCTION_NEG)
 
 
 @lowers(losses.SparseSoftmaxCrossEntropyWithLogits)
-def lower_sparse_cross_entropy(b: Builder, op: losses.SparseSoftmaxCrossEntropyWithLogits) -> None:
+def lower_sparse_cross_entropy(
+    b: FragmentBuilder, op: losses.SparseSoftmaxCrossEntropyWithLogits
+) -> None:
     logits, labels, out = b.dense(b.input(0)), index_input(b, 1), b.output()
     rows = logits.shape[0]
     if op.is_grad:
@@ -35,7 +37,7 @@ def lower_sparse_cross_entropy(b: Builder, op: losses.SparseSoftmaxCrossEntropyW
 
 
 @lowers(losses.SoftmaxCrossEntropyWithLogits)
-def lower_cross_entropy(b: Builder, op: Operator) -> None:
+def lower_cross_entropy(b: FragmentBuilder, op: Operator) -> None:
     logits = b.dense(b.input(0))
     labels, log_p = flat(b, 1).reshaped(*logits.shape), b.temporary(logits.shape)
     softmax_rows(b, log_p, logits, logarithm=True)
@@ -49,7 +51,7 @@ def lower_cross_entropy(b: Builder, op: Operator) -> None:
 
 
 @lowers(losses.NLLLoss)
-def lower_likelihood(b: Builder, op: losses.NLLLoss) -> None:
+def lower_likelihood(b: FragmentBuilder, op: losses.NLLLoss) -> None:
     log_p, labels = b.dense(b.input(0)), index_input(b, 1)
     weights = _labelled(b, flat(b, 2).broadcast(log_p.shape), labels)
     loss = compute(b, lib.OPERATION_MULTIPLY, _labelled(b, log_p, labels), weights, then=_NEGATE)
@@ -58,7 +60,7 @@ def lower_likelihood(b: Builder, op: losses.NLLLoss) -> None:
 
 
 @lowers(losses.NLLLossGrad)
-def lower_likelihood_gradient(b: Builder, op: losses.NLLLossGrad) -> None:
+def lower_likelihood_gradient(b: FragmentBuilder, op: losses.NLLLossGrad) -> None:
     labels, out = index_input(b, 2), b.output()
     weights = _labelled(b, flat(b, 3).broadcast(out.shape), labels)
     slopes = compute(b, lib.OPERATION_MULTIPLY, weights, flat(b, 1), then=_NEGATE)
@@ -68,7 +70,7 @@ def lower_likelihood_gradient(b: Builder, op: losses.NLLLossGrad) -> None:
 
 
 @lowers(losses.SigmoidCrossEntropyWithLogits)
-def lower_sigmoid_cross_entropy(b: Builder, op: Operator) -> None:
+def lower_sigmoid_cross_entropy(b: FragmentBuilder, op: Operator) -> None:
     x = flat(b, 0)
     softplus = compute(b, lib.OPERATION_APPLY, x, then=Function(lib.FUNCTION_SOFTPLUS))
     out = compute(b, lib.OPERATION_MULTIPLY, x, flat(b, 1), out=flat_output(b))
@@ -76,7 +78,7 @@ def lower_sigmoid_cross_entropy(b: Builder, op: Operator) -> None:
 
 
 @lowers(losses.SigmoidCrossEntropyWithLogitsGrad)
-def lower_sigmoid_cross_entropy_gradient(b: Builder, op: Operator) -> None:
+def lower_sigmoid_cross_entropy_gradient(b: FragmentBuilder, op: Operator) -> None:
     out = flat_output(b)
     compute(b, lib.OPERATION_APPLY, flat(b, 0), then=Function(lib.FUNCTION_SIGMOID), out=out)
     compute(b, lib.OPERATION_SUBTRACT, out, flat(b, 1), out=out)
@@ -84,7 +86,7 @@ def lower_sigmoid_cross_entropy_gradient(b: Builder, op: Operator) -> None:
 
 
 @lowers(losses.BinaryCrossEntropy)
-def lower_binary_cross_entropy(b: Builder, op: losses.BinaryCrossEntropy) -> None:
+def lower_binary_cross_entropy(b: FragmentBuilder, op: losses.BinaryCrossEntropy) -> None:
     p, target = flat(b, 0), flat(b, 1)
     q, other = (compute(b, lib.OPERATION_SUBTRACT, 1, x) for x in (p, target))
     log_p, log_q = (compute(b, lib.OPERATION_ADD, x, losses.TINY, then=_LOGARITHM) for x in (p, q))
@@ -96,7 +98,9 @@ def lower_binary_cross_entropy(b: Builder, op: losses.BinaryCrossEntropy) -> Non
 
 
 @lowers(losses.BinaryCrossEntropyGrad)
-def lower_binary_cross_entropy_gradient(b: Builder, op: losses.BinaryCrossEntropyGrad) -> None:
+def lower_binary_cross_entropy_gradient(
+    b: FragmentBuilder, op: losses.BinaryCrossEntropyGrad
+) -> None:
     p, out = flat(b, 0), flat_output(b)
     floor = Function(lib.FUNCTION_CLAMP, low=losses.TINY)
     spread = compute(b, lib.OPERATION_SIGMOID_GRADIENT, 1, p, then=floor)
@@ -108,7 +112,7 @@ def lower_binary_cross_entropy_gradient(b: Builder, op: losses.BinaryCrossEntrop
 
 
 @lowers(losses.SmoothL1Loss, losses.SmoothL1LossGrad)
-def lower_smooth_l1(b: Builder, op: losses.SmoothL1Loss | losses.SmoothL1LossGrad) -> None:
+def lower_smooth_l1(b: FragmentBuilder, op: losses.SmoothL1Loss | losses.SmoothL1LossGrad) -> None:
     if not op.beta:
         raise NotNative
     error = compute(b, lib.OPERATION_SUBTRACT, flat(b, 0), flat(b, 1))
@@ -121,24 +125,24 @@ def lower_smooth_l1(b: Builder, op: losses.SmoothL1Loss | losses.SmoothL1LossGra
     compute(b, lib.OPERATION_MULTIPLY, slope, factor, out=flat_output(b))
 
 
-def _sum(b: Builder, values: View) -> View:
+def _sum(b: FragmentBuilder, values: View) -> View:
     total = b.temporary((1,))
     reduce(b, total, values, (0,), lib.REDUCTION_SUM)
     return total
 
 
-def _averaged(b: Builder, reduction: Reduction, x: View, count: View | float) -> View:
+def _averaged(b: FragmentBuilder, reduction: Reduction, x: View, count: View | float) -> View:
     """In place."""
     return compute(b, lib.OPERATION_DIVIDE, x, count, out=x) if reduction == Reduction.MEAN else x
 
 
-def _labelled(b: Builder, scores: View, labels: View) -> View:
+def _labelled(b: FragmentBuilder, scores: View, labels: View) -> View:
     values = b.temporary(scores.shape[:1])
     _at_labels(b, scores, labels, values, adds=False)
     return values
 
 
-def _at_labels(b: Builder, scores: View, labels: View, values: View, adds: bool) -> None:
+def _at_labels(b: FragmentBuilder, scores: View, labels: View, values: View, adds: bool) -> None:
     b.emit(
         "at_labels",
         1,

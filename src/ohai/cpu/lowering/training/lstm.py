@@ -5,16 +5,16 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ohai._kernels import lib
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.epilogue import Epilogue
 from ohai.cpu.lowering.gemm import multiply, multiply_views, pack
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.lowering.training import passes
 from ohai.cpu.lowering.training.formulas import compute, flat
 from ohai.cpu.lowering.training.passes import in_order, parts, span
-from ohai.cpu.steps import NotNative
-from ohai.cpu.strided import copy
-from ohai.cpu.views import View
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative
+from ohai.cpu.steps.strided import copy
+from ohai.cpu.steps.views import View
 from ohai.ops.recurrent import Sizes
 from ohai.ops.recurrent_gradients import (
     LSTM_PARTS,
@@ -45,14 +45,14 @@ def _of_flat(weights: View, sizes: Sizes, direction: int) -> _Direction:
     )
 
 
-def _of_onnx(b: Builder, sizes: Sizes, direction: int) -> _Direction:
+def _of_onnx(b: FragmentBuilder, sizes: Sizes, direction: int) -> _Direction:
     biases = flat(b, 3).reshaped(sizes.directions, 2, 4 * sizes.hidden).at(direction)
     w, r = (b.input(position).at(direction) for position in (1, 2))
     return _Direction(w, r, [biases.at(0), biases.at(1)])
 
 
 @lowers(RecordingLSTM)
-def lower_recording_lstm(b: Builder, op: RecordingLSTM) -> None:
+def lower_recording_lstm(b: FragmentBuilder, op: RecordingLSTM) -> None:
     x, is_flat = b.input(0), op.is_flat(len(b.inputs))
     steps, batch, _, directions, size, _ = sizes = op.sizes(b.operands)
     shape = record_shape((steps, directions, batch, size), LSTM_PARTS)
@@ -73,7 +73,7 @@ def lower_recording_lstm(b: Builder, op: RecordingLSTM) -> None:
 
 
 def _run_forwards(
-    b: Builder, weights: _Direction, record: View, x: View, y: View, places: tuple[int, ...]
+    b: FragmentBuilder, weights: _Direction, record: View, x: View, y: View, places: tuple[int, ...]
 ) -> None:
     steps, _, size = y.shape
     bias = weights.biases[0] if weights.biases else None
@@ -103,7 +103,7 @@ def _run_forwards(
 
 
 @lowers(LSTMGrad)
-def lower_lstm_gradient(b: Builder, op: LSTMGrad) -> None:
+def lower_lstm_gradient(b: FragmentBuilder, op: LSTMGrad) -> None:
     x, weights = b.input(0), flat(b, 3)
     steps, batch, _, directions, size, _ = sizes = op.forward().sizes(b.operands[:4])
     if len(b.types) != 4:
@@ -135,7 +135,7 @@ def lower_lstm_gradient(b: Builder, op: LSTMGrad) -> None:
 
 
 def _run_backwards(
-    b: Builder, r: View, record: View, dy: View, dgates: View, dh: View, dc: View
+    b: FragmentBuilder, r: View, record: View, dy: View, dgates: View, dh: View, dc: View
 ) -> None:
     (steps, _, size), recurrent = dy.shape, pack(b, r)
 

@@ -6,16 +6,16 @@ import math
 
 import numpy as np
 
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.epilogue import Epilogue
 from ohai.cpu.lowering.gemm import multiply_views
 from ohai.cpu.lowering.indexing import index_input
 from ohai.cpu.lowering.matmul import each_matrix
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.lowering.training.formulas import flat
-from ohai.cpu.steps import NotNative
-from ohai.cpu.strided import copy
-from ohai.cpu.views import View
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative
+from ohai.cpu.steps.strided import copy
+from ohai.cpu.steps.views import View
 from ohai.graph import Operand, Operator, dtypes
 from ohai.ops.movement_gradients import ResizeGrad, StridedSliceGrad, spread
 from ohai.ops.scatter import UnsortedSegmentSum
@@ -27,7 +27,7 @@ _LONGEST_RESIZED_AXIS = 1024
 
 
 @lowers(StridedSliceGrad)
-def lower_slice_gradient(b: Builder, op: StridedSliceGrad) -> None:
+def lower_slice_gradient(b: FragmentBuilder, op: StridedSliceGrad) -> None:
     dy, out = b.input(0, None), b.output(strided=True)
     copy(b, out, b.table(0, out.dtype))
     (region,) = op.forward().regions(Operand(out.dtype, out.shape), *b.operands[2:])
@@ -37,7 +37,7 @@ def lower_slice_gradient(b: Builder, op: StridedSliceGrad) -> None:
 
 
 @lowers(UnsortedSegmentSum)
-def lower_segment_sum(b: Builder, op: Operator) -> None:
+def lower_segment_sum(b: FragmentBuilder, op: Operator) -> None:
     x, ids, out = flat(b, 0), index_input(b, 1), b.output()
     rows = out.shape[0]
     # Every task reads every id, so more tasks than threads would only repeat that.
@@ -57,7 +57,7 @@ def lower_segment_sum(b: Builder, op: Operator) -> None:
 
 
 @lowers(ResizeGrad)
-def lower_resize_gradient(b: Builder, op: ResizeGrad) -> None:
+def lower_resize_gradient(b: FragmentBuilder, op: ResizeGrad) -> None:
     dy, dx = b.dense(b.input(0)), b.output()
     if max(*dy.shape[1:3], *dx.shape[1:3]) > _LONGEST_RESIZED_AXIS:
         raise NotNative
@@ -68,7 +68,7 @@ def lower_resize_gradient(b: Builder, op: ResizeGrad) -> None:
     _spread(b, op, dx, between, second)
 
 
-def _spread(b: Builder, op: ResizeGrad, dx: View, dy: View, axis: int) -> None:
+def _spread(b: FragmentBuilder, op: ResizeGrad, dx: View, dy: View, axis: int) -> None:
     size, resized = int(dx.shape[axis]), int(dy.shape[axis])  # The matrix is for these alone.
     samples = op.forward().samples(size, resized)
     matrix = b.table(spread(np.eye(resized, dtype=dtypes.FLOAT32), 0, samples, size))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 from ohai._kernels import lib
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.deep_product import sum_partials
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.lowering.training.formulas import (
@@ -15,9 +14,10 @@ from ohai.cpu.lowering.training.formulas import (
     give,
     split_sum,
 )
-from ohai.cpu.steps import NotNative
-from ohai.cpu.strided import Function
-from ohai.cpu.views import View
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative
+from ohai.cpu.steps.strided import Function
+from ohai.cpu.steps.views import View
 from ohai.graph import Array, TensorType, dtypes
 from ohai.ops.clamped_norms import ClampedBatchNorm, ClampedBatchNormGrad
 from ohai.ops.normalization_gradients import (
@@ -32,7 +32,7 @@ _MOST_SUMMED_ROWS = 1024
 
 
 @lowers(TrainingBatchNorm)
-def lower_learning_batch_norm(b: Builder, op: TrainingBatchNorm) -> None:
+def lower_learning_batch_norm(b: FragmentBuilder, op: TrainingBatchNorm) -> None:
     x, scale, offset = flat(b, 0), flat(b, 1), flat(b, 2)
     tasks, layout = _split_rows(b, x, scale.size)
     partials = b.temporary((tasks, 2, scale.size))
@@ -48,7 +48,7 @@ def lower_learning_batch_norm(b: Builder, op: TrainingBatchNorm) -> None:
 
 
 @lowers(BatchNormGrad)
-def lower_batch_norm_gradient(b: Builder, op: BatchNormGrad) -> None:
+def lower_batch_norm_gradient(b: FragmentBuilder, op: BatchNormGrad) -> None:
     dy, x, scale, mean, variance = (flat(b, index) for index in range(5))
     tasks, layout = _split_rows(b, x, scale.size)
     reciprocal, factor = _factors(b, variance, op.epsilon, scale)
@@ -72,7 +72,7 @@ def lower_batch_norm_gradient(b: Builder, op: BatchNormGrad) -> None:
 
 
 @lowers(LayerNormGrad)
-def lower_layer_norm_gradient(b: Builder, op: LayerNormGrad) -> None:
+def lower_layer_norm_gradient(b: FragmentBuilder, op: LayerNormGrad) -> None:
     x, dy, variance, mean, gamma = (flat(b, index) for index in range(5))
     if gamma.size * mean.size != x.size:
         raise NotNative  # Gamma spans other axes than the statistics do.
@@ -95,21 +95,21 @@ def lower_layer_norm_gradient(b: Builder, op: LayerNormGrad) -> None:
     give(b, dx, sums.at(0), sums.at(1))
 
 
-def _split_rows(b: Builder, x: View, channels: int) -> tuple[int, dict[str, int]]:
+def _split_rows(b: FragmentBuilder, x: View, channels: int) -> tuple[int, dict[str, int]]:
     """The number of tasks, and the arguments that tell each its rows."""
     rows = x.size // channels
     tasks, rows_per_task = split_sum(b, rows, 2 + channels / 2, _MOST_SUMMED_ROWS)
     return tasks, {"rows": rows, "channels": channels, "rows_per_task": rows_per_task}
 
 
-def _factors(b: Builder, variance: View, epsilon: float, scale: View) -> tuple[View, View]:
+def _factors(b: FragmentBuilder, variance: View, epsilon: float, scale: View) -> tuple[View, View]:
     """One over the standard deviation, and that times the scale."""
     reciprocal = compute(b, lib.OPERATION_ADD, variance, epsilon, then=Function(lib.FUNCTION_RSQRT))
     return reciprocal, compute(b, lib.OPERATION_MULTIPLY, reciprocal, scale)
 
 
 @lowers(VarianceCorrection)
-def lower_variance_correction(b: Builder, op: VarianceCorrection) -> None:
+def lower_variance_correction(b: FragmentBuilder, op: VarianceCorrection) -> None:
     x = b.operands[0]
     b.result(b.table_from(_correction, op, *x.shape, dtype=x.dtype).reshaped())
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from ohai._kernels import lib
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.deep_product import sum_of_products
 from ohai.cpu.lowering.epilogue import Epilogue
 from ohai.cpu.lowering.gemm import multiply_views
 from ohai.cpu.lowering.reduction import reduce
 from ohai.cpu.lowering.training.formulas import flat
-from ohai.cpu.steps import NotNative
-from ohai.cpu.views import View
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative
+from ohai.cpu.steps.views import View
 from ohai.graph import Shape
 from ohai.sizes import smaller
 
@@ -39,13 +39,13 @@ def in_order(sequence: View, direction: int) -> View:
     return sequence.restrided(sequence.shape, (-step, *others), (sequence.shape[0] - 1) * step)
 
 
-def record_input(b: Builder, position: int, shape: Shape) -> View:
+def record_input(b: FragmentBuilder, position: int, shape: Shape) -> View:
     if b.operands[position].shape != shape:
         raise NotNative  # The layer has recorded nothing.
     return flat(b, position).reshaped(*shape)
 
 
-def gradient_output(b: Builder, index: int, unread: Sequence[int]) -> View | None:
+def gradient_output(b: FragmentBuilder, index: int, unread: Sequence[int]) -> View | None:
     """None for one that nothing reads."""
     if index < len(b.types) and index in unread:
         b.result(b.table(0).broadcast(b.types[index].shape), index)
@@ -53,7 +53,11 @@ def gradient_output(b: Builder, index: int, unread: Sequence[int]) -> View | Non
 
 
 def each_pass(
-    b: Builder, steps: int, views: Sequence[View | None], cycles: float, body: Callable[..., None]
+    b: FragmentBuilder,
+    steps: int,
+    views: Sequence[View | None],
+    cycles: float,
+    body: Callable[..., None],
 ) -> None:
     """Emit `body(index, *views)` for each pass. The views' next to last axis is the batch.
 
@@ -74,16 +78,16 @@ def each_pass(
         b.loop(steps, lambda index: body(index, *views))
 
 
-def add_input_gradient(b: Builder, dx: View, dgates: View, w: View, direction: int) -> None:
+def add_input_gradient(b: FragmentBuilder, dx: View, dgates: View, w: View, direction: int) -> None:
     """The first direction writes, and the second adds."""
     dx = in_order(dx, direction)
     multiply_views(b, dx, dgates, w, Epilogue(residual=dx if direction else None))
 
 
-def weight_gradient(b: Builder, dw: View, dgates: View, x: View) -> None:
+def weight_gradient(b: FragmentBuilder, dw: View, dgates: View, x: View) -> None:
     """As its transpose: the gates are the wider side, and so the better one to pack."""
     sum_of_products(b, dw.transposed(), x, dgates)
 
 
-def sum_rows(b: Builder, out: View, sequence: View) -> None:
+def sum_rows(b: FragmentBuilder, out: View, sequence: View) -> None:
     reduce(b, out, sequence, (0, 1), lib.REDUCTION_SUM)

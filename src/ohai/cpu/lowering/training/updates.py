@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from ohai._kernels import lib
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.lowering.training.formulas import compute, flat, give
-from ohai.cpu.steps import NotNative
-from ohai.cpu.strided import copy
-from ohai.cpu.views import View, memory_order
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative
+from ohai.cpu.steps.strided import copy
+from ohai.cpu.steps.views import View, memory_order
 from ohai.graph import Operator, dtypes
 from ohai.ops import optimizers
 from ohai.ops.guards import RequireWithin
@@ -17,7 +17,7 @@ _ADDITIONS = {dtypes.FLOAT32: lib.OPERATION_ADD, dtypes.INT32: lib.OPERATION_INT
 
 
 @lowers(optimizers.SGD)
-def lower_gradient_descent(b: Builder, op: optimizers.SGD) -> None:
+def lower_gradient_descent(b: FragmentBuilder, op: optimizers.SGD) -> None:
     inputs = "weight gradient rate velocity momentum first"
     settings = {"nesterov": op.nesterov, "dampening": op.dampening, "decay": op.weight_decay}
     _optimize(b, "descend", inputs, **settings)
@@ -26,22 +26,22 @@ def lower_gradient_descent(b: Builder, op: optimizers.SGD) -> None:
 
 
 @lowers(optimizers.ApplyMomentum)
-def lower_momentum(b: Builder, op: optimizers.ApplyMomentum) -> None:
+def lower_momentum(b: FragmentBuilder, op: optimizers.ApplyMomentum) -> None:
     _optimize(b, "descend", "weight velocity rate gradient momentum", nesterov=op.use_nesterov)
 
 
 @lowers(optimizers.Adam)
-def lower_adam(b: Builder, op: optimizers.Adam) -> None:
+def lower_adam(b: FragmentBuilder, op: optimizers.Adam) -> None:
     inputs = "weight moment1 moment2 power1 power2 rate beta1 beta2 epsilon gradient"
     _optimize(b, "adam", inputs, nesterov=op.use_nesterov)
 
 
 @lowers(optimizers.AdamWeightDecay)
-def lower_adam_with_decay(b: Builder, op: Operator) -> None:
+def lower_adam_with_decay(b: FragmentBuilder, op: Operator) -> None:
     _optimize(b, "adam", "weight moment1 moment2 rate beta1 beta2 epsilon decay gradient")
 
 
-def _optimize(b: Builder, kernel: str, inputs: str, **settings: float) -> None:
+def _optimize(b: FragmentBuilder, kernel: str, inputs: str, **settings: float) -> None:
     """`inputs` names the kernel's argument for each of the node's inputs."""
     views = {name: flat(b, index) for index, name in enumerate(inputs.split())}
     size = views["weight"].size
@@ -51,7 +51,7 @@ def _optimize(b: Builder, kernel: str, inputs: str, **settings: float) -> None:
 
 
 @lowers(optimizers.Assign, optimizers.AssignAdd)
-def lower_assignment(b: Builder, op: Operator) -> None:
+def lower_assignment(b: FragmentBuilder, op: Operator) -> None:
     target = b.input(0, None)
     value = b.dense(b.input(1, None)).reshaped(*target.shape)
     if isinstance(op, optimizers.Assign):
@@ -64,7 +64,7 @@ def lower_assignment(b: Builder, op: Operator) -> None:
 
 
 @lowers(optimizers.MovingAverage)
-def lower_moving_average(b: Builder, op: Operator) -> None:
+def lower_moving_average(b: FragmentBuilder, op: Operator) -> None:
     target = flat(b, 0)
     gap = compute(b, lib.OPERATION_SUBTRACT, flat(b, 1), target)
     compute(b, lib.OPERATION_MULTIPLY_ADD, gap, flat(b, 2), target, out=target)
@@ -72,12 +72,12 @@ def lower_moving_average(b: Builder, op: Operator) -> None:
 
 
 @lowers(optimizers.Snapshot)
-def lower_snapshot(b: Builder, op: Operator) -> None:
+def lower_snapshot(b: FragmentBuilder, op: Operator) -> None:
     copy(b, b.output(), b.input(0, None))
 
 
 @lowers(RequireWithin)
-def lower_bounds_check(b: Builder, op: RequireWithin) -> None:
+def lower_bounds_check(b: FragmentBuilder, op: RequireWithin) -> None:
     x, *factors = map(b.input, range(len(b.inputs)))
     factor = None
     # A dense layer's gradient is far larger than its factors, and reading it would be felt.
@@ -99,5 +99,5 @@ def lower_bounds_check(b: Builder, op: RequireWithin) -> None:
     give(b, b.table(0))
 
 
-def _as_it_lies(b: Builder, x: View) -> View:
+def _as_it_lies(b: FragmentBuilder, x: View) -> View:
     return b.dense(x.permuted(memory_order(x)))

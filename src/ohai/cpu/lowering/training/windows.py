@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 
 from ohai._kernels import lib
-from ohai.cpu.builder import Builder
 from ohai.cpu.lowering.convolution import convolve_transposed, windows_of
 from ohai.cpu.lowering.deep_product import sum_of_products, sum_partials
 from ohai.cpu.lowering.epilogue import Epilogue
 from ohai.cpu.lowering.images import window_words
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.lowering.training.formulas import compute, split_sum
-from ohai.cpu.strided import copy
-from ohai.cpu.views import View
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.strided import copy
+from ohai.cpu.steps.views import View
 from ohai.ops.window_gradients import (
     AvgPoolGrad,
     Conv2DBackpropFilterFusion,
@@ -27,14 +27,14 @@ _MOST_SUMMED_ROWS = 256
 
 
 @lowers(Conv2DBackpropInputFusion)
-def lower_input_gradient(b: Builder, op: Conv2DBackpropInputFusion) -> None:
+def lower_input_gradient(b: FragmentBuilder, op: Conv2DBackpropInputFusion) -> None:
     dy, w, dx, forward = b.input(0), b.input(1), b.output(strided=True), op.forward()
     window = forward.window(dx.shape, w.shape)._replace(output=(dx.shape[1], dx.shape[2]))
     convolve_transposed(b, dx, dy, w, window, forward.groups(dx.shape, w.shape), Epilogue())
 
 
 @lowers(Conv2DBackpropFilterFusion)
-def lower_filter_gradient(b: Builder, op: Conv2DBackpropFilterFusion) -> None:
+def lower_filter_gradient(b: FragmentBuilder, op: Conv2DBackpropFilterFusion) -> None:
     dy, x, dw = b.with_dense_rows(b.input(0)), b.with_dense_rows(b.input(1)), b.output()
     forward = op.forward()
     window, groups = forward.window(x.shape, dw.shape), forward.groups(x.shape, dw.shape)
@@ -56,7 +56,9 @@ def lower_filter_gradient(b: Builder, op: Conv2DBackpropFilterFusion) -> None:
     b.loop(groups, one_group, parallel=True)
 
 
-def _depthwise_filter_gradient(b: Builder, dw: View, dy: View, x: View, window: Window) -> None:
+def _depthwise_filter_gradient(
+    b: FragmentBuilder, dw: View, dy: View, x: View, window: Window
+) -> None:
     rows, channels = dy.shape[0] * dy.shape[1], dy.shape[3]
     row_cycles = dy.shape[2] * divide_up(channels, b.lanes) * math.prod(window.kernel)
     tasks, rows_per_task = split_sum(b, rows, row_cycles, _MOST_SUMMED_ROWS)
@@ -76,7 +78,7 @@ def _depthwise_filter_gradient(b: Builder, dw: View, dy: View, x: View, window: 
 
 
 @lowers(AvgPoolGrad, MaxPoolGrad)
-def lower_pooling_gradient(b: Builder, op: AvgPoolGrad | MaxPoolGrad) -> None:
+def lower_pooling_gradient(b: FragmentBuilder, op: AvgPoolGrad | MaxPoolGrad) -> None:
     dy, dx = b.with_dense_rows(b.input(2)), b.output()
     x = b.dense(b.input(0)) if isinstance(op, MaxPoolGrad) else None
     window, plane = op.window(dx.shape), dx.shape[1:3]

@@ -7,10 +7,10 @@ import math
 import numpy as np
 
 from ohai.format.onnx.builder import (
-    Builder,
+    OnnxBuilder,
+    OnnxTensor,
     Results,
     Source,
-    Tensor,
     Untranslatable,
 )
 from ohai.format.onnx.registry import FLOATS, NUMBERS, rule
@@ -34,28 +34,28 @@ _WITH_ALPHA = {
 }
 
 
-def fused(b: Builder, x: Source, like: Tensor, kind: ActivationType) -> Source:
+def fused(b: OnnxBuilder, x: Source, like: OnnxTensor, kind: ActivationType) -> Source:
     """Apply another operator's `activation_type` to x, which has the element type of `like`."""
     return _activate(b, Activation(activation_type=kind), x, like)
 
 
 @rule(Activation, types=NUMBERS)
-def activation(b: Builder, op: Activation, results: Results, x: Tensor) -> Source:
+def activation(b: OnnxBuilder, op: Activation, results: Results, x: OnnxTensor) -> Source:
     return _activate(b, op, x, x)
 
 
 @rule(LeakyRelu, types=FLOATS)
-def leaky_relu(b: Builder, op: LeakyRelu, results: Results, x: Tensor) -> Source:
+def leaky_relu(b: OnnxBuilder, op: LeakyRelu, results: Results, x: OnnxTensor) -> Source:
     return b.op("LeakyRelu", x, alpha=float(op.negative_slope))
 
 
 @rule(Elu, types=FLOATS)
-def elu(b: Builder, op: Elu, results: Results, x: Tensor) -> Source:
+def elu(b: OnnxBuilder, op: Elu, results: Results, x: OnnxTensor) -> Source:
     return b.op("Elu", x, alpha=float(op.alpha))
 
 
 @rule(Clip, types=NUMBERS)
-def clip(b: Builder, op: Clip, results: Results, x: Tensor, *given: Tensor) -> Source:
+def clip(b: OnnxBuilder, op: Clip, results: Results, x: OnnxTensor, *given: OnnxTensor) -> Source:
     bounds = [op.min, op.max]
     for index, bound in enumerate(given):
         if 0 not in bound.dims:
@@ -64,19 +64,21 @@ def clip(b: Builder, op: Clip, results: Results, x: Tensor, *given: Tensor) -> S
 
 
 @rule(PReLUFusion, types=FLOATS)
-def prelu(b: Builder, op: PReLUFusion, results: Results, x: Tensor, slope: Tensor) -> Source:
+def prelu(
+    b: OnnxBuilder, op: PReLUFusion, results: Results, x: OnnxTensor, slope: OnnxTensor
+) -> Source:
     # At full rank, because some runtimes line a vector up with axis 1.
     shape = op.aligned_shape(x.stand_in, slope.operand)
     return b.op("PRelu", x, b.reshape(slope, (1,) * (x.rank - len(shape)) + shape))
 
 
 @rule(GLU, types=FLOATS)
-def glu(b: Builder, op: GLU, results: Results, x: Tensor) -> Source:
+def glu(b: OnnxBuilder, op: GLU, results: Results, x: OnnxTensor) -> Source:
     signal, gate = b.multi("Split", 2, x, axis=op.axis)
     return b.op("Mul", signal, b.op("Sigmoid", gate))
 
 
-def _activate(b: Builder, op: Activation, x: Source, like: Tensor) -> Source:
+def _activate(b: OnnxBuilder, op: Activation, x: Source, like: OnnxTensor) -> Source:
     kind = op.activation_type
     if op.bounds:
         return _clamp(b, x, like, *op.bounds)
@@ -95,7 +97,7 @@ def _activate(b: Builder, op: Activation, x: Source, like: Tensor) -> Source:
     raise Untranslatable(f"activation {int(kind)} has no translation to ONNX")
 
 
-def _gelu(b: Builder, x: Source, like: Tensor, approximate: bool) -> Source:
+def _gelu(b: OnnxBuilder, x: Source, like: OnnxTensor, approximate: bool) -> Source:
     """In the form that runtimes recognise and fuse."""
     if approximate:
         cube = b.op("Mul", b.op("Pow", x, like.scalar(3)), like.scalar(0.044715))
@@ -106,7 +108,7 @@ def _gelu(b: Builder, x: Source, like: Tensor, approximate: bool) -> Source:
     return b.op("Mul", b.op("Mul", x, b.op("Add", curve, like.scalar(1))), like.scalar(0.5))
 
 
-def _clamp(b: Builder, x: Source, like: Tensor, low: float, high: float) -> Source:
+def _clamp(b: OnnxBuilder, x: Source, like: OnnxTensor, low: float, high: float) -> Source:
     if like.dtype.kind == "f":
         if (low, high) == (0, math.inf):
             return b.op("Relu", x)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ohai.format.onnx.builder import (
-    Builder,
+    OnnxBuilder,
+    OnnxTensor,
     Results,
     Source,
-    Tensor,
     Untranslatable,
 )
 from ohai.format.onnx.registry import FLOATS, NUMBERS, rule
@@ -36,13 +36,13 @@ _BINARY: dict[type[Operator], str] = {
 _ELTWISE = {EltwiseMode.PROD: "Mul", EltwiseMode.SUM: "Add", EltwiseMode.MAXIMUM: "Max"}
 
 
-def scaled(b: Builder, x: Tensor, scale: float, shift: float) -> Source:
+def scaled(b: OnnxBuilder, x: OnnxTensor, scale: float, shift: float) -> Source:
     product = x if scale == 1 else b.op("Mul", x, x.scalar(scale))
     return product if shift == 0 else b.op("Add", product, x.scalar(shift))
 
 
 @rule(*_BINARY, types=NUMBERS)
-def binary(b: Builder, op: Operator, results: Results, x: Tensor, y: Tensor) -> Source:
+def binary(b: OnnxBuilder, op: Operator, results: Results, x: OnnxTensor, y: OnnxTensor) -> Source:
     kind = _BINARY[type(op)]
     if kind == "Div":
         _require_safe_divisor(b, y)
@@ -51,17 +51,23 @@ def binary(b: Builder, op: Operator, results: Results, x: Tensor, y: Tensor) -> 
 
 
 @rule(comparison.NotEqual, types=NUMBERS | {dtypes.BOOL})
-def not_equal(b: Builder, op: Operator, results: Results, x: Tensor, y: Tensor) -> Source:
+def not_equal(
+    b: OnnxBuilder, op: Operator, results: Results, x: OnnxTensor, y: OnnxTensor
+) -> Source:
     return b.op("Not", b.op("Equal", x, y))
 
 
 @rule(ops.Eltwise, types=NUMBERS)
-def eltwise(b: Builder, op: ops.Eltwise, results: Results, x: Tensor, y: Tensor) -> Source:
+def eltwise(
+    b: OnnxBuilder, op: ops.Eltwise, results: Results, x: OnnxTensor, y: OnnxTensor
+) -> Source:
     return b.op(_ELTWISE[op.mode], x, y)
 
 
 @rule(ops.AddN, types=NUMBERS)
-def add_n(b: Builder, op: Operator, results: Results, first: Tensor, *others: Tensor) -> Source:
+def add_n(
+    b: OnnxBuilder, op: Operator, results: Results, first: OnnxTensor, *others: OnnxTensor
+) -> Source:
     total: Source = first
     for term in others:
         total = b.op("Add", total, term)
@@ -69,13 +75,17 @@ def add_n(b: Builder, op: Operator, results: Results, first: Tensor, *others: Te
 
 
 @rule(ops.SquaredDifference, types=NUMBERS)
-def squared_difference(b: Builder, op: Operator, results: Results, x: Tensor, y: Tensor) -> Source:
+def squared_difference(
+    b: OnnxBuilder, op: Operator, results: Results, x: OnnxTensor, y: OnnxTensor
+) -> Source:
     difference = b.op("Sub", x, y)
     return b.op("Mul", difference, difference)
 
 
 @rule(ops.FloorDiv, types=NUMBERS)
-def floor_div(b: Builder, op: Operator, results: Results, x: Tensor, y: Tensor) -> Source:
+def floor_div(
+    b: OnnxBuilder, op: Operator, results: Results, x: OnnxTensor, y: OnnxTensor
+) -> Source:
     if x.dtype.kind == "f":
         return b.op("Floor", b.op("Div", x, y))
     _require_safe_divisor(b, y)
@@ -84,7 +94,9 @@ def floor_div(b: Builder, op: Operator, results: Results, x: Tensor, y: Tensor) 
 
 
 @rule(ops.Mod, ops.FloorMod, types=NUMBERS)
-def remainder(b: Builder, op: Operator, results: Results, x: Tensor, y: Tensor) -> Source:
+def remainder(
+    b: OnnxBuilder, op: Operator, results: Results, x: OnnxTensor, y: OnnxTensor
+) -> Source:
     _require_safe_divisor(b, y)
     truncated = b.op("Mod", x, y, fmod=1)
     if isinstance(op, ops.Mod):
@@ -93,12 +105,16 @@ def remainder(b: Builder, op: Operator, results: Results, x: Tensor, y: Tensor) 
 
 
 @rule(ops.PowFusion, types=FLOATS)
-def power(b: Builder, op: ops.PowFusion, results: Results, x: Tensor, y: Tensor) -> Source:
+def power(
+    b: OnnxBuilder, op: ops.PowFusion, results: Results, x: OnnxTensor, y: OnnxTensor
+) -> Source:
     return b.op("Pow", scaled(b, x, op.scale, op.shift), b.cast(y, x.dtype))
 
 
 @rule(ops.ScaleFusion, types=NUMBERS)
-def scale(b: Builder, op: ops.ScaleFusion, results: Results, x: Tensor, *terms: Tensor) -> Source:
+def scale(
+    b: OnnxBuilder, op: ops.ScaleFusion, results: Results, x: OnnxTensor, *terms: OnnxTensor
+) -> Source:
     y: Source = x
     for kind, term in zip(("Mul", "Add"), terms, strict=False):
         y = b.op(kind, y, b.reshape(term, op.aligned_shape(x.stand_in, term.operand)))
@@ -107,16 +123,16 @@ def scale(b: Builder, op: ops.ScaleFusion, results: Results, x: Tensor, *terms: 
 
 @rule(comparison.LogicalAnd, types=FLOATS | {dtypes.BOOL})  # On integers it is bitwise.
 @rule(comparison.LogicalOr)
-def logical(b: Builder, op: Operator, results: Results, x: Tensor, y: Tensor) -> Source:
+def logical(b: OnnxBuilder, op: Operator, results: Results, x: OnnxTensor, y: OnnxTensor) -> Source:
     truth = b.op(op.primitive.removeprefix("Logical"), b.truth(x), b.truth(y))
     return b.from_truth(truth, x.dtype)
 
 
-def _has_other_sign(b: Builder, remainder: Source, divisor: Tensor) -> Source:
+def _has_other_sign(b: OnnxBuilder, remainder: Source, divisor: OnnxTensor) -> Source:
     return b.op("Less", b.op("Mul", remainder, b.op("Sign", divisor)), divisor.scalar(0))
 
 
-def _require_safe_divisor(b: Builder, y: Tensor) -> None:
+def _require_safe_divisor(b: OnnxBuilder, y: OnnxTensor) -> None:
     """Dividing by 0, or the lowest integer by -1, is a processor fault that would end the host."""
     is_risky = not b.as_file if y.data is None else np.isin(y.data, (0, -1)).any()
     if y.dtype.kind != "f" and is_risky:

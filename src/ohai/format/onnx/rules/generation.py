@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ohai.format.onnx.builder import (
-    Builder,
+    OnnxBuilder,
+    OnnxTensor,
     Results,
     Source,
-    Tensor,
     Untranslatable,
     int64s,
 )
@@ -19,35 +19,41 @@ from ohai.ops import generation as ops
 
 
 @rule(ops.Shape, ops.Size)
-def measure(b: Builder, op: Operator, results: Results, x: Tensor) -> Source:
+def measure(b: OnnxBuilder, op: Operator, results: Results, x: OnnxTensor) -> Source:
     return b.cast(b.op(op.primitive, x), dtypes.INT32)
 
 
 @rule(ops.FilledLike)
-def filled_like(b: Builder, op: ops.FilledLike, results: Results, x: Tensor) -> Source:
+def filled_like(b: OnnxBuilder, op: ops.FilledLike, results: Results, x: OnnxTensor) -> Source:
     return b.op("Expand", x.scalar(op.filler), b.op("Shape", x))
 
 
 @rule(ops.Fill)
-def fill(b: Builder, op: Operator, results: Results, value: Tensor, shape: Tensor) -> Source:
+def fill(
+    b: OnnxBuilder, op: Operator, results: Results, value: OnnxTensor, shape: OnnxTensor
+) -> Source:
     scalar = b.reshape(value, ())
     return b.op("Expand", scalar, integers(b, shape)) if results[0].rank else scalar
 
 
 @rule(ops.FillV2)
-def fill_v2(b: Builder, op: ops.FillV2, results: Results, first: Tensor, second: Tensor) -> Source:
+def fill_v2(
+    b: OnnxBuilder, op: ops.FillV2, results: Results, first: OnnxTensor, second: OnnxTensor
+) -> Source:
     if op.shape_comes_first(first.operand, second.operand):
         first, second = second, first
     return fill(b, op, results, first, second)
 
 
 @rule(ops.ConstantOfShape)
-def constant_of_shape(b: Builder, op: Operator, results: Results, shape: Tensor) -> Source:
+def constant_of_shape(b: OnnxBuilder, op: Operator, results: Results, shape: OnnxTensor) -> Source:
     return b.op("Expand", op.reference(int64s(())), integers(b, shape))
 
 
 @rule(ops.Range, types=NUMBERS - {dtypes.FLOAT16})
-def sequence(b: Builder, op: Operator, results: Results, start: Tensor, *others: Tensor) -> Source:
+def sequence(
+    b: OnnxBuilder, op: Operator, results: Results, start: OnnxTensor, *others: OnnxTensor
+) -> Source:
     if not others:
         raise Untranslatable("its bounds must be inputs")
     bounds: list[Source] = [start, *others, start.scalar(1)]
@@ -56,7 +62,12 @@ def sequence(b: Builder, op: Operator, results: Results, start: Tensor, *others:
 
 @rule(ops.OneHot, types=INTEGERS)
 def one_hot(
-    b: Builder, op: ops.OneHot, results: Results, indices: Tensor, depth: Tensor, *values: Tensor
+    b: OnnxBuilder,
+    op: ops.OneHot,
+    results: Results,
+    indices: OnnxTensor,
+    depth: OnnxTensor,
+    *values: OnnxTensor,
 ) -> Source:
     """Spelt out, since ONNX's operator has kernels for few types and always wraps negatives."""
     require_type(results[0], NUMBERS)

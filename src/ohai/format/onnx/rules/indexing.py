@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ohai.format.onnx.builder import (
-    Builder,
+    OnnxBuilder,
+    OnnxTensor,
     Results,
     Source,
-    Tensor,
     Untranslatable,
     int64s,
 )
@@ -19,7 +19,12 @@ from ohai.ops import indexing, scatter, selection
 
 @rule(indexing.Gather)
 def gather(
-    b: Builder, op: Operator, results: Results, x: Tensor, indices: Tensor, *given: Tensor
+    b: OnnxBuilder,
+    op: Operator,
+    results: Results,
+    x: OnnxTensor,
+    indices: OnnxTensor,
+    *given: OnnxTensor,
 ) -> Source:
     axis = given[0].values.item() % x.rank if given else 0
     if indices.data is not None and x.dims[axis] >= 0:
@@ -36,7 +41,12 @@ def gather(
 
 @rule(indexing.GatherD)
 def gather_elements(
-    b: Builder, op: Operator, results: Results, x: Tensor, axis: Tensor, indices: Tensor
+    b: OnnxBuilder,
+    op: Operator,
+    results: Results,
+    x: OnnxTensor,
+    axis: OnnxTensor,
+    indices: OnnxTensor,
 ) -> Source:
     along = axis.values.item() % x.rank
     positions = b.cast(indices, dtypes.INT64)
@@ -46,7 +56,9 @@ def gather_elements(
 
 
 @rule(indexing.GatherNd)
-def gather_nd(b: Builder, op: Operator, results: Results, x: Tensor, indices: Tensor) -> Source:
+def gather_nd(
+    b: OnnxBuilder, op: Operator, results: Results, x: OnnxTensor, indices: OnnxTensor
+) -> Source:
     if indices.data is not None:
         return b.op("GatherND", x, _coordinates(x.shape, indices))
     return b.op("GatherND", x, b.cast(indices, dtypes.INT64))
@@ -55,7 +67,12 @@ def gather_nd(b: Builder, op: Operator, results: Results, x: Tensor, indices: Te
 @rule(scatter.ScatterNdUpdate)
 @rule(scatter.TensorScatterAdd, types=NUMBERS)
 def scatter_into(
-    b: Builder, op: Operator, results: Results, x: Tensor, indices: Tensor, updates: Tensor
+    b: OnnxBuilder,
+    op: Operator,
+    results: Results,
+    x: OnnxTensor,
+    indices: OnnxTensor,
+    updates: OnnxTensor,
 ) -> Source:
     coordinates = _distinct_coordinates(x.shape, indices)
     if isinstance(op, scatter.TensorScatterAdd):
@@ -67,7 +84,12 @@ def scatter_into(
 
 @rule(scatter.ScatterNd)
 def scatter_nd(
-    b: Builder, op: Operator, results: Results, indices: Tensor, updates: Tensor, shape: Tensor
+    b: OnnxBuilder,
+    op: Operator,
+    results: Results,
+    indices: OnnxTensor,
+    updates: OnnxTensor,
+    shape: OnnxTensor,
 ) -> Source:
     zeros = b.op("Expand", updates.scalar(0), int64s(results[0].shape))
     return b.op("ScatterND", zeros, _distinct_coordinates(results[0].shape, indices), updates)
@@ -75,7 +97,7 @@ def scatter_nd(
 
 @rule(selection.Where, selection.Select)
 def choose(
-    b: Builder, op: Operator, results: Results, condition: Tensor, *choices: Tensor
+    b: OnnxBuilder, op: Operator, results: Results, condition: OnnxTensor, *choices: OnnxTensor
 ) -> list[Source]:
     if not choices:
         raise Untranslatable("its shapes depend on data")
@@ -92,27 +114,32 @@ def choose(
 
 @rule(selection.MaskedFill, types=NUMBERS)
 def masked_fill(
-    b: Builder, op: Operator, results: Results, x: Tensor, mask: Tensor, value: Tensor
+    b: OnnxBuilder,
+    op: Operator,
+    results: Results,
+    x: OnnxTensor,
+    mask: OnnxTensor,
+    value: OnnxTensor,
 ) -> Source:
     return b.op("Where", mask, b.reshape(b.cast(value, x.dtype), ()), x)
 
 
 @rule(selection.Triangle, types=NUMBERS)
 def triangle(
-    b: Builder, op: selection.Triangle, results: Results, x: Tensor, *given: Tensor
+    b: OnnxBuilder, op: selection.Triangle, results: Results, x: OnnxTensor, *given: OnnxTensor
 ) -> Source:
     rows, columns = x.stand_in.shape[-2:]
     offset = min(max(given[0].values.item(), -rows), columns) if given else 0
     return b.op("Trilu", x, np.array(offset, np.int64), upper=int(op.upper))
 
 
-def _coordinates(shape: Shape, indices: Tensor) -> Array:
+def _coordinates(shape: Shape, indices: OnnxTensor) -> Array:
     """Checked, and counted from the front."""
     columns = indexing.slices_index(shape, indices.values)
     return np.stack(columns, -1).astype(np.int64) % int64s(shape[: len(columns)])
 
 
-def _distinct_coordinates(shape: Shape, indices: Tensor) -> Array:
+def _distinct_coordinates(shape: Shape, indices: OnnxTensor) -> Array:
     coordinates = _coordinates(shape, indices)
     rows = coordinates.reshape(-1, coordinates.shape[-1])
     if len(np.unique(rows, axis=0)) < len(rows):

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from ohai.format.onnx.builder import (
-    Builder,
+    OnnxBuilder,
+    OnnxTensor,
     Results,
     Source,
-    Tensor,
 )
 from ohai.format.onnx.registry import FLOATS, rule
 from ohai.format.onnx.rules.activation import fused
@@ -15,7 +15,12 @@ from ohai.ops.matmul import FullConnection, MatMulFusion
 
 @rule(MatMulFusion, types=FLOATS)
 def matmul(
-    b: Builder, op: MatMulFusion, results: Results, x: Tensor, w: Tensor, *bias: Tensor
+    b: OnnxBuilder,
+    op: MatMulFusion,
+    results: Results,
+    x: OnnxTensor,
+    w: OnnxTensor,
+    *bias: OnnxTensor,
 ) -> Source:
     is_column = w.rank == 1 and not op.transpose_b
     right = w if is_column else _matrix(b, w, op.transpose_b)
@@ -28,7 +33,12 @@ def matmul(
 
 @rule(FullConnection, types=FLOATS)
 def full_connection(
-    b: Builder, op: FullConnection, results: Results, x: Tensor, w: Tensor, *bias: Tensor
+    b: OnnxBuilder,
+    op: FullConnection,
+    results: Results,
+    x: OnnxTensor,
+    w: OnnxTensor,
+    *bias: OnnxTensor,
 ) -> Source:
     leading = (0,) * (results[0].rank - 1) if op.use_axis else (-1,)
     y = b.op("MatMul", b.reshape(x, (*leading, w.size(1))), b.transpose(w, (1, 0)))
@@ -37,7 +47,7 @@ def full_connection(
     return fused(b, y, x, op.activation_type)
 
 
-def _matrix(b: Builder, x: Tensor, transposed: bool) -> Source:
+def _matrix(b: OnnxBuilder, x: OnnxTensor, transposed: bool) -> Source:
     """A vector counts as one row."""
     rank = max(x.rank, 2)
     matrix = b.reshape(x, (1, -1)) if x.rank == 1 else x

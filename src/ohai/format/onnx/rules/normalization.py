@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ohai.format.onnx.builder import (
-    Builder,
+    OnnxBuilder,
+    OnnxTensor,
     Results,
     Source,
-    Tensor,
     Untranslatable,
     int64s,
 )
@@ -24,12 +24,12 @@ from ohai.ops.layout import TO_NCHW, TO_NHWC
 
 @rule(ops.BatchNorm, types=FLOATS)
 def batch_norm(
-    b: Builder,
+    b: OnnxBuilder,
     op: ops.BatchNorm | ops.FusedBatchNorm,
     results: Results,
-    x: Tensor,
-    mean: Tensor,
-    variance: Tensor,
+    x: OnnxTensor,
+    mean: OnnxTensor,
+    variance: OnnxTensor,
 ) -> Source:
     deviation = b.op("Sqrt", b.op("Add", b.reshape(variance, (-1,)), x.scalar(op.epsilon)))
     return b.op("Div", b.op("Sub", x, b.reshape(mean, (-1,))), deviation)
@@ -37,7 +37,7 @@ def batch_norm(
 
 @rule(ops.FusedBatchNorm, types=FLOATS)
 def fused_batch_norm(
-    b: Builder, op: ops.FusedBatchNorm, results: Results, x: Tensor, *parameters: Tensor
+    b: OnnxBuilder, op: ops.FusedBatchNorm, results: Results, x: OnnxTensor, *parameters: OnnxTensor
 ) -> list[Source]:
     standard = batch_norm(b, op, results, x, *parameters[2:])
     return [_scale_and_shift(b, standard, parameters[:2], (-1,)), *parameters]
@@ -45,7 +45,7 @@ def fused_batch_norm(
 
 @rule(ops.LayerNormFusion, types=FLOATS)
 def layer_norm(
-    b: Builder, op: ops.LayerNormFusion, results: Results, x: Tensor, *affine: Tensor
+    b: OnnxBuilder, op: ops.LayerNormFusion, results: Results, x: OnnxTensor, *affine: OnnxTensor
 ) -> list[Source]:
     first, first_affine = op.resolved_axes(x.rank)
     axes, shape = tuple(range(first, x.rank)), x.dims[first_affine:]
@@ -64,7 +64,7 @@ def layer_norm(
 
 @rule(ops.ChannelGroupNorm, types=FLOATS)
 def group_norm(
-    b: Builder, op: ops.ChannelGroupNorm, results: Results, x: Tensor, *affine: Tensor
+    b: OnnxBuilder, op: ops.ChannelGroupNorm, results: Results, x: OnnxTensor, *affine: OnnxTensor
 ) -> Source:
     axis = op.channel_axis(x.rank)
     groups = op.groups(x.size(axis))
@@ -78,21 +78,25 @@ def group_norm(
 
 
 @rule(ops.L2NormalizeFusion, types=FLOATS)
-def l2_normalize(b: Builder, op: ops.L2NormalizeFusion, results: Results, x: Tensor) -> Source:
+def l2_normalize(
+    b: OnnxBuilder, op: ops.L2NormalizeFusion, results: Results, x: OnnxTensor
+) -> Source:
     squares = reduced(b, "ReduceSum", b.op("Mul", x, x), op.resolved_axes(x.rank))
     norm = b.op("Sqrt", b.op("Max", squares, x.scalar(op.least_square_sum)))
     return fused(b, b.op("Div", x, norm), x, op.activation_type)
 
 
 @rule(ops.LpNormalization, types=FLOATS)
-def lp_normalization(b: Builder, op: ops.LpNormalization, results: Results, x: Tensor) -> Source:
+def lp_normalization(
+    b: OnnxBuilder, op: ops.LpNormalization, results: Results, x: OnnxTensor
+) -> Source:
     powers = b.op("Pow", b.op("Abs", x), x.scalar(op.p))
     norm = b.op("Pow", reduced(b, "ReduceSum", powers, (op.axis,)), x.scalar(1 / op.p))
     return b.op("Div", x, b.op("Where", b.op("Equal", norm, x.scalar(0)), x.scalar(1), norm))
 
 
 @rule(ops.LRN, types=FLOATS)
-def local_response(b: Builder, op: ops.LRN, results: Results, x: Tensor) -> Source:
+def local_response(b: OnnxBuilder, op: ops.LRN, results: Results, x: OnnxTensor) -> Source:
     """The bias is factored out, because OpenVINO cuts it to a whole number."""
     if x.rank != 4 or min(op.alpha, op.beta, op.bias) <= 0:
         raise Untranslatable("ONNX's LRN needs an image, and alpha, beta and bias above 0")
@@ -103,7 +107,9 @@ def local_response(b: Builder, op: ops.LRN, results: Results, x: Tensor) -> Sour
     return b.transpose(y, TO_NHWC)
 
 
-def _scale_and_shift(b: Builder, y: Source, affine: Sequence[Tensor], shape: Shape) -> Source:
+def _scale_and_shift(
+    b: OnnxBuilder, y: Source, affine: Sequence[OnnxTensor], shape: Shape
+) -> Source:
     for kind, term in zip(("Mul", "Add"), affine, strict=False):
         y = b.op(kind, y, b.reshape(term, shape))
     return y

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ohai.format.onnx.builder import (
-    Builder,
+    OnnxBuilder,
+    OnnxTensor,
     Results,
     Source,
-    Tensor,
 )
 from ohai.format.onnx.registry import FLOATS, require_type, rule
 from ohai.graph import Array, Operator, Quantization, dtypes
@@ -16,14 +16,14 @@ from ohai.ops.quantization import Dequantize, QuantDTypeCast, Quantize
 
 
 @rule(Dequantize)
-def dequantize(b: Builder, op: Dequantize, results: Results, q: Tensor) -> Source:
+def dequantize(b: OnnxBuilder, op: Dequantize, results: Results, q: OnnxTensor) -> Source:
     scale, zero_point, offset = _parameters(op.quantization, q.rank)
     real = b.op("Mul", b.op("Sub", b.cast(q, dtypes.FLOAT32), zero_point), scale)
     return real if offset is None else b.op("Add", real, offset)
 
 
 @rule(Quantize, types=FLOATS)
-def quantize(b: Builder, op: Quantize, results: Results, x: Tensor) -> Source:
+def quantize(b: OnnxBuilder, op: Quantize, results: Results, x: OnnxTensor) -> Source:
     require_type(results[0], frozenset({dtypes.INT8, dtypes.UINT8, dtypes.INT16}))
     scale, zero_point, offset = _parameters(op.quantization, x.rank)
     real = b.cast(x, dtypes.FLOAT32)
@@ -37,7 +37,7 @@ def quantize(b: Builder, op: Quantize, results: Results, x: Tensor) -> Source:
 
 
 @rule(QuantDTypeCast)
-def plain_cast(b: Builder, op: Operator, results: Results, x: Tensor) -> Source:
+def plain_cast(b: OnnxBuilder, op: Operator, results: Results, x: OnnxTensor) -> Source:
     target = results[0].dtype
     if x.dtype == target or target.kind == "f":
         return b.cast(x, target)

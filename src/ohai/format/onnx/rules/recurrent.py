@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ohai.format.onnx.builder import (
-    Builder,
+    OnnxBuilder,
+    OnnxTensor,
     Results,
     Source,
-    Tensor,
     Untranslatable,
     int64s,
 )
@@ -20,7 +20,7 @@ from ohai.ops.recurrent import GRU, LSTM, CustomGRU
 
 
 @rule(LSTM, types=FLOATS)
-def lstm(b: Builder, op: LSTM, results: Results, *inputs: Tensor) -> list[Source]:
+def lstm(b: OnnxBuilder, op: LSTM, results: Results, *inputs: OnnxTensor) -> list[Source]:
     is_flat = op.is_flat(len(inputs))
     if op.zoneout_cell or op.zoneout_hidden or len(inputs) == 7 or (is_flat and op.proj_size > 0):
         raise Untranslatable("ONNX's LSTM has neither zoneout nor a projection")
@@ -31,7 +31,9 @@ def lstm(b: Builder, op: LSTM, results: Results, *inputs: Tensor) -> list[Source
 
 
 @rule(GRU, types=FLOATS)
-def gru(b: Builder, op: GRU, results: Results, x: Tensor, *others: Tensor) -> list[Source]:
+def gru(
+    b: OnnxBuilder, op: GRU, results: Results, x: OnnxTensor, *others: OnnxTensor
+) -> list[Source]:
     w, r, bias, h, *lengths = others
     if lengths and (lengths[0].values != x.size(0)).any():
         raise Untranslatable("its sequences must all be of full length")
@@ -40,7 +42,7 @@ def gru(b: Builder, op: GRU, results: Results, x: Tensor, *others: Tensor) -> li
 
 
 @rule(CustomGRU, types=FLOATS)
-def pytorch_gru(b: Builder, op: CustomGRU, results: Results, *inputs: Tensor) -> Source:
+def pytorch_gru(b: OnnxBuilder, op: CustomGRU, results: Results, *inputs: OnnxTensor) -> Source:
     hidden = inputs[2].size(1)
     h = b.reshape(inputs[5], (1, -1, hidden))
     weights = _rearranged(op, inputs, (1, 2, 3, 4))
@@ -48,16 +50,16 @@ def pytorch_gru(b: Builder, op: CustomGRU, results: Results, *inputs: Tensor) ->
     return b.op("Squeeze", y, int64s([1]))
 
 
-def _layer(state: Tensor) -> dict[str, object]:
+def _layer(state: OnnxTensor) -> dict[str, object]:
     direction = "bidirectional" if state.size(0) == 2 else "forward"
     return {"direction": direction, "hidden_size": state.size(2)}
 
 
-def _as_stored(b: Builder, w: Tensor, r: Tensor, bias: Tensor) -> list[Source]:
+def _as_stored(b: OnnxBuilder, w: OnnxTensor, r: OnnxTensor, bias: OnnxTensor) -> list[Source]:
     return [w, r, b.reshape(bias, (w.size(0), -1))]
 
 
-def _rearranged(op: LSTM | CustomGRU, inputs: Sequence[Tensor], stored: Shape) -> list[Source]:
+def _rearranged(op: LSTM | CustomGRU, inputs: Sequence[OnnxTensor], stored: Shape) -> list[Source]:
     """W, R and the bias, from the constants at the positions `stored`."""
     arrays = [
         x.values if index in stored else TensorType(x.dtype, tuple(map(abs, x.dims))).placeholder()

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ohai.format.onnx.builder import (
-    Builder,
+    OnnxBuilder,
+    OnnxTensor,
     Results,
     Source,
-    Tensor,
     Untranslatable,
     int64s,
 )
@@ -32,14 +32,16 @@ _REDUCTIONS = {
 _EXACT_ON_INTEGERS = ("ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum")
 
 
-def reduced(b: Builder, kind: str, x: Source, axes: Shape, keep: bool = True) -> Source:
+def reduced(b: OnnxBuilder, kind: str, x: Source, axes: Shape, keep: bool = True) -> Source:
     if kind == "ReduceSum":  # The one that takes its axes as an input in this opset.
         return b.op(kind, x, int64s(axes), keepdims=int(keep))
     return b.op(kind, x, axes=axes, keepdims=int(keep))
 
 
 @rule(ReduceFusion)
-def reduce(b: Builder, op: ReduceFusion, results: Results, x: Tensor, *given: Tensor) -> Source:
+def reduce(
+    b: OnnxBuilder, op: ReduceFusion, results: Results, x: OnnxTensor, *given: OnnxTensor
+) -> Source:
     axes = op.reduced_axes(x.stand_in, *(tensor.operand for tensor in given))
     keep = results[0].rank == x.rank
     if not axes:
@@ -57,23 +59,25 @@ def reduce(b: Builder, op: ReduceFusion, results: Results, x: Tensor, *given: Te
 
 
 @rule(All)
-def all_true(b: Builder, op: Operator, results: Results, *inputs: Tensor) -> Source:
+def all_true(b: OnnxBuilder, op: Operator, results: Results, *inputs: OnnxTensor) -> Source:
     return reduce(b, ReduceFusion(mode=ReduceMode.ReduceAll), results, *inputs)
 
 
 @rule(CumSum, types=NUMBERS)
-def cumulative_sum(b: Builder, op: CumSum, results: Results, x: Tensor, axis: Tensor) -> Source:
+def cumulative_sum(
+    b: OnnxBuilder, op: CumSum, results: Results, x: OnnxTensor, axis: OnnxTensor
+) -> Source:
     along = np.array(axis.values.item() % x.rank, np.int64)
     return b.op("CumSum", x, along, exclusive=int(op.exclusive), reverse=int(op.reverse))
 
 
 @rule(Softmax, LogSoftmax, types=FLOATS)
-def softmax(b: Builder, op: Softmax | LogSoftmax, results: Results, x: Tensor) -> Source:
+def softmax(b: OnnxBuilder, op: Softmax | LogSoftmax, results: Results, x: OnnxTensor) -> Source:
     return b.op(op.primitive, x, axis=op.resolved_axis(x.rank))
 
 
 @rule(ArgExtreme, types=NUMBERS)
-def arg_extreme(b: Builder, op: ArgExtreme, results: Results, x: Tensor) -> list[Source]:
+def arg_extreme(b: OnnxBuilder, op: ArgExtreme, results: Results, x: OnnxTensor) -> list[Source]:
     axis, keep = op.axis % x.rank, results[0].rank == x.rank
     values: Source
     if op.top_k == 1:
@@ -87,7 +91,9 @@ def arg_extreme(b: Builder, op: ArgExtreme, results: Results, x: Tensor) -> list
 
 
 @rule(TopKFusion, types=NUMBERS)
-def top_k(b: Builder, op: TopKFusion, results: Results, x: Tensor, count: Tensor) -> list[Source]:
+def top_k(
+    b: OnnxBuilder, op: TopKFusion, results: Results, x: OnnxTensor, count: OnnxTensor
+) -> list[Source]:
     if not op.sorted:
         raise Untranslatable("ONNX leaves the order of unsorted results open")
     k = b.reshape(b.cast(count, dtypes.INT64), (1,))

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ohai.format.onnx.builder import (
-    Builder,
+    OnnxBuilder,
+    OnnxTensor,
     Results,
     Source,
-    Tensor,
     Untranslatable,
     int64s,
 )
@@ -23,7 +23,7 @@ from ohai.ops.dropout import Dropout
 from ohai.ops.shapes import inverse
 
 
-def integers(b: Builder, parameter: Tensor) -> Source:
+def integers(b: OnnxBuilder, parameter: OnnxTensor) -> Source:
     """A shape or the like, which may be computed, as the int64 vector that ONNX wants."""
     if parameter.data is not None:
         return int64s(parameter.ints())
@@ -31,7 +31,9 @@ def integers(b: Builder, parameter: Tensor) -> Source:
 
 
 @rule(reshaping.Reshaping)
-def reshape(b: Builder, op: Operator, results: Results, x: Tensor, *given: Tensor) -> Source:
+def reshape(
+    b: OnnxBuilder, op: Operator, results: Results, x: OnnxTensor, *given: OnnxTensor
+) -> Source:
     """The result's shape says it all, unless several of its sizes vary."""
     wanted = results[0].dims
     if isinstance(op, reshaping.Squeeze | reshaping.Unsqueeze) and not x.is_fixed:
@@ -50,7 +52,7 @@ def reshape(b: Builder, op: Operator, results: Results, x: Tensor, *given: Tenso
     return b.reshape(x, wanted)
 
 
-def _with_fixed_sizes(b: Builder, computed: Source, known: Shape) -> Source:
+def _with_fixed_sizes(b: OnnxBuilder, computed: Source, known: Shape) -> Source:
     """Spells out those that never vary: a runtime must know a layer's channels to compile it."""
     if isinstance(computed, np.ndarray) or max(known) < 0:
         return computed
@@ -62,17 +64,19 @@ def _with_fixed_sizes(b: Builder, computed: Source, known: Shape) -> Source:
 
 
 @rule(Dropout)
-def dropout(b: Builder, op: Operator, results: Results, x: Tensor) -> list[Source]:
+def dropout(b: OnnxBuilder, op: Operator, results: Results, x: OnnxTensor) -> list[Source]:
     return [x, b.op("Expand", x.scalar(1), b.op("Shape", x))]
 
 
 @rule(layout.Transpose, layout.FormatTranspose)
-def transpose(b: Builder, op: layout.Rearranging, results: Results, *inputs: Tensor) -> Source:
+def transpose(
+    b: OnnxBuilder, op: layout.Rearranging, results: Results, *inputs: OnnxTensor
+) -> Source:
     return b.transpose(inputs[0], op.arrangement(*(x.stand_in for x in inputs))[1])
 
 
 @rule(layout.DepthMove)
-def depth_move(b: Builder, op: layout.DepthMove, results: Results, x: Tensor) -> Source:
+def depth_move(b: OnnxBuilder, op: layout.DepthMove, results: Results, x: OnnxTensor) -> Source:
     if x.dtype != dtypes.FLOAT32:  # Runtimes have ONNX's own operators for little else.
         shape, order = op.arrangement(x.operand)
         return b.reshape(b.transpose(b.reshape(x, shape), order), results[0].shape)
@@ -82,7 +86,9 @@ def depth_move(b: Builder, op: layout.DepthMove, results: Results, x: Tensor) ->
 
 
 @rule(layout.ToBatch, types=NUMBERS)
-def to_batch(b: Builder, op: layout.ToBatch, results: Results, x: Tensor, *given: Tensor) -> Source:
+def to_batch(
+    b: OnnxBuilder, op: layout.ToBatch, results: Results, x: OnnxTensor, *given: OnnxTensor
+) -> Source:
     block, widths = op.geometry(x.operand, *(tensor.operand for tensor in given))
     shape, end = results[0].shape, len(block) + 1
     padded = _pad(b, x, [(0, 0), *widths] + [(0, 0)] * (x.rank - end))
@@ -93,7 +99,7 @@ def to_batch(b: Builder, op: layout.ToBatch, results: Results, x: Tensor, *given
 
 @rule(layout.FromBatch)
 def from_batch(
-    b: Builder, op: layout.FromBatch, results: Results, x: Tensor, *given: Tensor
+    b: OnnxBuilder, op: layout.FromBatch, results: Results, x: OnnxTensor, *given: OnnxTensor
 ) -> Source:
     block, crops = op.geometry(x.operand, *(tensor.operand for tensor in given))
     shape, end = results[0].shape, len(block) + 1
@@ -106,18 +112,20 @@ def from_batch(
 
 
 @rule(joining.Concat)
-def concat(b: Builder, op: joining.Concat, results: Results, *parts: Tensor) -> Source:
+def concat(b: OnnxBuilder, op: joining.Concat, results: Results, *parts: OnnxTensor) -> Source:
     return b.op("Concat", *(part for part in parts if 0 not in part.dims), axis=op.axis)
 
 
 @rule(joining.Stack)
-def stack(b: Builder, op: joining.Stack, results: Results, *parts: Tensor) -> Source:
+def stack(b: OnnxBuilder, op: joining.Stack, results: Results, *parts: OnnxTensor) -> Source:
     axis = op.axis % results[0].rank
     return b.op("Concat", *(b.op("Unsqueeze", x, int64s([axis])) for x in parts), axis=axis)
 
 
 @rule(expanding.PadFusion, types=NUMBERS | {dtypes.INT8, dtypes.UINT8})
-def pad(b: Builder, op: expanding.PadFusion, results: Results, x: Tensor, *given: Tensor) -> Source:
+def pad(
+    b: OnnxBuilder, op: expanding.PadFusion, results: Results, x: OnnxTensor, *given: OnnxTensor
+) -> Source:
     widths = op.widths(x.stand_in, *(tensor.operand for tensor in given[:1]))
     if op.padding_mode == PaddingMode.CONSTANT:
         value = given[1] if len(given) > 1 else np.asarray(op.constant_value)
@@ -135,7 +143,7 @@ def pad(b: Builder, op: expanding.PadFusion, results: Results, x: Tensor, *given
 
 @rule(expanding.TileFusion)
 def tile(
-    b: Builder, op: expanding.TileFusion, results: Results, x: Tensor, counts: Tensor
+    b: OnnxBuilder, op: expanding.TileFusion, results: Results, x: OnnxTensor, counts: OnnxTensor
 ) -> Source:
     if counts.data is None and not op.dims and counts.shape == (x.rank,):
         return b.op("Tile", x, integers(b, counts))
@@ -144,7 +152,7 @@ def tile(
 
 @rule(expanding.BroadcastTo)
 def broadcast_to(
-    b: Builder, op: expanding.BroadcastTo, results: Results, x: Tensor, *given: Tensor
+    b: OnnxBuilder, op: expanding.BroadcastTo, results: Results, x: OnnxTensor, *given: OnnxTensor
 ) -> Source:
     wanted = results[0]
     if wanted.is_fixed:
@@ -156,8 +164,8 @@ def broadcast_to(
 
 
 def _pad(
-    b: Builder,
-    x: Tensor,
+    b: OnnxBuilder,
+    x: OnnxTensor,
     widths: Sequence[tuple[int, int]],
     value: Source | None = None,
     mode: str = "constant",

@@ -7,10 +7,10 @@ import math
 import numpy as np
 
 from ohai.format.onnx.builder import (
-    Builder,
+    OnnxBuilder,
+    OnnxTensor,
     Results,
     Source,
-    Tensor,
     Untranslatable,
 )
 from ohai.format.onnx.registry import FLOATS, require_type, rule
@@ -27,7 +27,9 @@ _COORDINATES = {
 
 
 @rule(Resize)
-def resize(b: Builder, op: Resize, results: Results, x: Tensor, *size: Tensor) -> Source:
+def resize(
+    b: OnnxBuilder, op: Resize, results: Results, x: OnnxTensor, *size: OnnxTensor
+) -> Source:
     """ONNX's Resize where it means the same, and otherwise the pixels one by one.
 
     Runtimes find source positions in floating point, which can tip a nearest neighbour over.
@@ -53,7 +55,9 @@ def resize(b: Builder, op: Resize, results: Results, x: Tensor, *size: Tensor) -
     return y
 
 
-def _whole_factors(x: Tensor, result: Tensor, size: Tensor | None = None) -> Shape | None:
+def _whole_factors(
+    x: OnnxTensor, result: OnnxTensor, size: OnnxTensor | None = None
+) -> Shape | None:
     """How many times larger the height and width become, if both are whole numbers."""
     if -1 not in x.dims[1:3] + result.dims[1:3]:
         ratios = [result.size(axis) / x.size(axis) for axis in (1, 2)]
@@ -65,7 +69,11 @@ def _whole_factors(x: Tensor, result: Tensor, size: Tensor | None = None) -> Sha
 
 
 def _target(
-    b: Builder, x: Tensor, result: Tensor, factors: Shape | None, size: Tensor | None = None
+    b: OnnxBuilder,
+    x: OnnxTensor,
+    result: OnnxTensor,
+    factors: Shape | None,
+    size: OnnxTensor | None = None,
 ) -> list[Source]:
     """The result's sizes in NCHW order, each as a vector of one."""
     sizes = [b.size_of(x, 0), b.size_of(x, 3)]
@@ -82,25 +90,30 @@ def _target(
     return [b.reshape(length, (1,)) for length in sizes]
 
 
-def _spatial(size: Tensor) -> slice:
+def _spatial(size: OnnxTensor) -> slice:
     return slice(1, 3) if math.prod(size.shape) == 4 else slice(0, 2)
 
 
 def _onnx_resize(
-    b: Builder, op: Resize, x: Tensor, scales: Array | None, sizes: Source | None, **mode: str
+    b: OnnxBuilder,
+    op: Resize,
+    x: OnnxTensor,
+    scales: Array | None,
+    sizes: Source | None,
+    **mode: str,
 ) -> Source:
     mode["coordinate_transformation_mode"] = _COORDINATES[op.coordinate_transform_mode]
     resized = b.op("Resize", b.transpose(x, TO_NCHW), None, scales, sizes, **mode)
     return b.transpose(resized, TO_NHWC)
 
 
-def _floored_positions(b: Builder, length_in: Source, length_out: Source) -> Source:
+def _floored_positions(b: OnnxBuilder, length_in: Source, length_out: Source) -> Source:
     zero, one = np.array(0, np.int64), np.array(1, np.int64)
     outputs = b.op("Range", zero, b.reshape(length_out, ()), one)
     return b.op("Div", b.op("Mul", outputs, length_in), length_out)
 
 
-def _resample(b: Builder, y: Source, like: Tensor, axis: int, samples: Samples) -> Source:
+def _resample(b: OnnxBuilder, y: Source, like: OnnxTensor, axis: int, samples: Samples) -> Source:
     taps = [b.op("Gather", y, indices, axis=axis) for indices in samples.indices.T]
     if len(taps) == 1:
         return taps[0]

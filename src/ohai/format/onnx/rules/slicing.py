@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from ohai.format.onnx.builder import (
-    Builder,
+    OnnxBuilder,
+    OnnxTensor,
     Results,
     Source,
-    Tensor,
     int64s,
 )
 from ohai.format.onnx.registry import rule
@@ -18,7 +18,9 @@ _BEFORE_THE_START = -(1 << 31)
 
 
 @rule(Slicing)
-def slicing(b: Builder, op: Slicing, results: Results, x: Tensor, *given: Tensor) -> list[Source]:
+def slicing(
+    b: OnnxBuilder, op: Slicing, results: Results, x: OnnxTensor, *given: OnnxTensor
+) -> list[Source]:
     regions = op.regions(x.stand_in, *(tensor.operand for tensor in given))
     pairs = zip(regions, results, strict=False)
     return [_take(b, x, region, result) for region, result in pairs]
@@ -26,7 +28,7 @@ def slicing(b: Builder, op: Slicing, results: Results, x: Tensor, *given: Tensor
 
 @rule(StridedSlice)
 def strided_slice(
-    b: Builder, op: StridedSlice, results: Results, x: Tensor, *bounds: Tensor
+    b: OnnxBuilder, op: StridedSlice, results: Results, x: OnnxTensor, *bounds: OnnxTensor
 ) -> list[Source]:
     """The form with axes and steps is ONNX's own, which copes with sizes and bounds that vary."""
     if len(bounds) < 4 or (x.is_fixed and all(bound.data is not None for bound in bounds)):
@@ -34,7 +36,7 @@ def strided_slice(
     return [b.op("Slice", x, *(None if 0 in v.dims else integers(b, v) for v in bounds))]
 
 
-def _take(b: Builder, x: Tensor, region: Region, result: Tensor) -> Source:
+def _take(b: OnnxBuilder, x: OnnxTensor, region: Region, result: OnnxTensor) -> Source:
     whole = x.stand_in.shape
     cuts = {axis: indices for axis, indices in enumerate(region) if indices != range(whole[axis])}
     y: Source = x

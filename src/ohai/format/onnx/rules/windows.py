@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from ohai.format.onnx.builder import (
-    Builder,
+    OnnxBuilder,
+    OnnxTensor,
     Results,
     Source,
-    Tensor,
     Untranslatable,
 )
 from ohai.format.onnx.registry import FLOATS, rule
@@ -26,7 +26,12 @@ _LARGE_PLANE = 1 << 12
 
 @rule(Conv2DFusion, types=FLOATS)
 def convolution(
-    b: Builder, op: Convolution, results: Results, x: Tensor, w: Tensor, *bias: Tensor
+    b: OnnxBuilder,
+    op: Convolution,
+    results: Results,
+    x: OnnxTensor,
+    w: OnnxTensor,
+    *bias: OnnxTensor,
 ) -> Source:
     window = op.window(x.stand_in.shape, w.shape)
     padding = _same(x, window) if op.pad_mode == PadMode.SAME else _stated(op.pad_list)
@@ -35,7 +40,12 @@ def convolution(
 
 @rule(Conv2dTransposeFusion, types=FLOATS)
 def transposed_convolution(
-    b: Builder, op: Convolution, results: Results, x: Tensor, w: Tensor, *bias: Tensor
+    b: OnnxBuilder,
+    op: Convolution,
+    results: Results,
+    x: OnnxTensor,
+    w: OnnxTensor,
+    *bias: OnnxTensor,
 ) -> Source:
     # The crops are the same for every plane that leaves something, so any large one will do.
     plane = tuple(_LARGE_PLANE if size < 0 else size for size in x.dims)
@@ -52,7 +62,7 @@ def transposed_convolution(
 
 
 @rule(Pooling, types=FLOATS)
-def pooling(b: Builder, op: Pooling, results: Results, x: Tensor) -> Source:
+def pooling(b: OnnxBuilder, op: Pooling, results: Results, x: OnnxTensor) -> Source:
     kind = "MaxPool" if isinstance(op, MaxPoolFusion) else "AveragePool"
     planar = b.transpose(x, TO_NCHW)
     if op.global_:
@@ -65,14 +75,14 @@ def pooling(b: Builder, op: Pooling, results: Results, x: Tensor) -> Source:
 
 
 def _convolve(
-    b: Builder,
+    b: OnnxBuilder,
     kind: str,
     op: Convolution,
     window: Window,
     padding: Attributes,
-    x: Tensor,
-    w: Tensor,
-    bias: Tensor | None = None,
+    x: OnnxTensor,
+    w: OnnxTensor,
+    bias: OnnxTensor | None = None,
 ) -> Source:
     y = b.op(
         kind,
@@ -88,7 +98,7 @@ def _convolve(
     return b.transpose(fused(b, y, x, op.activation_type), TO_NHWC)
 
 
-def _pool_padding(op: Pooling, x: Tensor, window: Window) -> Attributes:
+def _pool_padding(op: Pooling, x: OnnxTensor, window: Window) -> Attributes:
     if op.pad_mode == PadMode.SAME:
         return _same(x, window)
     if -1 not in x.dims[1:3]:
@@ -107,7 +117,7 @@ def _pool_padding(op: Pooling, x: Tensor, window: Window) -> Attributes:
     return padding
 
 
-def _same(x: Tensor, window: Window) -> Attributes:
+def _same(x: OnnxTensor, window: Window) -> Attributes:
     if -1 not in x.dims[1:3] or window.stride == (1, 1):
         return {"pads": [*window.before, *window.after(x.stand_in.shape[1:3])]}
     if window.dilation != (1, 1) or any(map(int.__lt__, window.kernel, window.stride)):

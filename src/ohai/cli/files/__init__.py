@@ -1,0 +1,1 @@
+"""What commands read from files: inputs, images, class names and calibration samples."""

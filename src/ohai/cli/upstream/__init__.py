@@ -1,0 +1,1 @@
+"""The flags and configuration files of MindSpore Lite's own tools."""

@@ -1,0 +1,162 @@
+"""`ohai.convert`: from an ONNX model to a checked `.ms` file."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ohai import phone
+from ohai.converter.quantization import Calibrated, Dynamic, Scheme, Weights
+from ohai.errors import Error, FileError, InputError, UnsupportedError
+from ohai.format.reader import read_model
+from ohai.format.schema import Framework
+from ohai.format.writer import save_model, write_model
+from ohai.graph import Graph
+from ohai.passes.quantizer import to_float16
+from ohai.support import log
+from ohai.support.files import Path
+from ohai.support.text import quoted
+from ohai.train import make_trainable
+
+if TYPE_CHECKING:
+    from ohai.converter.importer import InputShapes
+    from ohai.converter.onnx.source import Source
+    from ohai.converter.verification import Difference, Sample
+
+# Called with the name of a stage, the steps done and the steps in all.
+Progress = Callable[[str, int, int], None]
+
+_SCHEMES: dict[str, Scheme] = {"weights": Weights(), "dynamic": Dynamic()}
+
+
+class Conversion(NamedTuple):
+    """`differences` has an entry for each output of a verified model, after any quantisation."""
+
+    graph: Graph
+    warnings: list[str]
+    differences: list[Difference]
+
+    def to_bytes(self) -> bytes:
+        return write_model(self.graph, framework=Framework.ONNX)
+
+
+def convert(
+    source: Source,
+    destination: Path | None = None,
+    input_format: str | None = None,
+    *,
+    output_format: str = "NCHW",
+    input_shapes: InputShapes | None = None,
+    fp16: bool = False,
+    quantize: Scheme | str | None = None,
+    trainable: bool | Mapping[str, Any] = False,
+    verify: bool | Iterable[Sample] = False,
+    tolerance: float = 1e-3,
+    progress: Progress | None = None,
+    warn: Callable[[str], None] = log.warning,
+) -> Conversion:
+    """Convert an ONNX model, given as a path, bytes or a `ModelProto`.
+
+    The formats apply to inputs and outputs of four axes; `input_shapes` are in the source's order.
+    Without an `input_format`, channels-first images become NHWC, and the rest keep their shapes.
+    `trainable` may hold the options of `ohai.train.make_trainable`. `verify` may be samples: arrays
+    by input name, in the source's layout. The float model must then agree with the source to
+    `tolerance` of each output's peak, or to the source's own rounding noise. After any failure,
+    `destination` is as it was.
+    """
+    try:
+        from ohai.converter.importer import import_onnx
+        from ohai.converter.verification import Verifier
+    except ModuleNotFoundError as error:
+        raise UnsupportedError(
+            f"converting needs the package {error.name}: pip install onnx"
+        ) from None
+    scheme = _scheme(quantize)
+    training = trainable if isinstance(trainable, Mapping) else {} if trainable else None
+    if (scheme is not None) + bool(fp16) + (training is not None) > 1:
+        raise InputError("choose only one of fp16, quantize and trainable")
+    if not tolerance >= 0:
+        raise InputError(f"the tolerance must not be negative, and is {tolerance}")
+    _check_destination(source, destination)
+    report = progress or _ignore
+
+    report("import", 0, 1)
+    imported = import_onnx(
+        source,
+        input_format,
+        output_format,
+        input_shapes,
+        functools.partial(report, "import"),
+        avoid_loops=training is not None or isinstance(scheme, Calibrated),
+    )
+    warnings: list[str] = []
+
+    def note(*messages: str) -> None:
+        warnings.extend(messages)
+        for message in messages:
+            warn(message)
+
+    note(*imported.warnings, *_device_warnings(imported.graph))
+    graph, verifier, differences = imported.graph, None, []
+    if verify is not False and verify is not None:
+        with _stage(report, "verify"):
+            verifier = Verifier(source, imported, None if verify is True else verify)
+            differences = verifier.require_agreement(graph, tolerance)
+        note(*verifier.warnings)
+    if fp16 or scheme is not None:
+        with _stage(report, "quantize"):
+            graph = to_float16(graph) if scheme is None else scheme.apply(graph, note)
+            differences = verifier.measure(graph) if verifier else []
+    if training is not None:
+        with _stage(report, "differentiate"):
+            graph = read_model(make_trainable(graph, **training), None).graph
+    if destination is not None:
+        with _stage(report, "write"):
+            save_model(graph, destination, framework=Framework.ONNX)
+    return Conversion(graph, warnings, differences)
+
+
+def _device_warnings(graph: Graph) -> list[str]:
+    """What `ohai check` would say."""
+    try:
+        findings = phone.check(graph)
+    except Error as error:
+        return [f"ohai may not run the converted model: {error}"]
+    return [f"for MindSpore Lite on a device, {line}" for _, line in phone.describe(findings)]
+
+
+def _ignore(stage: str, done: int, total: int) -> None:
+    pass
+
+
+@contextlib.contextmanager
+def _stage(report: Progress, name: str) -> Iterator[None]:
+    report(name, 0, 1)
+    yield
+    report(name, 1, 1)
+
+
+def _scheme(quantize: Scheme | str | None) -> Scheme | None:
+    if quantize is None or isinstance(quantize, Weights | Dynamic | Calibrated):
+        return quantize
+    if (scheme := _SCHEMES.get(str(quantize).strip().lower())) is None:
+        raise InputError(
+            f"quantize must be 'weights', 'dynamic', or a Weights, Dynamic or Calibrated, "
+            f"not {quantize!r}"
+        )
+    return scheme
+
+
+def _check_destination(source: Source, destination: Path | None) -> None:
+    """Before the work, so that a mistyped path costs no time and never the source."""
+    if destination is None:
+        return
+    name = quoted(os.fspath(destination))
+    if not os.path.isdir(os.path.dirname(os.path.abspath(destination))):
+        raise FileError(f"cannot write {name}: its folder does not exist")
+    target = os.path.realpath(destination)
+    if isinstance(source, str | os.PathLike) and os.path.realpath(source) == target:
+        raise FileError(f"cannot write {name}: it is the source model")

@@ -1,0 +1,176 @@
+"""Pools. What the primitives cannot do is done an axis at a time, on gathered windows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ohai.converter.algebra.arithmetic import arg_best, reduce, total
+from ohai.converter.algebra.movement import (
+    arange,
+    full,
+    size,
+    size_list,
+    squeeze,
+    unsqueeze,
+)
+from ohai.converter.algebra.reshaping import element_count, reshape, reshape_like
+from ohai.converter.algebra.tensor import Tensor
+from ohai.converter.onnx.rules import windows
+from ohai.converter.onnx.rules.indexing import take_along
+from ohai.converter.onnx.rules.registry import SourceNode, rule
+from ohai.converter.onnx.rules.windows import Axis
+from ohai.errors import UnsupportedError
+from ohai.graph import Format
+from ohai.ops.attributes import ReduceMode
+
+# Devices refuse a pool with more padding.
+_MOST_PADDING = 50
+
+
+def global_pool(x: Tensor, primitive: str) -> Tensor:
+    shape = (x.shape[0], 1, 1, x.shape[1])
+    y = x.builder.emit(
+        primitive,
+        windows.as_image(x),
+        shape=shape,
+        format=Format.NHWC,
+        global_=True,
+        strides=(1, 1),
+    )
+    return windows.from_image(y, x.rank)
+
+
+@rule("GlobalAveragePool", "GlobalMaxPool")
+def whole_plane(node: SourceNode, x: Tensor) -> Tensor:
+    is_max = node.op_type == "GlobalMaxPool"
+    if x.rank == 4:
+        return global_pool(x, "MaxPoolFusion" if is_max else "AvgPoolFusion")
+    mode = ReduceMode.ReduceMax if is_max else ReduceMode.ReduceMean
+    return reduce(x, mode, range(2, x.rank), keep=True)
+
+
+@rule("GlobalLpPool")
+def global_lp_pool(node: SourceNode, x: Tensor) -> Tensor:
+    sums = total(abs(x).combine("PowFusion", node["p"]), range(2, x.rank), keep=True)
+    return sums.combine("PowFusion", 1 / node["p"])
+
+
+def _read(node: SourceNode, x: Tensor) -> tuple[list[Axis], list[Axis]]:
+    """The window as given, and with `ceil_mode` turned into more padding at the end."""
+    axes = windows.read_window(node, x, node["kernel_shape"])
+    if not node.get("ceil_mode") or windows.auto_pad(node).startswith("SAME"):
+        return axes, axes
+    extended = []
+    for axis, length in zip(axes, x.shape[2:], strict=True):
+        # A window that would start in the padding is dropped, which the primitive's CEIL does not.
+        after = max(axis.after, min(axis.after + axis.stride - 1, axis.extent - 1))
+        if length >= 0:
+            unused = (length + axis.before + after - axis.extent) % axis.stride
+            after = max(axis.after, after - unused)
+        extended.append(axis._replace(after=after))
+    return axes, extended
+
+
+def _is_primitive(x: Tensor, axes: Sequence[Axis]) -> bool:
+    simple = all(a.extent == a.kernel and max(a.before, a.after) <= _MOST_PADDING for a in axes)
+    return simple and x.is_float and len(axes) <= 2 and axes[0].same != "SAME_LOWER"
+
+
+def _pool(x: Tensor, axes: Sequence[Axis], primitive: str) -> Tensor:
+    image, (height, width) = windows.as_image(x), windows.planar(axes)
+    batch, rows, columns, channels = image.shape
+    y = x.builder.emit(
+        primitive,
+        image,
+        shape=(batch, height.output(rows), width.output(columns), channels),
+        format=Format.NHWC,
+        kernel_size=(height.kernel, width.kernel),
+        strides=(height.stride, width.stride),
+        pad_mode=windows.pad_mode(height, width),
+        pad=windows.pad_list(height, width),
+    )
+    return windows.from_image(y, x.rank)
+
+
+def _sums(x: Tensor, axes: Sequence[Axis]) -> Tensor:
+    for place, axis in enumerate(axes, 2):
+        x = total(windows.taps(x, place, axis, 0), [place + 1])
+    return x
+
+
+@rule("AveragePool")
+def average_pool(node: SourceNode, x: Tensor) -> Tensor:
+    given, axes = _read(node, x)
+    if node.get("count_include_pad"):
+        if axes != given and any(axis.dilation > 1 for axis in axes):
+            raise UnsupportedError("runtimes disagree on what a dilated window past the end counts")
+        # The primitive counts only real pixels, so the padding becomes real ones.
+        x = windows.with_zeros(x, given)
+        axes = [
+            a.unpadded._replace(after=a.after - g.after) for a, g in zip(axes, given, strict=True)
+        ]
+    if _is_primitive(x, axes):
+        return _pool(x, axes, "AvgPoolFusion")
+    return _sums(x, axes) / _sums(full(node.builder, [1, 1, *size_list(x)[2:]], 1, x.dtype), axes)
+
+
+@rule("LpPool")
+def lp_pool(node: SourceNode, x: Tensor) -> Tensor:
+    sums = _sums(abs(x).combine("PowFusion", node["p"]), _read(node, x)[1])
+    return sums.combine("PowFusion", 1 / node["p"])
+
+
+@rule("MaxPool")
+def max_pool(node: SourceNode, x: Tensor) -> list[Tensor]:
+    _, axes = _read(node, x)
+    column_major = node.get("storage_order")
+    lowest = -math.inf if x.is_float else np.iinfo(x.dtype).min
+    if 1 in node.wanted:
+        return _with_indices(x, _flat_indices(x, column_major), axes, lowest)
+    if _is_primitive(x, axes):
+        return [_pool(x, axes, "MaxPoolFusion")]
+    for place, axis in enumerate(axes, 2):
+        x = reduce(windows.taps(x, place, axis, lowest), ReduceMode.ReduceMax, [place + 1])
+    return [x]
+
+
+def _flat_indices(x: Tensor, column_major: bool) -> Tensor:
+    order = (0, 1, *reversed(range(2, x.rank))) if column_major else tuple(range(x.rank))
+    counted = arange(0, element_count(x, size_list(x)))
+    return reshape(counted, [size(x, axis) for axis in order]).transpose(order)
+
+
+def _with_indices(x: Tensor, indices: Tensor, axes: Sequence[Axis], lowest: float) -> list[Tensor]:
+    """The last axis goes first, so that of equal values the first in memory wins."""
+    for place, axis in reversed(list(enumerate(axes, 2))):
+        values, sources = (
+            windows.taps(x, place, axis, lowest),
+            windows.taps(indices, place, axis, 0),
+        )
+        best = arg_best(values, place + 1)
+        x, indices = (
+            squeeze(take_along(t, best, place + 1), [place + 1]) for t in (values, sources)
+        )
+    return [x, indices]
+
+
+@rule("MaxUnpool")
+def max_unpool(
+    node: SourceNode, x: Tensor, indices: Tensor, target: Tensor | None = None
+) -> Tensor:
+    axes = windows.read_axes(node, x, node["kernel_shape"])
+    lengths = size_list(x)
+    for place, axis in enumerate(axes, 2):
+        lengths[place] = (lengths[place] - 1) * axis.stride + (
+            axis.kernel - axis.before - axis.after
+        )
+    if target is not None:
+        raise UnsupportedError("runtimes disagree on what the indices mean with output_shape")
+    zeros = full(node.builder, lengths, 0, x.dtype)
+    places = unsqueeze(reshape(indices, [-1]), [1])
+    return reshape_like(
+        node.builder.emit("ScatterNdUpdate", reshape(zeros, [-1]), places, reshape(x, [-1])), zeros
+    )

@@ -1,0 +1,107 @@
+"""Reductions, running sums and rankings."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ohai.converter.algebra import symbols
+from ohai.converter.algebra.arithmetic import arg_best, clip, exp, log, reduce, reversed_order
+from ohai.converter.algebra.movement import flip, positions, size, squeeze
+from ohai.converter.algebra.reshaping import merge, reshape_like, scalar
+from ohai.converter.algebra.tensor import TO_NHWC, Tensor
+from ohai.converter.onnx.rules.pooling import global_pool
+from ohai.converter.onnx.rules.registry import SourceNode, rule
+from ohai.graph import dtypes
+from ohai.ops.attributes import ReduceMode
+
+MODES = {
+    "ReduceMean": ReduceMode.ReduceMean,
+    "ReduceMax": ReduceMode.ReduceMax,
+    "ReduceMin": ReduceMode.ReduceMin,
+    "ReduceProd": ReduceMode.ReduceProd,
+    "ReduceSum": ReduceMode.ReduceSum,
+    "ReduceSumSquare": ReduceMode.ReduceSumSquare,
+    "ReduceL1": ReduceMode.ReduceASum,
+    "ReduceL2": ReduceMode.ReduceL2,
+}
+
+
+def _reduced(
+    node: SourceNode, x: Tensor, mode: ReduceMode, axes: Tensor | None, keep: bool
+) -> Tensor:
+    axes = node.parameter("axes", axes)
+    is_noop = node.get("noop_with_empty_axes")
+    if axes is None or axes.is_empty:
+        return reduce(x, mode, () if is_noop else range(x.rank), keep)
+    if axes.data is None:
+        count = len(axes.entries())  # It must be fixed, as an empty list means something else.
+        shape = symbols.fresh_shape(x.rank if keep else x.rank - count)
+        return node.builder.emit("ReduceFusion", x, axes, shape=shape, mode=mode, keep_dims=keep)
+    listed = sorted(map(x.axis, axes.entries()))
+    if mode == ReduceMode.ReduceMean and x.is_float and x.order == TO_NHWC and listed == [2, 3]:
+        return squeeze(global_pool(x, "AvgPoolFusion"), () if keep else listed)
+    return reduce(x, mode, listed, keep)
+
+
+@rule(*MODES)
+def reduction(node: SourceNode, x: Tensor, axes: Tensor | None = None) -> Tensor:
+    numbers = x.cast(dtypes.FLOAT32) if x.dtype == dtypes.BOOL else x
+    result = _reduced(node, numbers, MODES[node.op_type], axes, bool(node["keepdims"]))
+    return result > 0 if x.dtype == dtypes.BOOL else result
+
+
+@rule("ReduceLogSum")
+def log_sum(node: SourceNode, x: Tensor, axes: Tensor | None = None) -> Tensor:
+    sums = _reduced(node, x, ReduceMode.ReduceSum, axes, bool(node["keepdims"]))
+    return log(sums.real()).cast(x.dtype)
+
+
+@rule("ReduceLogSumExp")
+def log_sum_exp(node: SourceNode, x: Tensor, axes: Tensor | None = None) -> Tensor:
+    real = x.real()
+    largest = float(np.finfo(real.dtype).max)
+    # Shifted so that exp cannot overflow, by a finite amount so that infinities do not cancel.
+    peak = clip(_reduced(node, real, ReduceMode.ReduceMax, axes, True), -largest, largest)
+    sums = _reduced(node, exp(real - peak), ReduceMode.ReduceSum, axes, bool(node["keepdims"]))
+    return (log(sums) + reshape_like(peak, sums)).cast(x.dtype)
+
+
+@rule("ArgMax", "ArgMin")
+def arg(node: SourceNode, x: Tensor) -> Tensor:
+    axis, primitive = node["axis"], f"{node.op_type}Fusion"
+    if node.get("select_last_index"):
+        indices = size(x, axis) - 1 - arg_best(flip(x, axis), axis, primitive)
+    else:
+        indices = arg_best(x, axis, primitive)
+    return indices if node["keepdims"] else squeeze(indices, [axis])
+
+
+@rule("Hardmax")
+def hardmax(node: SourceNode, x: Tensor) -> Tensor:
+    axis = x.axis(node["axis"])
+    rows, axis = (merge(x, axis, x.rank - axis), 1) if node.version < 13 else (x, axis)
+    return reshape_like(arg_best(rows, axis).equals(positions(rows, axis)).cast(x.dtype), x)
+
+
+@rule("TopK")
+def top_k(node: SourceNode, x: Tensor, k: Tensor | None = None) -> list[Tensor]:
+    """The primitive gives only the largest, so the smallest are found with the order reversed."""
+    k = node.builder.integers(node["k"]) if k is None else scalar(k)
+    node.ignore("sorted")  # Any order will do for unsorted results.
+    largest = node.get("largest", 1)
+    keys = (x if largest else reversed_order(x)).move(node["axis"], -1)
+    shape = (*keys.shape[:-1], symbols.as_dimension(*k.entries()))
+    results = [(x.dtype, shape), (dtypes.INT32, shape)]
+    values, indices = node.builder.emit_many(
+        "TopKFusion", [keys, k], results, axis=keys.rank - 1, sorted=True, largest=1
+    )
+    values = values if largest else reversed_order(values)
+    return [values.move(-1, node["axis"]), indices.move(-1, node["axis"])]
+
+
+@rule("CumSum")
+def cumulative_sum(node: SourceNode, x: Tensor, axis: Tensor) -> Tensor:
+    flags = {name: bool(node[name]) for name in ("exclusive", "reverse")}
+    if axis.number is None:
+        return x.plain().apply("CumSum", axis, **flags)
+    return x.apply("CumSum", x.place(int(axis.number)), **flags)

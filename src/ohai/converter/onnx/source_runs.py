@@ -1,0 +1,184 @@
+"""Runs an ONNX source: as it is, or with the roundings of another runtime."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx.helper import make_attribute, make_node
+
+from ohai.converter.onnx import source
+from ohai.errors import Error
+from ohai.graph import Array, Shape
+from ohai.support.foreign import import_onnxruntime
+from ohai.support.text import printable
+
+Runner = Callable[[dict[str, Array]], list[Array]]
+
+# Runtimes sum these in different orders. They then differ by some float32 roundings.
+_SUMS = (
+    *("Conv", "ConvTranspose", "DFT", "Einsum", "Gemm", "GRU", "LSTM", "MatMul", "RNN", "STFT"),
+    *("AveragePool", "GlobalAveragePool", "LogSoftmax", "Softmax"),
+    *("CumSum", "ReduceL1", "ReduceL2", "ReduceMean", "ReduceSum", "ReduceSumSquare"),
+    *("BatchNormalization", "GroupNormalization", "InstanceNormalization", "LayerNormalization"),
+)
+# Any earlier rounding may flip one of theirs.
+_QUANTISERS = ("DynamicQuantizeLinear", "QuantizeLinear")
+_RELATIVE_NOISE = 2.0**-19
+# They approximate these to within a few roundings of 1, however small the result.
+_SATURATING = ("Erf", "Sigmoid", "Tanh")
+_ABSOLUTE_NOISE = 2.0**-23
+_DISTRIBUTION = ("low", "high", "mean", "scale")
+_FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
+
+
+class VerificationError(Error):
+    """A converted model does not agree with its source, or could not be compared with it."""
+
+
+def source_runner(model: source.Source) -> Runner:
+    """Runs an ONNX model with ONNX Runtime; without that, or if it refuses, with onnx itself."""
+    try:
+        onnxruntime = import_onnxruntime()
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4
+        # Its optimiser replaces quantised nodes with kernels that round differently.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        given = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+        session = onnxruntime.InferenceSession(given, options, ["CPUExecutionProvider"])
+    except Exception:  # Its errors have no common base.
+        session = None
+
+    def run(feeds: dict[str, Array]) -> list[Array]:
+        try:
+            return list(map(np.asarray, (session or _reference(model)).run(None, feeds)))
+        except Exception as error:
+            raise VerificationError(f"the source does not run: {printable(str(error))}") from None
+
+    return run
+
+
+def _reference(model: source.Source) -> Any:
+    from onnx.reference import ReferenceEvaluator
+
+    return ReferenceEvaluator(_whole_copy(model))
+
+
+def _whole_copy(model: source.Source) -> onnx.ModelProto:
+    proto, folder = source.load(model)
+    if folder is not None:
+        onnx.load_external_data_for_model(proto, folder)
+    return copy.deepcopy(proto) if proto is model else proto
+
+
+def _node_lists(model: onnx.ModelProto) -> Iterator[Any]:
+    """Those of the main graph, the functions, and all their subgraphs."""
+    lists = [model.graph.node, *(function.node for function in model.functions)]
+    for nodes in lists:
+        yield nodes
+        lists += (a.g.node for node in nodes for a in node.attribute if a.type == a.GRAPH)
+
+
+def with_open_sizes(model: source.Source, shapes: Mapping[str, Shape]) -> source.Source:
+    """If `shapes` open a size that the source fixes, the source forgets the sizes it declares."""
+    if not any(
+        size.HasField("dim_value") and size.dim_value > wanted
+        for info in source.load(model)[0].graph.input
+        for size, wanted in zip(
+            info.type.tensor_type.shape.dim, shapes.get(info.name, ()), strict=False
+        )
+    ):
+        return model
+    proto = _whole_copy(model)
+    del proto.graph.value_info[:]
+    for info in (*proto.graph.input, *proto.graph.output):
+        for size in info.type.tensor_type.shape.dim:
+            size.Clear()
+    return proto
+
+
+def without_chance(model: source.Source) -> source.Source:
+    """Each random number becomes its mean, because no two runtimes draw the same ones."""
+    if not any(_draws(node) for nodes in _node_lists(source.load(model)[0]) for node in nodes):
+        return model
+    proto = _whole_copy(model)
+    for node in filter(_draws, itertools.chain.from_iterable(_node_lists(proto))):
+        given = {a.name: a.f for a in node.attribute if a.name in _DISTRIBUTION}
+        if node.op_type.startswith("RandomNormal"):
+            mean = given.get("mean", 0.0)
+        else:
+            mean = (given.get("low", 0.0) + given.get("high", 1.0)) / 2
+        # A normal distribution of no width would abort ONNX Runtime.
+        node.op_type = node.op_type.replace("Normal", "Uniform")
+        kept = [attribute for attribute in node.attribute if attribute.name not in given]
+        del node.attribute[:]
+        node.attribute.extend([*kept, make_attribute("low", mean), make_attribute("high", mean)])
+    return proto
+
+
+def _draws(node: onnx.NodeProto) -> bool:
+    return node.op_type.startswith(("RandomNormal", "RandomUniform"))
+
+
+def with_noise(model: source.Source) -> onnx.ModelProto:
+    """A model that rounds differently at each run, by about as much as runtimes differ."""
+    proto, seeds = _whole_copy(model), itertools.count(1)
+    others = {"", *_other_than_floats(source.load(model)[0])}
+    for nodes in _node_lists(proto):
+        changed = [each for node in nodes for each in _noisy(node, next(seeds), others)]
+        del nodes[:]
+        nodes.extend(changed)
+    return proto
+
+
+def _other_than_floats(model: onnx.ModelProto) -> Iterator[str]:
+    with contextlib.suppress(Exception):  # Its errors have no common base.
+        model = onnx.shape_inference.infer_shapes(model)
+    nodes = itertools.chain.from_iterable(_node_lists(model))
+    for graph in (model.graph, *(a.g for n in nodes for a in n.attribute if a.type == a.GRAPH)):
+        for info in (*graph.input, *graph.value_info, *graph.output):
+            if info.type.tensor_type.elem_type not in (*_FLOATS, onnx.TensorProto.UNDEFINED):
+                yield info.name
+
+
+def _noisy(node: onnx.NodeProto, seed: int, skipped: set[str]) -> list[onnx.NodeProto]:
+    inner = f"noise {seed}"
+    if node.op_type in _QUANTISERS and node.input[0] not in skipped:
+        outer, node.input[0] = node.input[0], inner
+        return [*_scaled(outer, inner, seed), node]
+    if node.op_type in _SUMS + _SATURATING and node.output[0] not in skipped:
+        outer, node.output[0] = node.output[0], inner
+        return [node, *(_scaled if node.op_type in _SUMS else _shifted)(inner, outer, seed)]
+    return [node]
+
+
+def _shifted(x: str, y: str, seed: int) -> list[onnx.NodeProto]:
+    noise = _drawn(x, seed, _ABSOLUTE_NOISE)
+    return [noise, make_node("Add", [x, *noise.output], [y])]
+
+
+def _scaled(x: str, y: str, seed: int) -> list[onnx.NodeProto]:
+    """Whole numbers are left alone: every runtime sums them exactly, and they may be lengths."""
+    floor, part, flag, share, shift = (f"noise {seed}.{step}" for step in range(5))
+    noise = _drawn(x, seed, _RELATIVE_NOISE)
+    return [
+        noise,
+        make_node("Floor", [x], [floor]),
+        make_node("Sub", [x, floor], [part]),
+        make_node("Ceil", [part], [flag]),
+        make_node("Mul", [flag, *noise.output], [share]),
+        make_node("Mul", [x, share], [shift]),
+        make_node("Add", [x, shift], [y]),
+    ]
+
+
+def _drawn(like: str, seed: int, spread: float) -> onnx.NodeProto:
+    name = f"noise {seed} drawn"
+    return make_node(
+        "RandomUniformLike", [like], [name], seed=float(seed), low=-spread, high=spread
+    )

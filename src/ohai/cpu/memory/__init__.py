@@ -1,0 +1,1 @@
+"""The memory of an instance: its blocks, its workspace, and the arrays that callers lend it."""

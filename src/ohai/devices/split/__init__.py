@@ -1,0 +1,1 @@
+"""Splitting a model between a device and the CPU."""

@@ -1,0 +1,1 @@
+"""How weights are stored: their encodings, and the external file."""

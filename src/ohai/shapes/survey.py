@@ -1,0 +1,88 @@
+"""A model file, and what can be known of its tensors without running it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from ohai.errors import Error, InputError, UnsupportedError
+from ohai.graph import Graph, NeedsData, Node, Operand, TensorType, Value
+from ohai.graph.evaluation import checked_type
+from ohai.normalize import normalize
+from ohai.ops.registry import CustomOperator, Unsupported
+from ohai.shapes.inference import Folder, stored_operands
+from ohai.shapes.samples import valid_types
+from ohai.support.text import dims, quoted
+
+Shapes = Mapping[str, Sequence[int]]
+
+
+def all_nodes(graph: Graph) -> Iterator[Node]:
+    return (node for part in (graph, *graph.subgraphs) for node in part.nodes)
+
+
+def operator_name(node: Node) -> str:
+    if isinstance(node.op, CustomOperator):
+        return f"Custom '{node.op.custom_type}'"
+    return node.op.label if isinstance(node.op, Unsupported) else node.op.primitive
+
+
+def declared_types(graph: Graph, shapes: Shapes, least_size: int = 0) -> list[TensorType]:
+    """The inputs' types, with `shapes` in the place of the file's."""
+    names = [value.name for value in graph.inputs]
+    for name, shape in shapes.items():
+        if name not in names:
+            listed = ", ".join(map(quoted, names))
+            raise InputError(f"there is no input {quoted(name)}; the model takes {listed}")
+        if min(shape, default=0) < least_size:
+            raise InputError(f"input {quoted(name)} cannot take the shape {dims(shape)}")
+    declared = {value: value.type for value in graph.inputs if value.type}
+    return [t.with_shape(tuple(shapes.get(v.name, t.shape))) for v, t in declared.items()]
+
+
+def input_types(graph: Graph, shapes: Shapes | None = None) -> list[TensorType]:
+    """The inputs at `shapes`. Sizes that are still open get ones that the model accepts, if any."""
+    types = declared_types(graph, shapes or {})
+    if all(given.is_known for given in types):
+        return list(map(checked_type, types))
+    return valid_types(normalize(graph), types) or types
+
+
+class Survey:
+    """It goes on past a node that cannot be inferred, so that a faulty model can be looked at.
+
+    `faults` holds the error of each such node by its name.
+    """
+
+    def __init__(self, graph: Graph, shapes: Shapes | None = None) -> None:
+        self.graph = graph
+        self.input_types = input_types(graph, shapes)
+        self.faults: dict[str, Error] = {}
+        self._known: dict[Value, Operand] = {}
+        normal, folder = normalize(graph), Folder()
+        for part in (graph, *graph.subgraphs, normal, *normal.subgraphs):
+            self._known |= stored_operands(part.values())
+        for value, given in zip(graph.inputs, self.input_types, strict=True):
+            if given.is_known:
+                self._known[value] = Operand(given.dtype, given.shape)
+        for node in all_nodes(normal):
+            if all(value in self._known for value in node.inputs):
+                self._infer(node, folder)
+
+    def operand(self, value: Value) -> Operand | None:
+        return self._known.get(value)
+
+    def type_of(self, value: Value) -> TensorType | None:
+        """As inferred, or else as the file declares it. A declared scalar may mean "unknown"."""
+        if value in self._known:
+            return self._known[value]
+        return value.type if value.type and value.type.rank else None
+
+    def _infer(self, node: Node, folder: Folder) -> None:
+        try:
+            results = folder.results(node, [self._known[value] for value in node.inputs])
+        except (NeedsData, UnsupportedError):
+            return
+        except Error as error:
+            self.faults[node.name] = error
+        else:
+            self._known.update(zip(node.outputs, results, strict=True))
