@@ -163,9 +163,10 @@ def report(function: str, error: BaseException) -> int:
 
 
 def _is_out_of_memory(error: BaseException) -> bool:
-    """CPython reports a lock that it has no memory for as a RuntimeError."""
+    """CPython's locks and numpy's iterators have their own ways of saying so."""
     is_lock = isinstance(error, RuntimeError) and str(error).startswith("can't allocate")
-    return is_lock or isinstance(error, MemoryError)
+    is_iterator = isinstance(error, SystemError) and "without setting an exception" in str(error)
+    return is_lock or is_iterator or isinstance(error, MemoryError)
 
 
 def _origin(error: BaseException) -> str:

@@ -12,10 +12,10 @@ from ohai.support.text import dims
 
 
 def resolve_axis(axis: int, rank: int) -> int:
-    """`axis` counted from the front."""
+    """`axis` counted from the front. Never a symbol, so it can be a key."""
     if not -rank <= axis < rank:
         raise ShapeError(f"axis {axis} is outside a tensor of rank {rank}")
-    return axis % rank
+    return int(axis) % rank
 
 
 def resolve_axes(axes: Iterable[int], rank: int) -> Shape:

@@ -6,6 +6,8 @@ Whatever needs the number itself, as `range` and numpy do, pins the symbol to on
 
 So a rule that knows nothing of symbols is never wrong, but what it makes serves fewer shapes. The
 functions here are the forms of `min`, `max`, `if`, `range` and `len` that assume nothing.
+
+One thing differs: a symbol hashes by identity, so take `int` of a size that is to be a key.
 """
 
 from ohai.sizes.choices import broadcast_size, exceeds, larger, pick, smaller
