@@ -76,6 +76,21 @@ def test_a_python_class_serves_the_models_built_after_it():
     assert_array_equal(first.predict(X)[0], X.T + 10)
 
 
+def test_a_shape_rule_sees_plain_numbers_at_every_size():
+    @ohai.register_operator
+    class Narrow(ohai.CustomOperator):
+        def infer(self, x):
+            return x.with_shape((x.shape[0], {2: 1, 4: 3}.get(x.shape[1], x.shape[1])))
+
+        def reference(self, x):
+            return x[:, : {2: 1, 4: 3}.get(x.shape[1])]
+
+    model = ohai.Model(file_with("Narrow"))
+    for rows, kept in (2, 1), (5, 5), (4, 3), (7, 7), (2, 1):
+        x = np.arange(rows * 3, dtype=np.float32).reshape(rows, 3)
+        assert_array_equal(model.predict(x)[0], x.T[:, :kept])
+
+
 class IsInf(ohai.CustomOperator):
     pass
 

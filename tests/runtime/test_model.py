@@ -97,6 +97,7 @@ def test_casts_that_lose_nothing(dtype, given):
     {
         "too large": ("int32", [2**31], "takes int32, which cannot hold 2147483648"),
         "negative": ("uint8", [-1], "takes uint8, which cannot hold -1"),
+        "overflowing": ("float32", [1e300], "takes float32, which cannot hold 1e"),
         "fractions": ("int32", [1.5], "takes int32, not float64"),
         "numbers to bool": ("bool", [2], "takes bool, not int64"),
         "text": ("float32", ["1"], "takes float32, not"),

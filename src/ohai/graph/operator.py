@@ -40,6 +40,8 @@ class Operator:
     ignores_values: ClassVar[bool] = False
     # True if the node must run although nothing reads its outputs, as Assert must.
     always_runs: ClassVar[bool] = False
+    # False if `infer` must be given numbers, even for sizes that vary: an application wrote it.
+    takes_symbols: ClassVar[bool] = True
     # The reference's time can grow as this power of its tensors' size, which folding allows for.
     growth: ClassVar[float] = 1
 

@@ -37,6 +37,7 @@ def register_operator(cls: _Class) -> _Class:
     ):
         raise InputError(f"{cls.__name__} needs two methods: `infer`, and `reference`")
     _registered.add(name)
+    cls.takes_symbols = False
     return operator(cls)
 
 

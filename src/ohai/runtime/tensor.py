@@ -75,28 +75,36 @@ def as_input(given: ArrayLike, info: TensorInfo) -> Array:
         array = np.asarray(given)
     except ValueError as error:
         raise InputError(f"input {quoted(info.name)} is not an array: {error}") from None
-    if array.dtype != info.dtype:
-        _check_cast(array, info)
-    elif array.flags.c_contiguous and array.flags.aligned:
+    if array.dtype != info.dtype and array.size:
+        return _cast(array, info)
+    if array.dtype == info.dtype and array.flags.c_contiguous and array.flags.aligned:
         return array
     return np.array(array, info.dtype, order="C")
 
 
-def _check_cast(array: Array, info: TensorInfo) -> None:
-    wanted = f"input {quoted(info.name)} takes {dtypes.name(info.dtype)}"
+def _cast(array: Array, info: TensorInfo) -> Array:
     if array.dtype.kind not in _CASTABLE_KINDS.get(info.dtype.kind, ""):
-        if array.size:
-            raise InputError(f"{wanted}, not {array.dtype.name}")
-    elif info.dtype.kind in "iu" and array.size:
-        bounds = np.iinfo(info.dtype)
-        for extreme in (int(array.min()), int(array.max())):
-            if not bounds.min <= extreme <= bounds.max:
-                raise InputError(f"{wanted}, which cannot hold {extreme}")
+        raise InputError(f"{_takes(info)}, not {array.dtype.name}")
+    if info.dtype.kind in "iu":
+        cast = np.array(array, info.dtype, order="C")
+        is_lost = array != cast
+    else:
+        with np.errstate(over="ignore"):
+            cast = np.array(array, info.dtype, order="C")
+        is_lost = np.isinf(cast) & np.isfinite(array)
+    if np.count_nonzero(is_lost):
+        raise InputError(f"{_takes(info)}, which cannot hold {array[is_lost][0]}")
+    return cast
+
+
+def _takes(info: TensorInfo) -> str:
+    return f"input {quoted(info.name)} takes {dtypes.name(info.dtype)}"
 
 
 def _check_names(inputs: Sequence[TensorInfo], names: Iterable[str]) -> None:
+    known = {info.name for info in inputs}
     for name in names:
-        if all(name != info.name for info in inputs):
+        if name not in known:
             raise InputError(f"there is no input {quoted(name)}; {_listed(inputs)}")
 
 

@@ -49,14 +49,20 @@ class SymbolicOperand(Operand):
         return self.entries
 
     def values(self) -> Array:
-        pinned = [x.space.pin(x) if isinstance(x, Symbol) else x for x in self.entries]
-        return np.array(pinned, self.dtype).reshape(self.shape)
+        numbers = [x.space.pin(x) if isinstance(x, Symbol) else x for x in self.entries]
+        return np.array(numbers, self.dtype).reshape(self.shape)
 
 
 def holding(tensor: TensorType, entries: Sequence[Number]) -> Operand:
     if has_symbols(entries):
         return SymbolicOperand(tensor.dtype, tensor.shape, tuple(entries))
     return Operand.of(np.array(entries, tensor.dtype).reshape(tensor.shape))
+
+
+def pinned(operand: Operand) -> Operand:
+    """With the number that each of its symbols stands for now."""
+    data = operand.values() if isinstance(operand, SymbolicOperand) else operand.data
+    return Operand(operand.dtype, tuple(map(int, operand.shape)), data)
 
 
 def is_symbolic(operand: Operand) -> bool:

@@ -10,7 +10,7 @@ from ohai.errors import RunError
 from ohai.graph import Array, Graph, NeedsData, Node, Operand, TensorType, Value, dtypes
 from ohai.graph.evaluation import checked_type, evaluate_into, infer
 from ohai.ops.control import Repeat
-from ohai.shapes.arithmetic import fold_symbols, is_symbolic
+from ohai.shapes.arithmetic import fold_symbols, is_symbolic, pinned
 from ohai.shapes.loops import body_inputs, faults_left_to_the_run, loop_results
 
 # Shape arithmetic is always this small, and always folded.
@@ -34,6 +34,8 @@ class Folder:
             with faults_left_to_the_run():
                 known = infer_from(node.op.body, body_inputs(node.op, operands), self)
             return loop_results(node.op, operands, known)
+        if not node.op.takes_symbols:
+            operands = list(map(pinned, operands))
         types = infer(node, [self._metered(node, operand) for operand in operands])
         if any(map(is_symbolic, operands)):
             return fold_symbols(node.op, operands, types)

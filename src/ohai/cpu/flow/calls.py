@@ -86,11 +86,11 @@ class _Frame:
             return [*arguments[: op.states], *_stacks(passes, op.no_items)]
 
     def _move_to(self, position: int) -> None:
-        for node in self._schedule.nodes[self._position : position]:
-            for value in node.inputs + node.outputs:
-                needed = self._watch is not None and self._watch.needs(value)
-                if not (needed or self._schedule.is_live(value, position)):
-                    self._values.pop(value, None)
+        self._values = {
+            value: held
+            for value, held in self._values.items()
+            if self._schedule.is_live(value, position) or (self._watch and self._watch.needs(value))
+        }
         self._position = position
 
 
