@@ -45,7 +45,6 @@ def _arguments() -> argparse.Namespace:
 
 
 def main() -> int:
-    """A missed target is a result. Only a measure that could not be taken is a failure."""
     arguments = _arguments()
     store = Store(arguments.models.resolve(), arguments.mslite_python)
     machine = results.hardware(chosen_instruction_set().name)
@@ -56,7 +55,7 @@ def main() -> int:
         record: dict[str, Any] = {"date": str(datetime.date.today()), "rows": []}
         try:
             for row in MEASURES[name](bench):
-                print(" | ".join(filter(None, row.cells())), flush=True)
+                print(" | ".join(row.cells()), flush=True)
                 record["rows"].append(row._asdict())
         except (Failure, Unavailable) as error:
             print(f"{name} is not measured: {error}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""Write the table and the chart of docs/performance.md from the file of results."""
+"""Write the figures of docs/performance.md and the README from the file of results."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from benchmarks import results
 from benchmarks.results import Row
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "performance.md"
+README = PAGE.parents[1] / "README.md"
 BEGIN, END = "<!-- Written by benchmarks/report.py. -->", "<!-- End of what it writes. -->"
 # Each engine's name and colour.
 ENGINES = {
@@ -25,16 +26,37 @@ ENGINES = {
     "ncnn": ("ncnn", "#9a9a9a"),
 }
 LIBRARIES = {"numpy": "numpy", "torch": "PyTorch"}
+HEADLINES = {
+    "suite": "Seven networks at fixed shapes, against the fastest of five runtimes for each",
+    "published": "Nine published models as applications call them, against ONNX Runtime",
+}
 PANELS = {"suite-1": "1 thread", "suite-2": "2 threads"}
 
 
 def table(measures: dict[str, Any]) -> list[str]:
-    rows = [("Measure", "Result", "Target"), ("---", "---", "---")]
+    rows = [("Measure", "Result"), ("---", "---")]
     for name, record in measures.items():
         rows += [Row(**row).cells() for row in record["rows"]]
         if "not_measured" in record:
-            rows.append((f"`{name}`", f"not measured: {record['not_measured']}", ""))
+            rows.append((f"`{name}`", f"not measured: {record['not_measured']}"))
     return [f"| {' | '.join(cells)} |" for cells in rows]
+
+
+def headline(hardware: str, measures: dict[str, Any]) -> list[str]:
+    """The first row of each of these measures is its geometric mean."""
+    lines = ["| Speed, geometric mean | 1 thread | 2 threads |", "| --- | --- | --- |"]
+    for name, title in HEADLINES.items():
+        rows = [measures.get(f"{name}-{threads}", {}).get("rows") for threads in (1, 2)]
+        figures = [Row(**row[0]).figure if row else "not measured" for row in rows]
+        lines.append(f"| {' | '.join([title, *figures])} |")
+    return [*lines, "", f"On {hardware}."]
+
+
+def write_between_marks(page: Path, lines: list[str]) -> None:
+    parts = re.fullmatch(f"(.*{re.escape(BEGIN)}).*({re.escape(END)}.*)", page.read_text(), re.S)
+    if parts is None:
+        raise SystemExit(f"{page} must have the lines {BEGIN} and {END}")
+    page.write_text("\n\n".join([parts[1], "\n".join(lines), parts[2]]))
 
 
 def circumstances(hardware: str, measures: dict[str, Any]) -> list[str]:
@@ -92,10 +114,6 @@ def main() -> None:
     if not arguments.results.exists():
         parser.error(f"{arguments.results} does not exist; run `make bench`")
     measured, page = results.load(arguments.results), arguments.page
-    parts = re.fullmatch(f"(.*{re.escape(BEGIN)}).*({re.escape(END)}.*)", page.read_text(), re.S)
-    if parts is None:
-        parser.error(f"{page} must have the lines {BEGIN} and {END}")
-
     measures, lines = measured["measures"], []
     panels = {
         title: measures[name]["contests"]
@@ -107,7 +125,9 @@ def main() -> None:
         draw(panels, chart)
         lines += [f"![The speed of each engine on each model]({chart.name})", ""]
     lines += [*table(measures), "", *circumstances(measured["hardware"], measures)]
-    page.write_text("\n\n".join([parts[1], "\n".join(lines), parts[2]]))
+    write_between_marks(page, lines)
+    if page == PAGE:
+        write_between_marks(README, headline(measured["hardware"], measures))
 
 
 if __name__ == "__main__":

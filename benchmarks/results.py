@@ -13,28 +13,17 @@ DEFAULT_PATH = Path(__file__).with_name("results.json")
 
 
 class Row(NamedTuple):
-    """`value` should reach `target`, or if it `is_cost`, stay within it."""
-
     measure: str
     value: float
-    target: float | None
     detail: str = ""
-    is_cost: bool = False
     unit: str = "x"
 
     @property
-    def is_missed(self) -> bool:
-        if self.target is None:
-            return False
-        return self.value > self.target if self.is_cost else self.value < self.target
+    def figure(self) -> str:
+        return f"{self.value:.{2 if self.unit == 'x' else 1}f}{self.unit}"
 
-    def cells(self) -> tuple[str, str, str]:
-        result = f"{self.value:.{2 if self.unit == 'x' else 1}f}{self.unit}"
-        result += f" ({self.detail})" if self.detail else ""
-        if self.target is None:
-            return self.measure, result, ""
-        target = f"{'at most' if self.is_cost else 'at least'} {self.target:g}{self.unit}"
-        return self.measure, result, target + (": missed" if self.is_missed else "")
+    def cells(self) -> tuple[str, str]:
+        return self.measure, self.figure + (f" ({self.detail})" if self.detail else "")
 
 
 def duration(seconds: float) -> str:
@@ -49,8 +38,11 @@ def threads_text(count: int) -> str:
 
 
 def hardware(instruction_set: str) -> str:
-    name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    cpus = Path("/proc/cpuinfo").read_text()
+    name = re.search(r"model name\s*: (.*)", cpus)
     cpu = name[1].strip() if name else platform.machine()
+    if family := re.search(r"cpu family\s*: (\d+)\nmodel\s*: (\d+)", cpus):
+        cpu += f" (family {family[1]}, model {family[2]})"  # A virtual machine's name says little.
     return f"{cpu}, {len(os.sched_getaffinity(0))} CPUs, {instruction_set.upper()} kernels"
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from benchmarks.measures import decoding, host, networks, operators, workloads
+from benchmarks.measures import applications, decoding, host, networks, operators, workloads
 from benchmarks.measures.bench import Bench
 from benchmarks.results import Row
 
@@ -12,6 +12,10 @@ from benchmarks.results import Row
 MEASURES: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "suite-1": networks.suite_on_one_thread,
     "suite-2": networks.suite_on_two_threads,
+    "published-1": applications.on_one_thread,
+    "published-2": applications.on_two_threads,
+    "published-int8": applications.quantised,
+    "new-length": applications.new_length,
     "call": networks.call_overhead,
     "lstm": networks.lstm,
     "odd": networks.odd_sizes,

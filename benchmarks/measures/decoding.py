@@ -19,10 +19,10 @@ def int8_weights(bench: Bench) -> Iterator[Row]:
     }
     results = bench.hold("decoder", entrants)
     detail = duration(results["int8"].least_seconds)
-    yield Row("Decoder step, int8 weights against float", speed_up(results, "int8"), 2, detail)
+    yield Row("Decoder step, int8 weights against float", speed_up(results, "int8"), detail)
     small, large = results["int8"].peak_megabytes, results["float"].peak_megabytes
     detail = f"{small:.0f} MB"
-    yield Row("Its peak memory against float's", small / large, 0.5, detail, is_cost=True)
+    yield Row("Its peak memory against float's", small / large, detail)
 
 
 def resizing(bench: Bench) -> Iterator[Row]:
@@ -34,4 +34,4 @@ def resizing(bench: Bench) -> Iterator[Row]:
     turns = [("turn", 0, _STEPS_PER_TURN)] * bench.rounds
     theirs, ours = (r.median_seconds for r in bench.hold("decoder", entrants, 1, turns).values())
     measure = "Float decoder, resized at every step, against ONNX Runtime"
-    yield Row(measure, theirs / ours, 0.8, duration(ours))
+    yield Row(measure, theirs / ours, duration(ours))

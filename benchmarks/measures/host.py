@@ -29,10 +29,10 @@ def footprint(bench: Bench) -> Iterator[Row]:
     builds = [bench.hold(name, entrants, commands=[]) for _ in range(bench.rounds)]
     theirs, ours = (min(build[engine].peak_megabytes for build in builds) for engine in entrants)
     measure = f"Peak memory on {name} against MindSpore Lite's"
-    yield Row(measure, ours / theirs, 1, f"{ours:.0f} MB", is_cost=True)
+    yield Row(measure, ours / theirs, f"{ours:.0f} MB")
     theirs, ours = (min(build[engine].build_seconds for build in builds) for engine in entrants)
     measure = f"Build and first run of {name} against MindSpore Lite's"
-    yield Row(measure, ours / theirs, 1, duration(ours), is_cost=True)
+    yield Row(measure, ours / theirs, duration(ours))
 
 
 def start_up(bench: Bench) -> Iterator[Row]:
@@ -50,7 +50,7 @@ def start_up(bench: Bench) -> Iterator[Row]:
         turns = [[min(take_turn(run, 0)) for run in (demo, numpy)] for _ in range(bench.rounds)]
     ours, theirs = map(min, zip(*turns, strict=True))
     measure = 'The C demo, from start to first result, against `python -c "import numpy"`'
-    yield Row(measure, ours / theirs, 2, duration(ours), is_cost=True)
+    yield Row(measure, ours / theirs, duration(ours))
 
 
 def idle_use(bench: Bench) -> Iterator[Row]:
@@ -60,4 +60,4 @@ def idle_use(bench: Bench) -> Iterator[Row]:
     result = bench.hold(name, entrants, 2, commands)["ohai"]
     measure = f"Share of one core for {name}, {_FRAMES_PER_SECOND} times a second on 2 threads"
     detail = f"a run takes {duration(result.least_seconds)}"
-    yield Row(measure, 100 * result.share_of_a_core, 15, detail, is_cost=True, unit="%")
+    yield Row(measure, 100 * result.share_of_a_core, detail, unit="%")

@@ -19,14 +19,14 @@ INT8_TOLERANCE = 0.1
 
 
 def suite_on_one_thread(bench: Bench) -> Iterator[Row]:
-    return _suite(bench, 1, mean_target=1.25, least_target=1.05)
+    return _suite(bench, 1)
 
 
 def suite_on_two_threads(bench: Bench) -> Iterator[Row]:
-    return _suite(bench, 2, mean_target=1.15, least_target=1.0)
+    return _suite(bench, 2)
 
 
-def _suite(bench: Bench, threads: int, mean_target: float, least_target: float) -> Iterator[Row]:
+def _suite(bench: Bench, threads: int) -> Iterator[Row]:
     ratios, label = {}, threads_text(threads)
     for name in SUITE:
         source = bench.store.source(name)
@@ -39,8 +39,8 @@ def _suite(bench: Bench, threads: int, mean_target: float, least_target: float) 
         entrants["ohai"] = bench.ohai(bench.store.converted_upstream(name))
         ratios[name] = speed_up(bench.hold(name, entrants, threads))
     mean, worst = statistics.geometric_mean(ratios.values()), min(ratios, key=ratios.__getitem__)
-    yield Row(f"Suite against each model's fastest peer, {label}: geomean", mean, mean_target)
-    yield Row(f"The lowest of those, {label}", ratios[worst], least_target, worst)
+    yield Row(f"Suite against each model's fastest peer, {label}: geomean", mean)
+    yield Row(f"The lowest of those, {label}", ratios[worst], worst)
 
 
 def _against_onnxruntime(bench: Bench, name: str, threads: int) -> tuple[float, float]:
@@ -55,14 +55,14 @@ def _against_onnxruntime(bench: Bench, name: str, threads: int) -> tuple[float, 
 
 def call_overhead(bench: Bench) -> Iterator[Row]:
     ratio, seconds = _against_onnxruntime(bench, "mlp_tiny", 1)
-    yield Row("`mlp_tiny` (the cost of a call) against ONNX Runtime", ratio, 1, duration(seconds))
+    yield Row("`mlp_tiny` (the cost of a call) against ONNX Runtime", ratio, duration(seconds))
 
 
 def lstm(bench: Bench) -> Iterator[Row]:
     for threads in (1, 2):
         label = threads_text(threads)
         ratio, seconds = _against_onnxruntime(bench, "lstm", threads)
-        yield Row(f"2-layer LSTM against ONNX Runtime, {label}", ratio, 1, duration(seconds))
+        yield Row(f"2-layer LSTM against ONNX Runtime, {label}", ratio, duration(seconds))
 
 
 def odd_sizes(bench: Bench) -> Iterator[Row]:
@@ -70,7 +70,7 @@ def odd_sizes(bench: Bench) -> Iterator[Row]:
         label = threads_text(threads)
         ratios = [_against_onnxruntime(bench, name, threads)[0] for name in ODD]
         measure = f"{len(ODD)} networks of odd sizes against ONNX Runtime, {label}: the lowest"
-        yield Row(measure, min(ratios), 1, f"geomean {statistics.geometric_mean(ratios):.2f}x")
+        yield Row(measure, min(ratios), f"geomean {statistics.geometric_mean(ratios):.2f}x")
 
 
 def full_int8(bench: Bench) -> Iterator[Row]:
@@ -81,4 +81,4 @@ def full_int8(bench: Bench) -> Iterator[Row]:
         }
         results = bench.hold(name, entrants)
         detail = duration(results["int8"].least_seconds)
-        yield Row(f"Full-int8 {name} against ohai's float", speed_up(results, "int8"), 1.2, detail)
+        yield Row(f"Full-int8 {name} against ohai's float", speed_up(results, "int8"), detail)

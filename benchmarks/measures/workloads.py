@@ -32,7 +32,7 @@ def pretrained(bench: Bench) -> Iterator[Row]:
         print(f"  {source.stem}: {duration(ours)} against {duration(theirs)}", file=sys.stderr)
     measure = f"Pretrained models against ONNX Runtime, {threads_text(_PRETRAINED_THREADS)}"
     detail = ", ".join(f"{name} {ratio:.2f}x" for name, ratio in ratios.items())
-    yield Row(f"{measure}: geomean", statistics.geometric_mean(ratios.values()), 1, detail)
+    yield Row(f"{measure}: geomean", statistics.geometric_mean(ratios.values()), detail)
 
 
 def training(bench: Bench) -> Iterator[Row]:
@@ -42,7 +42,7 @@ def training(bench: Bench) -> Iterator[Row]:
     for case in map(json.loads, printed.splitlines()):
         step = f"{case['model']} at batch {case['batch']}"
         measure = f"Training {step}, against PyTorch, {threads_text(case['threads'])}"
-        yield Row(measure, case["torch"] / case["ohai"], 1, duration(case["ohai"]))
+        yield Row(measure, case["torch"] / case["ohai"], duration(case["ohai"]))
 
 
 def two_models(bench: Bench) -> Iterator[Row]:
@@ -50,4 +50,4 @@ def two_models(bench: Bench) -> Iterator[Row]:
     rates = throughput.compare(paths, _THROUGHPUT_SECONDS, min(bench.rounds, _ROUNDS))
     detail = f"{rates['manager'].gain:.2f}x through a `ModelManager`"
     measure = "Throughput of two single-threaded models on two threads, against one"
-    yield Row(measure, rates["threads"].gain, 1.7, detail)
+    yield Row(measure, rates["threads"].gain, detail)

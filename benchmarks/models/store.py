@@ -13,6 +13,7 @@ import onnx
 
 import ohai
 from benchmarks.models import operators, sequences, vision
+from benchmarks.models.applications import Application
 from benchmarks.models.net import Net
 from ohai.converter.quantization import Calibrated, Scheme, Weights
 from ohai.format.writer import save_model
@@ -87,6 +88,12 @@ class Store:
         )
         scheme = Calibrated(samples)
         return self._file(f"{name}.int8.ms", lambda path: self._convert(name, path, scheme))
+
+    def published(self, application: Application) -> tuple[Path, Path]:
+        """The ONNX file, and what ohai makes of it today, with its own layout."""
+        source = application.download(self.folder / "published")
+        ohai.convert(source, source.with_suffix(".ms"), "NCHW", warn=lambda message: None)
+        return source, source.with_suffix(".ms")
 
     def _convert(self, name: str, path: Path, scheme: Scheme | None) -> None:
         layout = "NCHW" if name == "decoder" else "NHWC"  # Its caches are no images.
