@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 
 from ohai.graph import QuantType
-from ohai.ops.attributes import ActivationType, NearestMode, ResizeMethod
+from ohai.ops.attributes import NearestMode, ResizeMethod
 from ohai.ops.pooling import pixel_counts
+from ohai.phone.facts import FUSED_ACTIVATIONS
 from ohai.phone.rules import REFUSED, WARNING, WRONG, Faults, Site, name_of, rule
 from ohai.support.text import dims
 
-_CLAMPS = (ActivationType.NO_ACTIVATION, ActivationType.RELU, ActivationType.RELU6)
 _MOST_POOL_PADDING = 50
 # The x86 kernel of a GRU is right if its state fills whole tiles of this many columns.
 _GRU_TILE = 16
@@ -21,7 +21,7 @@ _PRODUCTS = ("FullConnection", "MatMulFusion")
 
 @rule(*_CONVOLUTIONS)
 def convolution(site: Site) -> Faults:
-    if site.op.activation_type not in _CLAMPS:
+    if site.op.activation_type not in FUSED_ACTIVATIONS:
         yield REFUSED, f"it takes no fused {name_of(site.op.activation_type)}, only RELU or RELU6"
     if not (site.op.stride and site.op.dilation):
         yield REFUSED, "its stride and dilation must both be stored"
@@ -29,7 +29,7 @@ def convolution(site: Site) -> Faults:
 
 @rule(*_POOLS, *_PRODUCTS, "AddFusion", "L2NormalizeFusion", "MulFusion", "ScaleFusion")
 def fused_activation(site: Site) -> Faults:
-    if site.op.activation_type not in _CLAMPS:
+    if site.op.activation_type not in FUSED_ACTIVATIONS:
         yield WRONG, f"it applies no fused {name_of(site.op.activation_type)}, only RELU or RELU6"
 
 

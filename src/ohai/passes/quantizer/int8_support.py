@@ -17,6 +17,7 @@ from ohai.normalize import normalize
 from ohai.ops.attributes import ActivationType, ResizeMethod
 from ohai.ops.reshaping import Flatten, Reshape
 from ohai.passes.quantizer.grids import finite_floats
+from ohai.phone.facts import FUSED_ACTIVATIONS, INT8_ACTIVATIONS, INT8_MOVES, LARGEST_INT8_AVERAGE
 from ohai.shapes import declared_form, prove_types
 
 Types = Mapping[Value, TensorType]
@@ -30,14 +31,6 @@ class Role(Enum):
     COMPUTES = auto()
     # Moves, selects or averages values of its first input, so the result is on the same grid.
     MOVES = auto()
-
-
-_RESHAPES = ("ExpandDims", "Reshape", "Split", "Squeeze", "Transpose", "Unsqueeze")
-_CLAMPS = (ActivationType.NO_ACTIVATION, ActivationType.RELU, ActivationType.RELU6)
-# Upstream's sigmoid is wrong for an input of 127, and its leaky ReLU for most zero points.
-_ACTIVATIONS = (*_CLAMPS[1:], ActivationType.TANH, ActivationType.HSWISH)
-# Upstream sums an average's window in 16 bits.
-_LARGEST_AVERAGE = 256
 
 
 def proved_types(graph: Graph) -> Types:
@@ -61,23 +54,25 @@ def role_of(node: Node, types: Types) -> Role:
         return Role.FLOAT
     fields = node.op.attributes
     activation = fields.get("activation_type", ActivationType.NO_ACTIVATION)
+    ends_well = activation in FUSED_ACTIVATIONS
     match node.op.primitive:
         case "Conv2DFusion" | "FullConnection" | "MatMulFusion":
-            role, usable = Role.WEIGHTED, activation in _CLAMPS and _has_plain_weights(node)
+            role, usable = Role.WEIGHTED, ends_well and _has_plain_weights(node)
         case "AddFusion" | "MulFusion" | "SubFusion":
-            role, usable = Role.COMPUTES, activation in _CLAMPS and _broadcasts_simply(node, types)
+            role, usable = Role.COMPUTES, ends_well and _broadcasts_simply(node, types)
         case "Activation":
-            role, usable = Role.COMPUTES, activation in _ACTIVATIONS
+            role, usable = Role.COMPUTES, activation in INT8_ACTIVATIONS
         case "Concat":
             role, usable = Role.COMPUTES, True
         case "MaxPoolFusion":
             role, usable = Role.MOVES, not activation
         case "AvgPoolFusion":
-            role, usable = Role.MOVES, not activation and _window(node, types) <= _LARGEST_AVERAGE
+            is_small = _window(node, types) <= LARGEST_INT8_AVERAGE
+            role, usable = Role.MOVES, is_small and not activation
         case "Resize":
             role, usable = Role.MOVES, fields["method"] == ResizeMethod.NEAREST
         case other:
-            role, usable = Role.MOVES, other in _RESHAPES
+            role, usable = Role.MOVES, other in INT8_MOVES
     return role if usable else Role.FLOAT
 
 
