@@ -11,8 +11,8 @@ from helpers.single_node import normal
 import ohai
 from ohai import errors
 from ohai.converter.importer import import_onnx
-from ohai.converter.onnx.translation import Unconvertible
 from ohai.converter.quantization import Calibrated, Weights
+from ohai.converter.refusals import Unconvertible
 from ohai.train import Trainer
 
 IMAGE = normal(2, 3, 8, 8)
@@ -88,10 +88,24 @@ def test_every_refused_node_is_listed():
         a = Det(x) b = Relu<novel=1>(a) y = local.Mystery(b) j = Cast<to=8>(i)
         unused = Det(x) }"""
     with pytest.raises(
-        Unconvertible, match=r"4 nodes.*Det 'a'.*'novel'.*'local'.*string"
+        Unconvertible, match=r"4 nodes.*express.*Det 'a'.*'novel'.*'local'.*string"
     ) as caught:
         ohai.convert(source(text))
     assert [refusal.node for refusal in caught.value.refusals] == ["a", "b", "y", "j"]
+
+
+def test_refusals_are_grouped_by_cause_with_the_cause_first():
+    chain = " ".join(f"t{i} = local.{'AB'[i % 2]}(x)" for i in range(9))
+    terms = ", ".join(f"t{i}" for i in range(9))
+    with pytest.raises(Unconvertible) as caught:
+        ohai.convert(
+            source(f"(float[3,3] x) => (float[] y) {{ d = Det(x) {chain} y = Sum(d, {terms}) }}")
+        )
+    assert str(caught.value) == (
+        "cannot convert 10 nodes: no .ms primitives express this operator (Det 'd'); "
+        "no such operator of the domain 'local' is supported "
+        "(A 't0', 't2', 't4' and 2 more, B 't1', 't3', 't5' and 1 more)"
+    )
 
 
 def test_what_only_ohai_runs_is_converted_with_a_warning():

@@ -10,7 +10,7 @@ from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 import ohai
-from ohai.converter.onnx.translation import Unconvertible
+from ohai.converter.refusals import Unconvertible
 
 TYPES = {TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL}
 

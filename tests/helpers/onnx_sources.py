@@ -13,7 +13,7 @@ import ohai
 
 def source(text, opset=20, **weights):
     """`text` is a graph, then any functions of the domain `local`."""
-    header = f'<ir_version: 9, opset_import: ["": {opset}, "local": 1]>'
+    header = f'<ir_version: 9, opset_import: ["": {opset}, "local": 1, "com.microsoft": 1]>'
     model = onnx.parser.parse_model(f"{header} main {text}")
     for name, array in weights.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(array), name))

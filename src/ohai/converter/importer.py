@@ -21,7 +21,8 @@ from ohai.converter.for_phone.transposes import shield_transposes
 from ohai.converter.fusion import fuse
 from ohai.converter.onnx import functions, source
 from ohai.converter.onnx.images import ImageFinder
-from ohai.converter.onnx.translation import Scope, Translation, Unconvertible
+from ohai.converter.onnx.translation import Scope, Translation
+from ohai.converter.refusals import Unconvertible
 from ohai.converter.widths import settle_widths
 from ohai.errors import Error, InputError, ModelError, UnsupportedError
 from ohai.graph import Array, Format, Graph, Node, Shape, Value

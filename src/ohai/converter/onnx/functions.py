@@ -22,6 +22,11 @@ def domain_of(name: str) -> str:
     return "" if name == "ai.onnx" else name
 
 
+def full_name(node: onnx.NodeProto) -> str:
+    """The operator, after its domain unless that is the standard one."""
+    return f"{node.domain}.{node.op_type}" if domain_of(node.domain) else node.op_type
+
+
 def type_of(x: Tensor | None) -> onnx.TypeProto:
     if x is None:
         return onnx.TypeProto()

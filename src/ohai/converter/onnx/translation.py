@@ -14,7 +14,8 @@ from ohai.converter.algebra import symbols
 from ohai.converter.algebra.builder import GraphBuilder
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx import functions, source
-from ohai.converter.onnx.rules import RULES, SourceNode, unranked
+from ohai.converter.onnx.rules import RULES, SourceNode, microsoft, unranked
+from ohai.converter.refusals import Refusal
 from ohai.converter.widths.source_types import gives_int32, integer_bits
 from ohai.errors import Error, FileError, LimitError, ModelError, UnsupportedError
 from ohai.graph import DType, Value, dtypes
@@ -26,25 +27,6 @@ _DEEPEST_NESTING = 64
 _MALFORMED = (ValueError, LookupError, TypeError, ArithmeticError, RuntimeError)
 # ONNX Runtime had these in every opset, with the meaning that the standard gave them in this one.
 _USED_BEFORE_STANDARD = {"LayerNormalization": 17}
-
-
-class Refusal(NamedTuple):
-    node: str
-    op_type: str
-    reason: str
-
-
-class Unconvertible(UnsupportedError):
-    """Some nodes have no form in a `.ms` model. `refusals` lists them all."""
-
-    def __init__(self, refusals: Iterable[Refusal]) -> None:
-        self.refusals = list(refusals)
-        groups: dict[tuple[str, str], list[str]] = {}
-        for node, op_type, reason in self.refusals:
-            groups.setdefault((printable(op_type), reason), []).append(quoted(node))
-        listed = "; ".join(f"{op} {', '.join(nodes)}: {why}" for (op, why), nodes in groups.items())
-        count = len(self.refusals)
-        super().__init__(f"cannot convert {count} node{'s' * (count != 1)}: {listed}")
 
 
 class _Caller(NamedTuple):
@@ -176,7 +158,7 @@ class Scope:
         if function is not None:
             return self._inline(function, node, wanted)
         schema = self._schema(node)
-        rule = RULES.get(node.op_type)
+        rule = RULES.get(functions.full_name(node))
         if rule is None and not functions.has_body(schema):
             raise UnsupportedError("no .ms primitives express this operator")
         inputs = self._inputs(node)
@@ -208,10 +190,11 @@ class Scope:
         return [self.tensor(name) if name and name not in absent else None for name in node.input]
 
     def _schema(self, node: onnx.NodeProto) -> onnx.defs.OpSchema:
-        if functions.domain_of(node.domain):
-            raise UnsupportedError(
-                f"operators of the domain {quoted(node.domain)} are not supported"
-            )
+        domain = functions.domain_of(node.domain)
+        if (domain, node.op_type) in microsoft.SCHEMAS:
+            return microsoft.SCHEMAS[domain, node.op_type]
+        if domain:
+            raise UnsupportedError(f"no such operator of the domain {quoted(domain)} is supported")
         try:
             version = max(self.opsets[""], _USED_BEFORE_STANDARD.get(node.op_type, 0))
             return onnx.defs.get_schema(node.op_type, version)

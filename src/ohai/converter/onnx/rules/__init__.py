@@ -11,6 +11,7 @@ from ohai.converter.onnx.rules import convolution as convolution
 from ohai.converter.onnx.rules import elementwise as elementwise
 from ohai.converter.onnx.rules import generation as generation
 from ohai.converter.onnx.rules import indexing as indexing
+from ohai.converter.onnx.rules import microsoft as microsoft
 from ohai.converter.onnx.rules import normalization as normalization
 from ohai.converter.onnx.rules import pooling as pooling
 from ohai.converter.onnx.rules import products as products

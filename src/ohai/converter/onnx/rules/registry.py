@@ -10,7 +10,7 @@ import onnx
 from ohai.converter.algebra.builder import GraphBuilder
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx import source
-from ohai.converter.onnx.functions import Schema
+from ohai.converter.onnx.functions import Schema, full_name
 from ohai.errors import ModelError, UnsupportedError
 from ohai.graph import DType
 from ohai.support.text import decode, quoted
@@ -19,7 +19,7 @@ Rule = Callable[..., Tensor | Sequence[Tensor]]
 _Rule = TypeVar("_Rule", bound=Rule)
 _REQUIRED: Any = object()
 
-RULES: dict[str, Rule] = {}
+RULES: dict[str, Rule] = {}  # By `full_name`.
 
 
 def rule(*op_types: str) -> Callable[[_Rule], _Rule]:
@@ -50,7 +50,7 @@ class SourceNode:
     def __init__(
         self, proto: onnx.NodeProto, schema: Schema, wanted: set[int], context: Context
     ) -> None:
-        self.op_type = proto.op_type
+        self.op_type = full_name(proto)
         self.version: int = schema.since_version
         self.output_count = len(proto.output)
         self.wanted = wanted  # The positions of the outputs that something reads.
