@@ -1,4 +1,4 @@
-"""`ohai.convert`: from an ONNX model to a checked `.ms` file."""
+"""`ohai.convert`: from a source model to a checked `.ms` file."""
 
 from __future__ import annotations
 
@@ -6,25 +6,23 @@ import contextlib
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ohai import phone
+from ohai.converter.formats import SourceLike, read_source
+from ohai.converter.importer import InputShapes, import_source
 from ohai.converter.quantization import Calibrated, Dynamic, Scheme, Weights
-from ohai.errors import Error, FileError, InputError, UnsupportedError
+from ohai.converter.verification import Difference, Sample, Verifier
+from ohai.errors import Error, FileError, InputError
 from ohai.format.reader import read_model
 from ohai.format.schema import Framework
 from ohai.format.writer import save_model, write_model
 from ohai.graph import Graph
 from ohai.passes.quantizer import to_float16
 from ohai.support import log
-from ohai.support.files import Path
+from ohai.support.files import Path, spare_inputs
 from ohai.support.text import quoted
 from ohai.train import make_trainable
-
-if TYPE_CHECKING:
-    from ohai.converter.importer import InputShapes
-    from ohai.converter.onnx.source import Source
-    from ohai.converter.verification import Difference, Sample
 
 # Called with the name of a stage, the steps done and the steps in all.
 Progress = Callable[[str, int, int], None]
@@ -38,17 +36,18 @@ class Conversion(NamedTuple):
     graph: Graph
     warnings: list[str]
     differences: list[Difference]
+    framework: Framework = Framework.ONNX
 
     def to_bytes(self) -> bytes:
-        return write_model(self.graph, framework=Framework.ONNX)
+        return write_model(self.graph, framework=self.framework)
 
 
 def convert(
-    source: Source,
+    source: SourceLike,
     destination: Path | None = None,
     input_format: str | None = None,
     *,
-    output_format: str = "NCHW",
+    output_format: str | None = None,
     input_shapes: InputShapes | None = None,
     fp16: bool = False,
     quantize: Scheme | str | None = None,
@@ -67,24 +66,19 @@ def convert(
     `tolerance` of each output's peak, or to the source's own rounding noise. After any failure,
     `destination` is as it was.
     """
-    try:
-        from ohai.converter.importer import import_onnx
-        from ohai.converter.verification import Verifier
-    except ModuleNotFoundError as error:
-        raise UnsupportedError(
-            f"converting needs the package {error.name}: pip install onnx"
-        ) from None
     scheme = _scheme(quantize)
     training = trainable if isinstance(trainable, Mapping) else {} if trainable else None
     if (scheme is not None) + bool(fp16) + (training is not None) > 1:
         raise InputError("choose only one of fp16, quantize and trainable")
     if not tolerance >= 0:
         raise InputError(f"the tolerance must not be negative, and is {tolerance}")
-    _check_destination(source, destination)
+    _check_folder(destination)
+    source = read_source(source)
+    spare_inputs([destination], source.files())
     report = progress or _ignore
 
     report("import", 0, 1)
-    imported = import_onnx(
+    imported = import_source(
         source,
         input_format,
         output_format,
@@ -115,8 +109,8 @@ def convert(
             graph = read_model(make_trainable(graph, **training), None).graph
     if destination is not None:
         with _stage(report, "write"):
-            save_model(graph, destination, framework=Framework.ONNX)
-    return Conversion(graph, warnings, differences)
+            save_model(graph, destination, framework=source.framework)
+    return Conversion(graph, warnings, differences, source.framework)
 
 
 def _device_warnings(graph: Graph) -> list[str]:
@@ -150,13 +144,7 @@ def _scheme(quantize: Scheme | str | None) -> Scheme | None:
     return scheme
 
 
-def _check_destination(source: Source, destination: Path | None) -> None:
-    """Before the work, so that a mistyped path costs no time and never the source."""
-    if destination is None:
-        return
-    name = quoted(os.fspath(destination))
-    if not os.path.isdir(os.path.dirname(os.path.abspath(destination))):
-        raise FileError(f"cannot write {name}: its folder does not exist")
-    target = os.path.realpath(destination)
-    if isinstance(source, str | os.PathLike) and os.path.realpath(source) == target:
-        raise FileError(f"cannot write {name}: it is the source model")
+def _check_folder(destination: Path | None) -> None:
+    """Before the work, so that a mistyped path costs no time."""
+    if destination is not None and not os.path.isdir(os.path.dirname(os.path.abspath(destination))):
+        raise FileError(f"cannot write {quoted(os.fspath(destination))}: its folder does not exist")

@@ -7,7 +7,7 @@ from helpers.single_node import normal
 
 import ohai
 from ohai.converter.onnx.rules import RULES
-from ohai.converter.verification import VerificationError
+from ohai.converter.source import VerificationError
 
 WEIGHTS = {
     "low": np.float32(-16),

@@ -1,4 +1,4 @@
-"""Finds the first tensor at which a model departs from its ONNX source or from another model."""
+"""Finds the first tensor at which a model departs from its source or from another model."""
 
 from __future__ import annotations
 
@@ -12,9 +12,11 @@ import numpy as np
 
 from ohai.analysis.accuracy import cosine_similarity
 from ohai.analysis.references import MsReference, Reference
+from ohai.analysis.source_reference import SourceReference
 from ohai.analysis.tracing import Counter, Step, Trace, to_real
 from ohai.conversion import Progress
 from ohai.converter import deviation
+from ohai.converter.formats import parse_source
 from ohai.diagnostics import Reproducer, save_node
 from ohai.errors import InputError, UnsupportedError
 from ohai.format.reader import read_file
@@ -129,15 +131,10 @@ def _upstream(graph: Graph, values: Sequence[Value], stops: set[Value]) -> list[
 
 
 def _reference(path: Path, graph: Graph, inputs: Sequence[Array], progress: Counter) -> Reference:
-    if read_bytes(path)[4:8] == IDENTIFIER:
+    content = read_bytes(path)
+    if content[4:8] == IDENTIFIER:
         return MsReference(read_file(path)[1].graph, graph, inputs, progress)
-    try:
-        from ohai.analysis.onnx_reference import OnnxReference
-    except ModuleNotFoundError as error:
-        raise UnsupportedError(
-            f"comparing with ONNX needs the package {error.name}: pip install onnx"
-        ) from None
-    return OnnxReference(path, graph, inputs, progress)
+    return SourceReference(parse_source(content, os.fspath(path)), graph, inputs, progress)
 
 
 def _random_inputs(graph: Graph, shapes: Shapes | None, seed: int) -> list[Array]:

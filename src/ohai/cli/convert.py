@@ -139,7 +139,7 @@ def convert(
 
     Shapes are in the source's order. For converter_lite's flags, see `ohai converter-lite --help`.
     """
-    from ohai.cli import converting
+    from ohai.cli import convert_job
     from ohai.cli.files.arrays import load_arrays
     from ohai.cli.files.calibration import Folders
     from ohai.cli.files.images import Preparation
@@ -157,7 +157,7 @@ def convert(
             raise FileError(f"{quoted(destination)} exists, and may be the model's source; use -o")
         if destination.lower().endswith(".ms"):
             raise typer.TyperException("a .ms model can be converted only to .onnx")
-        converting.to_onnx(source, destination, shape)
+        convert_job.to_onnx(source, destination, shape)
         output.say(f"Wrote {destination}, {output.size(os.path.getsize(destination))}")
         return
 
@@ -169,16 +169,16 @@ def convert(
         how = Preparation.of(resize, mean, scale, std, bgr)
         scheme = Calibrated((), method, not per_tensor, io_type, skip or ())
         folders = Folders(calibration or (), how, samples, layout=layout)
-        quantizing = converting.Quantizing(scheme, folders)
+        quantizing = convert_job.Quantizing(scheme, folders)
     elif quantize == Quantize.weights:
         weights = Weights(bits, not per_tensor, min_size, min_channels, skip or ())
-        quantizing = converting.Quantizing(weights)
+        quantizing = convert_job.Quantizing(weights)
     else:
-        quantizing = converting.Quantizing(Dynamic(min_size, skip or ()) if quantize else None)
+        quantizing = convert_job.Quantizing(Dynamic(min_size, skip or ()) if quantize else None)
     training = {name: context.params[name] for name in _TRAINING_OPTIONS}
     training["trainable"] = training.pop("train_only") or None
     training["output"] = training.pop("train_output")
-    conversion = converting.from_onnx(
+    conversion = convert_job.to_ms(
         source,
         destination,
         shape,

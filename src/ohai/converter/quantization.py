@@ -10,7 +10,7 @@ import numpy as np
 
 from ohai.converter.calibration import calibrate
 from ohai.converter.int8_trial import layers_to_keep
-from ohai.graph import Array, Graph
+from ohai.graph import Array, Graph, Value
 from ohai.passes.quantizer import quantize_dynamic, quantize_full, quantize_weights
 from ohai.passes.quantizer.options import skipped_names
 from ohai.support import log
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 Warn = Callable[[str], None]
+Samples = Iterable[Sequence["ArrayLike"]]
 
 _MOST_TRIED = 16
 _NAMES_SHOWN = 5
@@ -49,9 +50,12 @@ class Dynamic(NamedTuple):
 
 
 class Calibrated(NamedTuple):
-    """Compute in int8. A sample has an array for each input, in the converted model's layout."""
+    """Compute in int8. A sample has an array for each input, in the converted model's layout.
 
-    samples: Iterable[Sequence[ArrayLike]]
+    `samples` may be a function of the converted model's inputs.
+    """
+
+    samples: Samples | Callable[[Sequence[Value]], Samples]
     method: str = "max_min"
     per_channel: bool = True
     io_dtype: str = "float32"
@@ -60,7 +64,8 @@ class Calibrated(NamedTuple):
     def apply(self, graph: Graph, warn: Warn = log.warning) -> Graph:
         """Layers that spoil the results in int8 stay in float, and `warn` names them."""
         tried: list[list[Array]] = []
-        ranges = calibrate(graph, _keeping_some(self.samples, tried), self.method)
+        samples = self.samples(graph.inputs) if callable(self.samples) else self.samples
+        ranges = calibrate(graph, _keeping_some(samples, tried), self.method)
         skipped = skipped_names(graph, self.skip)
 
         def quantizer(network: Graph, kept: Collection[str]) -> Graph:
@@ -82,9 +87,7 @@ class Calibrated(NamedTuple):
         return quantizer(graph, kept)
 
 
-def _keeping_some(
-    samples: Iterable[Sequence[ArrayLike]], kept: list[list[Array]]
-) -> Iterator[Sequence[ArrayLike]]:
+def _keeping_some(samples: Samples, kept: list[list[Array]]) -> Iterator[Sequence[ArrayLike]]:
     """Passes `samples` on, and fills `kept` with a fair choice of them."""
     chance = random.Random(0)
     for count, sample in enumerate(samples):

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from ohai.errors import UnsupportedError
+from ohai.errors import Error, UnsupportedError
 from ohai.support.text import printable, quoted
+
+# What rules and the libraries under them raise on a node that breaks its operator's definition.
+MALFORMED = (ValueError, LookupError, TypeError, ArithmeticError, RuntimeError)
 
 _NAMES_SHOWN = 3
 
@@ -15,6 +18,10 @@ class Refusal(NamedTuple):
     node: str
     op_type: str
     reason: str
+
+
+class Blocked(Exception):
+    """A node needs the result of one that was refused."""
 
 
 class Unconvertible(UnsupportedError):
@@ -28,6 +35,10 @@ class Unconvertible(UnsupportedError):
         listed = "; ".join(f"{reason} ({_by_operator(nodes)})" for reason, nodes in causes.items())
         count = len(self.refusals)
         super().__init__(f"cannot convert {count} node{'s' * (count != 1)}: {listed}")
+
+
+def reason_for(error: Exception) -> str:
+    return printable(str(error) if isinstance(error, Error) else f"it is malformed: {error}")
 
 
 def _by_operator(nodes: Mapping[str, Sequence[str]]) -> str:

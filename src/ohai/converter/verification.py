@@ -9,19 +9,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import onnx
 
 from ohai.converter import deviation
 from ohai.converter.importer import Imported
-from ohai.converter.onnx import source
-from ohai.converter.onnx.source_runs import (
-    Runner,
-    VerificationError,
-    source_runner,
-    with_noise,
-    with_open_sizes,
-    without_chance,
-)
+from ohai.converter.source import Runner, Source, VerificationError
 from ohai.errors import InputError
 from ohai.graph import Array, DType, Graph, Shape, TensorType, dtypes
 from ohai.ops.registry import create
@@ -58,15 +49,15 @@ class _Case(NamedTuple):
 class Verifier:
     """Holds the source's outputs for some inputs. Without samples it makes one up."""
 
-    def __init__(self, model: source.Source, imported: Imported, samples: Iterable[Sample] | None):
+    def __init__(self, source: Source, imported: Imported, samples: Iterable[Sample] | None):
         self.warnings: list[str] = []
         self._imported = imported
         self._names = [value.name for value in imported.graph.outputs]
         self._is_made_up = samples is None
-        self._dtypes = _input_dtypes(source.load(model)[0])
-        shapes = {name: held.source_shape for name, held in imported.inputs.items()}
-        self._source = with_open_sizes(without_chance(model), shapes)
-        run = source_runner(self._source)
+        self._source = source
+        self._dtypes = {info.name: info.dtype for info in source.inputs}
+        self._shapes = {name: held.source_shape for name, held in imported.inputs.items()}
+        run = source.runner(self._shapes)
         if samples is None:
             self._cases = [self._made_up_case(run)]
         else:
@@ -136,7 +127,7 @@ class Verifier:
 
     @functools.cached_property
     def _noisy_run(self) -> Runner:
-        return source_runner(with_noise(self._source))
+        return self._source.noisy_runner(self._shapes)
 
     def _feeds(self, sample: Sample) -> dict[str, Array]:
         if set(sample) != set(self._imported.inputs):
@@ -174,8 +165,7 @@ class Verifier:
 
     def _trial_shapes(self) -> Iterator[list[Shape]]:
         """A batch of two comes first, since more can go wrong with it."""
-        inputs = self._imported.inputs.items()
-        declared = [TensorType(self._dtypes[name], held.source_shape) for name, held in inputs]
+        declared = [TensorType(self._dtypes[name], shape) for name, shape in self._shapes.items()]
         for types in candidate_types(declared, batch=2):
             yield [each.shape for each in types]
 
@@ -191,7 +181,7 @@ def _made_up(random: np.random.Generator, dtype: DType, shape: Shape) -> Array:
 
 
 def _without_chance(graph: Graph) -> Graph:
-    """As `without_chance` makes the source."""
+    """Each random number becomes its mean, as in the source's runner."""
     graph = graph.shallow_copy()
     for part in (graph, *graph.subgraphs):
         for node in part.nodes:
@@ -202,13 +192,6 @@ def _without_chance(graph: Graph) -> Graph:
                 fields = {"data_type": dtypes.to_id(dtypes.FLOAT32), "value": (0.5,)}
                 part.insert(node.replace(op=create("ConstantOfShape", fields)))
     return graph
-
-
-def _input_dtypes(model: onnx.ModelProto) -> dict[str, DType]:
-    return {
-        info.name: onnx.helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type)
-        for info in model.graph.input
-    }
 
 
 def _spread(got: Array, expected: Array) -> tuple[float, float]:

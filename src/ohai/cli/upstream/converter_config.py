@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 from ohai.cli import output
-from ohai.cli.converting import Quantizing
+from ohai.cli.convert_job import Quantizing
 from ohai.cli.files import images
 from ohai.cli.files.calibration import Folders
 from ohai.cli.files.images import Preparation

@@ -80,7 +80,7 @@ def converter_lite(
     infer: Annotated[bool, typer.Option("--infer", help="Verify against the source.")] = False,
 ) -> None:
     """Convert with the flags of MindSpore Lite's converter_lite. `ohai convert` takes them too."""
-    from ohai.cli import converting
+    from ohai.cli import convert_job
     from ohai.cli.upstream.converter_config import read_config
 
     source = flags.one_model(model, model_flag)
@@ -97,11 +97,11 @@ def converter_lite(
             )
         _wrap(source, config, destination)
     elif framework == "ONNX":
-        quantizing = read_config(config, io_dtype) if config else converting.Quantizing()
+        quantizing = read_config(config, io_dtype) if config else convert_job.Quantizing()
         if io_dtype != "float32" and quantizing.folders is None:
             raise UnsupportedError(f"--inputDataType={input_type} needs quant_type=FULL_QUANT")
         settings = {"output_format": output_format.value, "fp16": fp16, "trainable": train}
-        converting.from_onnx(
+        convert_job.to_ms(
             source, destination, shape, quantizing, input_format.value, verify=infer, **settings
         )
     else:

@@ -8,7 +8,7 @@ from typing import Any
 import onnx
 
 from ohai.converter.algebra.tensor import Tensor
-from ohai.converter.onnx import source
+from ohai.converter.onnx import reading
 
 Schema = Any  # onnx.defs.OpSchema, whose stubs lack the members for functions.
 Attributes = Mapping[str, onnx.AttributeProto]
@@ -31,7 +31,7 @@ def type_of(x: Tensor | None) -> onnx.TypeProto:
     if x is None:
         return onnx.TypeProto()
     shape = None if x.stored_shape is None else [n if n >= 0 else None for n in x.shape]
-    return onnx.helper.make_tensor_type_proto(source.element_code(x.dtype), shape)
+    return onnx.helper.make_tensor_type_proto(reading.element_code(x.dtype), shape)
 
 
 def has_body(schema: Schema) -> bool:

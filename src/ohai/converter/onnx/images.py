@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import onnx
 
+from ohai.format.onnx.wrapped import fed_inputs
 from ohai.graph import DType, Format, Shape
 from ohai.ops.layout import TO_NCHW
 
@@ -41,8 +42,7 @@ class ImageFinder:
         self._index(model.graph.node, None)
         for key, function in self._functions.items():
             self._index(function.node, key)
-        weights = {tensor.name for tensor in model.graph.initializer}
-        inputs = [(None, info.name) for info in model.graph.input if info.name not in weights]
+        inputs = [(None, info.name) for info in fed_inputs(model.graph)]
         uses = self._reached(inputs, lambda use: True)
         self._computed = {*inputs, *(name for use in uses for name in use.outputs)}
 

@@ -1,150 +1,106 @@
-"""Reads an ONNX file, and its tensors as the arrays that a `.ms` model can hold."""
+"""An ONNX model as a source."""
 
 from __future__ import annotations
 
-import math
+import functools
 import os
+from collections import ChainMap
+from collections.abc import Mapping
 
-import numpy as np
 import onnx
-from google.protobuf.message import DecodeError, Message
-from onnx import TensorProto, numpy_helper
 
-from ohai import limits
-from ohai.errors import FileError, ModelError, UnsupportedError
-from ohai.graph import Array, DType, dtypes
-from ohai.support.files import Path, file_error, read_bytes
-from ohai.support.text import dims, quoted
-
-Source = Path | bytes | onnx.ModelProto
-
-HALF_TYPES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
-_DTYPES: dict[int, DType] = {
-    TensorProto.BOOL: dtypes.BOOL,
-    TensorProto.INT8: dtypes.INT8,
-    TensorProto.UINT8: dtypes.UINT8,
-    TensorProto.INT16: dtypes.INT16,
-    TensorProto.UINT16: np.dtype(np.uint16),
-    TensorProto.INT32: dtypes.INT32,
-    TensorProto.UINT32: np.dtype(np.uint32),
-    TensorProto.UINT64: np.dtype(np.uint64),
-    TensorProto.INT64: dtypes.INT32,
-    TensorProto.FLOAT: dtypes.FLOAT32,
-    TensorProto.DOUBLE: dtypes.FLOAT64,
-    **dict.fromkeys(HALF_TYPES, dtypes.FLOAT32),
-}
-_LOOK_ALIKES = {
-    (4, b"MSL2"): "it is a .ms model already",
-    (4, b"TFL3"): "it is a TensorFlow Lite model; export it to ONNX first",
-    (0, b"PK"): "it is a zip archive, such as a PyTorch checkpoint; export it to ONNX first",
-    (0, b"version https:"): "it is a Git LFS pointer; download the model itself",
-}
+from ohai.converter.algebra.builder import GraphBuilder
+from ohai.converter.algebra.tensor import Tensor
+from ohai.converter.onnx import functions, oracle, reading
+from ohai.converter.onnx.images import ImageFinder
+from ohai.converter.onnx.translation import Scope, Translation
+from ohai.converter.refusals import Unconvertible
+from ohai.converter.source import Counter, Runner, Source, SourceInput, SourceStep
+from ohai.errors import Error, UnsupportedError
+from ohai.format.onnx.wrapped import fed_inputs, stored_tensors
+from ohai.format.schema import Framework
+from ohai.graph import Array, DType, Format, Shape
+from ohai.support.text import quoted
 
 
-def load(source: Source) -> tuple[onnx.ModelProto, str | None]:
-    """The model, without its external data, and the folder in which that lies."""
-    if isinstance(source, onnx.ModelProto):
-        return source, None
-    if isinstance(source, bytes):
-        return _parse(source), None
-    content = read_bytes(source)
+class OnnxSource(Source):
+    framework = Framework.ONNX
+    layout = Format.NCHW
+
+    def __init__(self, model: bytes | onnx.ModelProto, path: str | None) -> None:
+        """External data is found beside `path`."""
+        self._proto = model if isinstance(model, onnx.ModelProto) else reading.parse(model)
+        self._file = reading.OnnxFile(self._proto, path)
+        graph = self._proto.graph
+        self.name, self.path = graph.name, path
+        self.outputs = [info.name for info in graph.output]
+        read = set(self.outputs).union(*map(functions.names_read, graph.node))
+        self.inputs = [_described(info, info.name in read) for info in fed_inputs(graph)]
+
+    def files(self) -> list[str]:
+        if self.path is None:
+            return []
+        entries = (e for tensor in stored_tensors(self._proto) for e in tensor.external_data)
+        locations = {entry.value for entry in entries if entry.key == "location"}
+        return [self.path, *(os.path.join(os.path.dirname(self.path), x) for x in locations)]
+
+    def image_layout(self, name: str, dtype: DType, shape: Shape) -> Format | None:
+        return self._images.layout(name, dtype, shape)
+
+    @functools.cached_property
+    def _images(self) -> ImageFinder:
+        return ImageFinder(self._proto)
+
+    def translate(
+        self, builder: GraphBuilder, inputs: Mapping[str, Tensor], progress: Counter | None
+    ) -> dict[str, Tensor]:
+        graph, shared = self._proto.graph, Translation(self._proto, self._file.folder, builder)
+        scope = Scope(shared, _opsets(self._proto), ChainMap({**inputs}))
+        for info in fed_inputs(graph):
+            scope.element_type(info.type.tensor_type.elem_type)  # It warns of what is widened.
+        weights = [*graph.initializer, *graph.sparse_initializer]
+        scope.run(graph.node, self.outputs, weights, progress)
+        if shared.refusals:
+            raise Unconvertible(shared.refusals)
+        return {name: x for name, x in scope.tensors.items() if x is not None}
+
+    def runner(self, shapes: Mapping[str, Shape]) -> Runner:
+        return oracle.runner(self._steady(shapes))
+
+    def noisy_runner(self, shapes: Mapping[str, Shape]) -> Runner:
+        return oracle.runner(oracle.with_noise(self._steady(shapes)))
+
+    def _steady(self, shapes: Mapping[str, Shape]) -> reading.OnnxFile:
+        return oracle.with_open_sizes(oracle.without_chance(self._file), shapes)
+
+    def steps(self) -> list[SourceStep]:
+        return [SourceStep(n.name, n.input, n.output) for n in self._proto.graph.node]
+
+    def trace(self, feeds: dict[str, Array]) -> dict[str, Array]:
+        model = oracle.with_every_output(self._file)
+        names = [info.name for info in model.proto.graph.output]
+        typed = {x.name: feeds[x.name].astype(x.dtype, order="C") for x in self.inputs}
+        return dict(zip(names, oracle.runner(model)(typed), strict=True))
+
+
+def _described(info: onnx.ValueInfoProto, is_read: bool) -> SourceInput:
+    tensor = info.type.tensor_type
     try:
-        return _parse(content), os.path.dirname(os.path.abspath(source))
-    except ModelError as error:
-        raise error.at(quoted(os.fspath(source))) from None
+        if not info.type.HasField("tensor_type"):
+            raise UnsupportedError("only tensors are supported, not sequences, maps or optionals")
+        converted = reading.element_type(tensor.elem_type)
+    except Error as error:
+        raise error.at(f"input {quoted(info.name)}") from None
+    sizes = (max(d.dim_value, -1) if d.HasField("dim_value") else -1 for d in tensor.shape.dim)
+    shape = tuple(sizes) if tensor.HasField("shape") else None
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+    return SourceInput(info.name, dtype, converted, shape, is_read)
 
 
-def _parse(content: bytes) -> onnx.ModelProto:
-    for (offset, mark), what in _LOOK_ALIKES.items():
-        if content.startswith(mark, offset):
-            raise ModelError(f"not an ONNX model: {what}")
-    model = onnx.ModelProto()
-    try:
-        model.ParseFromString(content)
-    except DecodeError:
-        raise ModelError("not an ONNX model, or one that is cut short") from None
-    if not model.graph.output:
-        raise ModelError("not an ONNX model, or one without outputs")
-    _escape_raw_text(model)
-    return model
-
-
-def _escape_raw_text(message: Message) -> None:
-    """protobuf gives bytes for a name that is not UTF-8, as from a legacy code page."""
-    for field, content in message.ListFields():
-        is_single = isinstance(content, Message | str | bytes)
-        if field.type == field.TYPE_MESSAGE:
-            for part in [content] if is_single else content:
-                _escape_raw_text(part)
-        elif field.type == field.TYPE_STRING and isinstance(content, bytes):
-            setattr(message, field.name, _escaped(content))
-        elif field.type == field.TYPE_STRING and not is_single:
-            content[:] = [_escaped(text) if isinstance(text, bytes) else text for text in content]
-
-
-def _escaped(text: bytes) -> str:
-    return text.decode(errors="backslashreplace")
-
-
-def element_type(code: int) -> DType:
-    """The type that stands for an ONNX type: int64 is int32, and 16-bit floats are float32."""
-    if code not in _DTYPES:
-        known = code in TensorProto.DataType.values()
-        name = TensorProto.DataType.Name(code).lower() if known else code
-        raise UnsupportedError(f"tensors of type {name} are not supported")
-    return _DTYPES[code]
-
-
-def element_code(dtype: DType) -> int:
-    return next(code for code, known in _DTYPES.items() if known == dtype)
-
-
-def read_tensor(tensor: TensorProto, folder: str | None) -> Array:
-    """The tensor's values. int64 is left for the builder, which knows where it must fit."""
-    try:
-        dtype = element_type(tensor.data_type)
-        if min(tensor.dims, default=0) < 0:
-            raise ModelError(f"{dims(tensor.dims)} is not a shape")
-        if tensor.data_location == TensorProto.EXTERNAL:
-            data = _read_external(tensor, folder)
-        else:
-            data = numpy_helper.to_array(tensor)
-    except (ValueError, TypeError) as error:
-        raise ModelError(f"tensor {quoted(tensor.name)} is damaged: {error}") from None
-    except (ModelError, FileError, UnsupportedError) as error:
-        raise error.at(f"tensor {quoted(tensor.name)}") from None
-    return data if data.dtype == dtypes.INT64 else data.astype(dtype, copy=False)
-
-
-def read_sparse(tensor: onnx.SparseTensorProto, folder: str | None) -> Array:
-    values, indices = read_tensor(tensor.values, folder), read_tensor(tensor.indices, folder)
-    limits.decoded_bytes.check(math.prod(tensor.dims) * values.itemsize, "a sparse tensor's size")
-    try:
-        dense = np.zeros(tuple(tensor.dims), values.dtype)
-        if indices.ndim == 1:
-            dense.reshape(-1)[indices] = values
-        else:
-            dense[tuple(indices.T)] = values
-    except (ValueError, IndexError) as error:
-        raise ModelError(f"tensor {quoted(tensor.values.name)} is damaged: {error}") from None
-    return dense
-
-
-def _read_external(tensor: TensorProto, folder: str | None) -> Array:
-    entries = {entry.key: entry.value for entry in tensor.external_data}
-    location = entries.get("location", "")
-    if folder is None:
-        raise ModelError(f"its data is in {quoted(location)}; give the model by its path")
-    if os.path.isabs(location) or os.path.normpath(location).split(os.sep)[0] == os.pardir:
-        raise ModelError(f"its data file {quoted(location)} is outside the model's folder")
-    path = os.path.join(folder, os.path.normpath(location))
-    if not os.path.isfile(path):
-        raise FileError(f"its data file {quoted(path)} is missing")
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
-    offset, count = int(entries.get("offset", 0)), math.prod(tensor.dims)
-    try:
-        if not 0 <= offset <= os.path.getsize(path) - count * dtype.itemsize:
-            raise ModelError(f"its data file {quoted(path)} is cut short")
-        return np.fromfile(path, dtype, count, offset=offset).reshape(tuple(tensor.dims))
-    except OSError as error:
-        raise file_error("read", path, error) from None
+def _opsets(model: onnx.ModelProto) -> dict[str, int]:
+    opsets = {"": 1} | functions.opsets_of(model.opset_import)
+    if opsets[""] > (newest := onnx.defs.onnx_opset_version()):
+        raise UnsupportedError(
+            f"the model uses opset {opsets['']}, and the onnx package knows {newest}; upgrade it"
+        )
+    return opsets

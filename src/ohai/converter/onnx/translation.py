@@ -13,18 +13,16 @@ from ohai import limits
 from ohai.converter.algebra import symbols
 from ohai.converter.algebra.builder import GraphBuilder
 from ohai.converter.algebra.tensor import Tensor
-from ohai.converter.onnx import functions, source
+from ohai.converter.onnx import functions, reading
+from ohai.converter.onnx.integer_types import gives_int32, integer_bits
 from ohai.converter.onnx.rules import RULES, SourceNode, microsoft, unranked
-from ohai.converter.refusals import Refusal
-from ohai.converter.widths.source_types import gives_int32, integer_bits
+from ohai.converter.refusals import MALFORMED, Blocked, Refusal, reason_for
 from ohai.errors import Error, FileError, LimitError, ModelError, UnsupportedError
 from ohai.graph import DType, Value, dtypes
 from ohai.support.text import printable, quoted
 
 # Each level takes a few Python frames, so this stays well inside the interpreter's own limit.
 _DEEPEST_NESTING = 64
-# What rules, numpy and onnx raise on a node that breaks its operator's definition.
-_MALFORMED = (ValueError, LookupError, TypeError, ArithmeticError, RuntimeError)
 # ONNX Runtime had these in every opset, with the meaning that the standard gave them in this one.
 _USED_BEFORE_STANDARD = {"LayerNormalization": 17}
 
@@ -38,15 +36,11 @@ class _Caller(NamedTuple):
     absent: set[str]  # The optional inputs that it leaves out.
 
 
-class _Blocked(Exception):
-    """A node needs the result of one that was refused."""
-
-
 class Translation:
     """What all the scopes of one model share."""
 
-    def __init__(self, model: onnx.ModelProto, folder: str | None) -> None:
-        self.builder = GraphBuilder()
+    def __init__(self, model: onnx.ModelProto, folder: str | None, builder: GraphBuilder) -> None:
+        self.builder = builder
         self.folder = folder
         self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self.declared = {info.name: info.type for info in model.graph.value_info}
@@ -76,15 +70,15 @@ class Scope:
         self.caller = caller
 
     def element_type(self, code: int) -> DType:
-        if code in source.HALF_TYPES:
+        if code in reading.HALF_TYPES:
             self.builder.warn("16-bit floats are widened to float32, in inputs and outputs too")
-        return source.element_type(code)
+        return reading.element_type(code)
 
     def constant(self, tensor: onnx.TensorProto | onnx.SparseTensorProto) -> Tensor:
         if isinstance(tensor, onnx.SparseTensorProto):
-            dense = source.read_sparse(tensor, self.shared.folder)
+            dense = reading.read_sparse(tensor, self.shared.folder)
             return self.builder.constant(dense, tensor.values.name)
-        weight = self.builder.weight(source.read_tensor(tensor, self.shared.folder), tensor.name)
+        weight = self.builder.weight(reading.read_tensor(tensor, self.shared.folder), tensor.name)
         return weight.declared_int32(tensor.data_type == onnx.TensorProto.INT32)
 
     def translate(self, graph: onnx.GraphProto, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -131,7 +125,7 @@ class Scope:
             raise ModelError(f"nothing before it gives the tensor {quoted(name)}")
         tensor = self.tensors[name]
         if tensor is None:
-            raise _Blocked
+            raise Blocked
         return tensor
 
     def _visit(self, node: onnx.NodeProto, wanted: set[int]) -> None:
@@ -146,8 +140,8 @@ class Scope:
                 self._bind(node.output[index], results[index])
         except (LimitError, FileError) as error:
             raise error if self.depth else error.at(f"node {quoted(name)}") from None
-        except (_Blocked, Error, *_MALFORMED) as error:
-            if not isinstance(error, _Blocked):
+        except (Blocked, Error, *MALFORMED) as error:
+            if not isinstance(error, Blocked):
                 self._refuse(node, name, error)
             self.tensors.update({node.output[i]: self._stand_in(node, i) for i in wanted})
         finally:
@@ -230,7 +224,7 @@ class Scope:
             tensor.value.name, producer.name = name, self.builder.label
 
     def _refuse(self, node: onnx.NodeProto, name: str, error: Exception) -> None:
-        reason = printable(str(error) if isinstance(error, Error) else f"it is malformed: {error}")
+        reason = reason_for(error)
         refusal = Refusal(name, node.op_type, reason)
         if self.caller:
             reason = f"its {printable(node.op_type)}: {reason}"
@@ -249,7 +243,7 @@ class Scope:
             if not declared.tensor_type.HasField("shape"):
                 return None
             shape = [size.dim_value or symbols.fresh() for size in declared.tensor_type.shape.dim]
-            dtype = source.element_type(declared.tensor_type.elem_type)
+            dtype = reading.element_type(declared.tensor_type.elem_type)
         except Exception:  # onnx raises several unrelated types, and this is only a best effort.
             return None
         return self.builder.placeholder(dtype, tuple(map(symbols.as_dimension, shape)))

@@ -18,8 +18,7 @@ def fitted(blob: bytes, wrapper: Graph) -> onnx.ModelProto:
     """The model with exactly the wrapper's inputs and outputs, in the wrapper's order."""
     model = _parse(blob)
     graph = model.graph
-    stored = {tensor.name for tensor in graph.initializer}
-    inputs = _matched("input", [i for i in graph.input if i.name not in stored], wrapper.inputs)
+    inputs = _matched("input", fed_inputs(graph), wrapper.inputs)
     outputs = _matched("output", list(graph.output), wrapper.outputs)
     del graph.input[:], graph.output[:], graph.value_info[:]
     # Before this version, constants had to be listed as inputs too.
@@ -42,6 +41,12 @@ def _parse(blob: bytes) -> onnx.ModelProto:
     if any(t.external_data or t.data_location == t.EXTERNAL for t in stored_tensors(model)):
         raise ModelError("the ONNX file keeps weights in other files, which a .ms cannot carry")
     return model
+
+
+def fed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
+    """Those that a caller gives. Old files list their weights as inputs too."""
+    stored = {tensor.name for tensor in graph.initializer}
+    return [info for info in graph.input if info.name not in stored]
 
 
 def stored_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:

@@ -9,7 +9,7 @@ import onnx
 
 from ohai.converter.algebra.builder import GraphBuilder
 from ohai.converter.algebra.tensor import Tensor
-from ohai.converter.onnx import source
+from ohai.converter.onnx import reading
 from ohai.converter.onnx.functions import Schema, full_name
 from ohai.errors import ModelError, UnsupportedError
 from ohai.graph import DType
@@ -90,7 +90,7 @@ class SourceNode:
         return given if listed is None else self.builder.integers(listed)
 
     def dtype(self, name: str, default: DType) -> DType:
-        return self.context.element_type(self.get(name) or source.element_code(default))
+        return self.context.element_type(self.get(name) or reading.element_code(default))
 
     def ignore(self, *names: str) -> None:
         """Accept attributes that cannot change the result."""

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ohai.cli import output
 from ohai.cli.files.calibration import Folders
 from ohai.cli.options import parse_shapes
 from ohai.conversion import Conversion, convert
+from ohai.converter.formats import read_source
 from ohai.converter.quantization import Calibrated, Scheme
 from ohai.errors import UnsupportedError
 from ohai.format.reader import read_file
-from ohai.graph import Array
 from ohai.support.files import spare_inputs
 
 _OTHER_SOURCES = {
@@ -34,8 +35,8 @@ class Quantizing(NamedTuple):
     folders: Folders | None = None
 
 
-def from_onnx(
-    source: str,
+def to_ms(
+    path: str,
     destination: str,
     shape_texts: Sequence[str] | None,
     quantizing: Quantizing,
@@ -43,24 +44,17 @@ def from_onnx(
     **options: Any,
 ) -> Conversion:
     """`options` go to `ohai.convert`."""
-    if framework := _OTHER_SOURCES.get(os.path.splitext(source)[1].lower()):
+    if framework := _OTHER_SOURCES.get(os.path.splitext(path)[1].lower()):
         raise UnsupportedError(f"ohai does not convert {framework} models; export it to ONNX first")
-    shapes = parse_shapes(shape_texts, _input_names(source) if shape_texts else [])
+    source = read_source(path)
+    shapes = parse_shapes(shape_texts, [info.name for info in source.inputs])
     scheme, folders = quantizing
-    if os.path.exists(destination) and not destination.endswith(".ms"):
-        spare_inputs([destination], [*_data_files(source), *(folders.paths() if folders else ())])
+    if folders and os.path.exists(destination) and not destination.endswith(".ms"):
+        spare_inputs([destination], folders.paths())
     warnings: list[str] = []
     with output.progress() as report:
-
-        def samples(calibration: Folders) -> Iterator[list[Array]]:
-            """Reading them takes the converted inputs' types and layouts."""
-            from ohai.converter.importer import import_onnx
-
-            inputs = import_onnx(source, input_format, input_shapes=shapes).graph.inputs
-            yield from calibration.read(inputs, report)
-
         if isinstance(scheme, Calibrated) and folders:
-            scheme = scheme._replace(samples=samples(folders))
+            scheme = scheme._replace(samples=functools.partial(folders.read, report=report))
         options |= {"input_shapes": shapes, "quantize": scheme, "warn": warnings.append}
         conversion = convert(source, destination, input_format, progress=report, **options)
     for warning in warnings:
@@ -75,21 +69,3 @@ def to_onnx(source: str, destination: str, shape_texts: Sequence[str] | None) ->
     spare_inputs([destination], [source, *model.weight_files])
     graph = model.graph
     save_onnx(graph, destination, parse_shapes(shape_texts, [v.name for v in graph.inputs]))
-
-
-def _data_files(source: str) -> list[str]:
-    """Those that hold the weights of an ONNX model."""
-    from ohai.converter.onnx.source import load
-    from ohai.format.onnx.wrapped import stored_tensors
-
-    entries = (e for tensor in stored_tensors(load(source)[0]) for e in tensor.external_data)
-    locations = {entry.value for entry in entries if entry.key == "location"}
-    return [os.path.join(os.path.dirname(source), location) for location in locations]
-
-
-def _input_names(source: str) -> list[str]:
-    from ohai.converter.onnx.source import load
-
-    graph = load(source)[0].graph
-    weights = {tensor.name for tensor in graph.initializer}
-    return [info.name for info in graph.input if info.name not in weights]

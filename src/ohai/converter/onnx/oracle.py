@@ -5,20 +5,19 @@ from __future__ import annotations
 import contextlib
 import copy
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx.helper import make_attribute, make_node
 
-from ohai.converter.onnx import source
-from ohai.errors import Error
+from ohai.converter.onnx.reading import OnnxFile
+from ohai.converter.source import Runner, VerificationError
+from ohai.errors import FileError
 from ohai.graph import Array, Shape
 from ohai.support.foreign import import_onnxruntime
 from ohai.support.text import printable
-
-Runner = Callable[[dict[str, Array]], list[Array]]
 
 # Runtimes sum these in different orders. They then differ by some float32 roundings.
 _SUMS = (
@@ -37,11 +36,7 @@ _DISTRIBUTION = ("low", "high", "mean", "scale")
 _FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
 
 
-class VerificationError(Error):
-    """A converted model does not agree with its source, or could not be compared with it."""
-
-
-def source_runner(model: source.Source) -> Runner:
+def runner(model: OnnxFile) -> Runner:
     """Runs an ONNX model with ONNX Runtime; without that, or if it refuses, with onnx itself."""
     try:
         onnxruntime = import_onnxruntime()
@@ -49,7 +44,7 @@ def source_runner(model: source.Source) -> Runner:
         options.log_severity_level = 4
         # Its optimiser replaces quantised nodes with kernels that round differently.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        given = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+        given = model.path or model.proto.SerializeToString()
         session = onnxruntime.InferenceSession(given, options, ["CPUExecutionProvider"])
     except Exception:  # Its errors have no common base.
         session = None
@@ -63,17 +58,21 @@ def source_runner(model: source.Source) -> Runner:
     return run
 
 
-def _reference(model: source.Source) -> Any:
+def _reference(model: OnnxFile) -> Any:
     from onnx.reference import ReferenceEvaluator
 
     return ReferenceEvaluator(_whole_copy(model))
 
 
-def _whole_copy(model: source.Source) -> onnx.ModelProto:
-    proto, folder = source.load(model)
-    if folder is not None:
-        onnx.load_external_data_for_model(proto, folder)
-    return copy.deepcopy(proto) if proto is model else proto
+def _whole_copy(model: OnnxFile) -> onnx.ModelProto:
+    proto = copy.deepcopy(model.proto)
+    try:
+        if model.folder is not None:
+            onnx.load_external_data_for_model(proto, model.folder)
+    except Exception as error:  # Its errors have no common base.
+        reason = printable(str(error))
+        raise FileError(f"cannot read the source's external data: {reason}") from None
+    return proto
 
 
 def _node_lists(model: onnx.ModelProto) -> Iterator[Any]:
@@ -84,11 +83,22 @@ def _node_lists(model: onnx.ModelProto) -> Iterator[Any]:
         lists += (a.g.node for node in nodes for a in node.attribute if a.type == a.GRAPH)
 
 
-def with_open_sizes(model: source.Source, shapes: Mapping[str, Shape]) -> source.Source:
+def with_every_output(model: OnnxFile) -> OnnxFile:
+    """Each tensor of the main graph is an output."""
+    proto = _whole_copy(model)
+    listed = {info.name for info in proto.graph.output}
+    for node in proto.graph.node:
+        if "Sequence" not in node.op_type and "Optional" not in node.op_type:
+            extra = [name for name in node.output if name and name not in listed]
+            proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in extra)
+    return OnnxFile(proto)
+
+
+def with_open_sizes(model: OnnxFile, shapes: Mapping[str, Shape]) -> OnnxFile:
     """If `shapes` open a size that the source fixes, the source forgets the sizes it declares."""
     if not any(
         size.HasField("dim_value") and size.dim_value > wanted
-        for info in source.load(model)[0].graph.input
+        for info in model.proto.graph.input
         for size, wanted in zip(
             info.type.tensor_type.shape.dim, shapes.get(info.name, ()), strict=False
         )
@@ -99,12 +109,12 @@ def with_open_sizes(model: source.Source, shapes: Mapping[str, Shape]) -> source
     for info in (*proto.graph.input, *proto.graph.output):
         for size in info.type.tensor_type.shape.dim:
             size.Clear()
-    return proto
+    return OnnxFile(proto)
 
 
-def without_chance(model: source.Source) -> source.Source:
+def without_chance(model: OnnxFile) -> OnnxFile:
     """Each random number becomes its mean, because no two runtimes draw the same ones."""
-    if not any(_draws(node) for nodes in _node_lists(source.load(model)[0]) for node in nodes):
+    if not any(_draws(node) for nodes in _node_lists(model.proto) for node in nodes):
         return model
     proto = _whole_copy(model)
     for node in filter(_draws, itertools.chain.from_iterable(_node_lists(proto))):
@@ -118,22 +128,22 @@ def without_chance(model: source.Source) -> source.Source:
         kept = [attribute for attribute in node.attribute if attribute.name not in given]
         del node.attribute[:]
         node.attribute.extend([*kept, make_attribute("low", mean), make_attribute("high", mean)])
-    return proto
+    return OnnxFile(proto)
 
 
 def _draws(node: onnx.NodeProto) -> bool:
     return node.op_type.startswith(("RandomNormal", "RandomUniform"))
 
 
-def with_noise(model: source.Source) -> onnx.ModelProto:
+def with_noise(model: OnnxFile) -> OnnxFile:
     """A model that rounds differently at each run, by about as much as runtimes differ."""
     proto, seeds = _whole_copy(model), itertools.count(1)
-    others = {"", *_other_than_floats(source.load(model)[0])}
+    others = {"", *_other_than_floats(model.proto)}
     for nodes in _node_lists(proto):
         changed = [each for node in nodes for each in _noisy(node, next(seeds), others)]
         del nodes[:]
         nodes.extend(changed)
-    return proto
+    return OnnxFile(proto)
 
 
 def _other_than_floats(model: onnx.ModelProto) -> Iterator[str]:
