@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 import ohai.ops  # noqa: F401 (It fills the registry.)
-from ohai.cpu.lowering import has_rule
+from ohai.cpu.lowering import RULES
 from ohai.format import schema
 from ohai.graph import Operator
 from ohai.graph.evaluation import describe_kinds
@@ -70,7 +70,7 @@ def runs_on(cls: type[Operator]) -> str:
         return "device"
     if issubclass(cls, ControlOperator):
         return "control flow"
-    if has_rule(_RUNS_AS.get(cls, cls)):
+    if RULES.first_for(_RUNS_AS.get(cls, cls)):
         return "native"
     return "shapes" if cls.ignores_values else "numpy"
 

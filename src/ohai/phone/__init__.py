@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator
 from ohai.errors import Error
 from ohai.format.reader import read_file
 from ohai.graph import Graph, Node
-from ohai.phone import arithmetic, kernels, layers, movement
-from ohai.phone.rules import RULES, Fault, Finding, Severity, Site
+from ohai.phone import kernels
+from ohai.phone import rules as rules
+from ohai.phone.registry import RULES, Fault, Finding, Severity, Site
 from ohai.shapes.survey import Shapes, Survey, all_nodes, operator_name
 from ohai.support.files import Path
 from ohai.support.text import quoted
 
-__all__ = ["Finding", "Severity", "arithmetic", "check", "describe", "layers", "movement"]
+__all__ = ["Finding", "Severity", "check", "describe"]
 
 
 def check(model: Path | Graph, shapes: Shapes | None = None) -> list[Finding]:
@@ -52,7 +53,7 @@ def _faults(node: Node, survey: Survey) -> Iterator[Fault]:
         yield Severity.REFUSED, f"it is not valid: {reason}"
         return
     try:
-        for rule in RULES.get(node.op.primitive, ()):
+        for rule in RULES.all_for(type(node.op)):
             yield from rule(site)
     except Error as error:
         yield Severity.REFUSED, f"it is not valid: {error}"

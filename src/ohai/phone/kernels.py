@@ -10,7 +10,7 @@ from ohai.graph import DType, Graph, QuantType, dtypes
 from ohai.ops.attributes import ActivationType, ReduceMode
 from ohai.ops.control import ControlOperator
 from ohai.ops.registry import fields_of
-from ohai.phone.rules import REFUSED, WARNING, Faults, Site
+from ohai.phone.registry import REFUSED, WARNING, Faults, Site
 from ohai.support.text import quoted
 
 _GREATEST_RANK = 8

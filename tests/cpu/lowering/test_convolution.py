@@ -20,7 +20,7 @@ def algorithm(request, monkeypatch):
 
 def take_tile(monkeypatch, tile):
     """Takes one route through a convolution, whichever would be the quickest."""
-    monkeypatch.setattr("ohai.cpu.lowering.winograd.choose_tile", lambda *_: tile)
+    monkeypatch.setattr("ohai.cpu.lowering.shared.winograd.choose_tile", lambda *_: tile)
 
 
 @pytest.mark.usefixtures("algorithm")

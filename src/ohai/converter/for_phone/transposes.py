@@ -5,7 +5,7 @@ from __future__ import annotations
 from ohai.graph import Graph
 from ohai.ops.layout import Transpose
 from ohai.ops.reshaping import Reshape, Unsqueeze
-from ohai.phone.movement import seems_to_move_nothing
+from ohai.phone.rules.layout import seems_to_move_nothing
 
 
 def shield_transposes(graph: Graph) -> None:

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ohai._kernels import lib
-from ohai.cpu.lowering import winograd
-from ohai.cpu.lowering.epilogue import Epilogue, layer_output
-from ohai.cpu.lowering.gemm import Weights, dot, emit_pack, multiply, packed_size
-from ohai.cpu.lowering.images import window_words
-from ohai.cpu.lowering.movement import pad
+from ohai.cpu.lowering.expanding import pad
 from ohai.cpu.lowering.registry import lowers
+from ohai.cpu.lowering.shared import winograd
+from ohai.cpu.lowering.shared.epilogue import Epilogue, layer_output
+from ohai.cpu.lowering.shared.gemm import Weights, dot, emit_pack, multiply, packed_size
+from ohai.cpu.lowering.shared.windows import window_words
 from ohai.cpu.steps.builder import FragmentBuilder
 from ohai.cpu.steps.encoding import NotNative, Steps
 from ohai.cpu.steps.strided import IDENTITY, copy, elementwise

@@ -1,17 +1,18 @@
-"""Tensors that are made from positions or by chance."""
+"""Tensors that are made from positions or from one value."""
 
 from __future__ import annotations
 
+import numpy as np
+
 from ohai._kernels import lib
-from ohai.cpu.lowering.integers import NUMBERS, arithmetic, counting, element_of, select
 from ohai.cpu.lowering.registry import lowers
+from ohai.cpu.lowering.shared.integers import NUMBERS, arithmetic, counting, element_of, select
+from ohai.cpu.lowering.shared.views import give_view
 from ohai.cpu.steps.builder import FragmentBuilder
 from ohai.cpu.steps.encoding import NotNative
 from ohai.cpu.steps.strided import cast
-from ohai.graph import dtypes
-from ohai.ops.generation import OneHot, Range
-from ohai.ops.random import RandomNormal, RandomStandardNormal, UniformReal
-from ohai.ops.selection import Triangle
+from ohai.graph import Operator, dtypes
+from ohai.ops.generation import ConstantOfShape, Fill, FilledLike, OneHot, Range
 from ohai.ops.shapes import with_size
 
 
@@ -56,33 +57,14 @@ def lower_one_hot(b: FragmentBuilder, op: OneHot) -> None:
     select(b, out, is_hot, on, off)
 
 
-@lowers(Triangle)
-def lower_triangle(b: FragmentBuilder, op: Triangle) -> None:
-    """One flag for each diagonal says whether it is kept."""
-    x = b.with_dense_rows(b.input(0, None))
-    rows, columns = x.shape[-2:]
-    edge = b.input(1, None).reshaped() if len(b.inputs) > 1 else b.table(0, dtypes.INT32)
-    diagonals = counting(b, 1 - rows, rows + columns - 1)
-    is_kept = b.temporary(diagonals.shape, dtypes.BOOL)
-    low, high = (edge, diagonals) if op.upper else (diagonals, edge)
-    arithmetic(b, lib.INTEGER_LESS_EQUAL, is_kept, low, high)
-    by_element = is_kept.restrided((rows, columns), (-1, 1), rows - 1)
-    select(b, b.output(), by_element, x, b.table(0, x.dtype))
-
-
-@lowers(RandomNormal, RandomStandardNormal, UniformReal)
-def lower_random(b: FragmentBuilder, op: RandomNormal | RandomStandardNormal | UniformReal) -> None:
-    out, attributes = b.output(), op.attributes
-    if op.seed or attributes.get("seed2") or out.dtype != dtypes.FLOAT32:
-        raise NotNative  # A seed stands for the numbers of numpy's generator.
-    tasks, per_task = b.split(out.size, 4, 2 * b.lanes)
-    b.emit(
-        "random",
-        tasks,
-        out=out,
-        count=out.size,
-        per_task=per_task,
-        is_normal=not isinstance(op, UniformReal),
-        mean=attributes.get("mean", 0),
-        scale=attributes.get("scale", 1),
-    )
+@lowers(Fill, FilledLike, ConstantOfShape)
+def lower_fill(b: FragmentBuilder, op: Operator) -> None:
+    result = b.types[0]
+    if isinstance(op, Fill):
+        value = b.input(0, None)
+        if value.size != 1 or value.dtype != result.dtype or b.operands[1].ints() != result.shape:
+            raise NotNative
+    else:
+        like = np.ones((), result.dtype) if isinstance(op, FilledLike) else np.ones(1, np.int32)
+        value = b.table(op.reference(like), result.dtype)
+    give_view(b, value.reshaped().broadcast(result.shape))

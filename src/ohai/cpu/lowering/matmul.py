@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from ohai.cpu.lowering.compact import pack_compact
-from ohai.cpu.lowering.deep_product import is_deep, sum_of_products
-from ohai.cpu.lowering.epilogue import Epilogue, core_operands, layer_output
-from ohai.cpu.lowering.gemm import multiply, multiply_views
 from ohai.cpu.lowering.registry import lowers
+from ohai.cpu.lowering.shared.compact import pack_compact
+from ohai.cpu.lowering.shared.deep_product import is_deep, sum_of_products
+from ohai.cpu.lowering.shared.epilogue import Epilogue, core_operands, layer_output
+from ohai.cpu.lowering.shared.gemm import multiply, multiply_views
 from ohai.cpu.steps.builder import FragmentBuilder
 from ohai.cpu.steps.encoding import NotNative
 from ohai.cpu.steps.views import View, collapse

@@ -1,4 +1,4 @@
-"""Softmax and the normalisations."""
+"""The normalisations."""
 
 from __future__ import annotations
 
@@ -8,63 +8,12 @@ from ohai._kernels import lib
 from ohai.cpu.lowering.reduction import reduce
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.steps.builder import FragmentBuilder
-from ohai.cpu.steps.encoding import NotNative
 from ohai.cpu.steps.strided import Function, copy, elementwise
 from ohai.cpu.steps.views import View
-from ohai.ops.fused import RowNorm
-from ohai.ops.normalization import (
-    BatchNorm,
-    ChannelGroupNorm,
-    FusedBatchNorm,
-    LayerNormFusion,
-)
+from ohai.ops.normalization import BatchNorm, ChannelGroupNorm, FusedBatchNorm, LayerNormFusion
 from ohai.ops.shapes import inverse
-from ohai.ops.softmax import LogSoftmax, Softmax
 
 _INVERSE_ROOT = Function(lib.FUNCTION_RSQRT)
-
-
-@lowers(Softmax, LogSoftmax)
-def lower_softmax(b: FragmentBuilder, op: Softmax | LogSoftmax) -> None:
-    x = b.input(0)
-    axis = op.resolved_axis(x.rank)
-    order = [*(other for other in range(x.rank) if other != axis), axis]
-    rows = b.dense(x.permuted(order))
-    in_order = math.prod(x.shape[axis + 1 :]) == 1
-    out = b.output(over=x) if in_order else b.temporary(rows.shape)
-    shape = (x.size // x.shape[axis], x.shape[axis])
-    softmax_rows(b, out.reshaped(*shape), rows, logarithm=isinstance(op, LogSoftmax))
-    if not in_order:
-        b.result(out.permuted(inverse(order)))
-
-
-def softmax_rows(
-    b: FragmentBuilder,
-    out: View,
-    x: View,
-    scale: float = 1,
-    mask: View | None = None,
-    *,
-    logarithm: bool = False,
-    clears_nan: bool = False,
-) -> None:
-    """`out` is a dense matrix, and `x` lies like it. `mask` has dense rows."""
-    rows, length = out.shape
-    tasks, rows_per_task = b.split(rows, 50 + 1.5 * length)
-    b.emit(
-        "softmax",
-        tasks,
-        x=x,
-        mask=mask,
-        out=out,
-        rows=rows,
-        length=length,
-        mask_stride=0 if mask is None else mask.strides[0],
-        rows_per_task=rows_per_task,
-        logarithm=logarithm,
-        clears_nan=clears_nan,
-        scale=scale,
-    )
 
 
 @lowers(LayerNormFusion)
@@ -76,22 +25,13 @@ def lower_layer_norm(b: FragmentBuilder, op: LayerNormFusion) -> None:
     mean, variance = (b.output(i) if i < len(b.types) else None for i in (1, 2))
     per_column = gamma is None or gamma.size == length
     parameters = {"gamma": gamma, "beta": beta} if per_column else {}
-    _normalize_rows(b, out, x, length, op.epsilon, mean=mean, variance=variance, **parameters)
+    normalize_rows(b, out, x, length, op.epsilon, mean=mean, variance=variance, **parameters)
     if gamma is not None and not per_column:
         shape = x.shape[params_axis:]
         _scale_and_shift(b, out, out, gamma.reshaped(*shape), beta and beta.reshaped(*shape))
 
 
-@lowers(RowNorm)
-def lower_row_norm(b: FragmentBuilder, op: RowNorm) -> None:
-    x = b.input(0)
-    if x.shape != b.types[0].shape:
-        raise NotNative  # The parameters broadcast the result.
-    others = {"uncentred": int(not op.centred), "gamma": b.vector(1), "beta": b.vector(2)}
-    _normalize_rows(b, b.output(over=x), x, x.shape[-1], op.epsilon, **others)
-
-
-def _normalize_rows(
+def normalize_rows(
     b: FragmentBuilder, out: View, x: View, length: int, epsilon: float, **others: View | int | None
 ) -> None:
     rows = x.size // length
@@ -125,7 +65,7 @@ def lower_group_norm(b: FragmentBuilder, op: ChannelGroupNorm) -> None:
     if list(order) != sorted(order):
         b.result(out.permuted(inverse(order)))
     if is_planar:
-        _normalize_rows(b, out, source, x.size // (images * groups), op.epsilon)
+        normalize_rows(b, out, source, x.size // (images * groups), op.epsilon)
         if gamma is not None:
             planes = out.reshaped(images, channels, pixels)
             shift = beta and beta.reshaped(channels, 1)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ohai._kernels import lib
-from ohai.cpu.lowering.epilogue import Epilogue
-from ohai.cpu.lowering.gemm import Weights, multiply, pack
 from ohai.cpu.lowering.indexing import index_input
 from ohai.cpu.lowering.registry import lowers
+from ohai.cpu.lowering.shared.epilogue import Epilogue
+from ohai.cpu.lowering.shared.gemm import Weights, multiply, pack
 from ohai.cpu.steps.builder import FragmentBuilder
 from ohai.cpu.steps.encoding import NotNative
 from ohai.cpu.steps.strided import Function, copy, elementwise

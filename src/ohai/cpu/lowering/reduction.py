@@ -6,8 +6,8 @@ import math
 from collections.abc import Collection
 
 from ohai._kernels import lib
-from ohai.cpu.lowering.integers import NUMBERS, arithmetic, converted, counting, element_of
 from ohai.cpu.lowering.registry import lowers
+from ohai.cpu.lowering.shared.integers import NUMBERS, arithmetic, converted, counting, element_of
 from ohai.cpu.steps.builder import FragmentBuilder
 from ohai.cpu.steps.encoding import NotNative
 from ohai.cpu.steps.strided import Function, apply, cast, copy, elementwise

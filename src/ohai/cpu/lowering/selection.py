@@ -1,17 +1,21 @@
-"""The largest and smallest elements along an axis."""
+"""Choices of elements, by their values or by a condition."""
 
 from __future__ import annotations
 
 import math
 
+from ohai._kernels import lib
 from ohai.cpu.lowering.indexing import index_elements
 from ohai.cpu.lowering.registry import lowers
+from ohai.cpu.lowering.shared import integers
+from ohai.cpu.lowering.shared.elementwise import arranged
+from ohai.cpu.lowering.shared.integers import arithmetic, counting, select
 from ohai.cpu.steps.builder import FragmentBuilder
 from ohai.cpu.steps.encoding import NotNative
 from ohai.cpu.steps.strided import cast, copy
 from ohai.cpu.steps.views import View, memory_order
-from ohai.graph import dtypes
-from ohai.ops.selection import ArgExtreme, TopKFusion
+from ohai.graph import Operator, dtypes
+from ohai.ops.selection import ArgExtreme, MaskedFill, Select, TopKFusion, Triangle, Where
 from ohai.ops.shapes import inverse, with_size
 
 _LONGEST = (1 << 31) - 1
@@ -76,3 +80,32 @@ def _choose(
         copy(b, indices.reshaped(*shape), places)
     if values is not None:
         index_elements(b, values.reshaped(*shape), places, x, axis)
+
+
+@lowers(Triangle)
+def lower_triangle(b: FragmentBuilder, op: Triangle) -> None:
+    """One flag for each diagonal says whether it is kept."""
+    x = b.with_dense_rows(b.input(0, None))
+    rows, columns = x.shape[-2:]
+    edge = b.input(1, None).reshaped() if len(b.inputs) > 1 else b.table(0, dtypes.INT32)
+    diagonals = counting(b, 1 - rows, rows + columns - 1)
+    is_kept = b.temporary(diagonals.shape, dtypes.BOOL)
+    low, high = (edge, diagonals) if op.upper else (diagonals, edge)
+    arithmetic(b, lib.INTEGER_LESS_EQUAL, is_kept, low, high)
+    by_element = is_kept.restrided((rows, columns), (-1, 1), rows - 1)
+    select(b, b.output(), by_element, x, b.table(0, x.dtype))
+
+
+@lowers(Where, Select, MaskedFill)
+def lower_choice(b: FragmentBuilder, op: Operator) -> None:
+    dtype = b.types[0].dtype
+    if len(b.inputs) != 3:
+        raise NotNative
+    positions = (1, 2, 0) if isinstance(op, MaskedFill) else (0, 1, 2)
+    wanted = zip(positions, (dtypes.BOOL, dtype, dtype), strict=True)
+    inputs = [b.input(position, kind) for position, kind in wanted]
+    inputs = [x.reshaped() if x.size == 1 else x for x in inputs]
+    if b.operands[0].size == 1 and isinstance(op, Select) and b.operands[1] != b.operands[2]:
+        raise NotNative  # It picks a whole tensor, and they differ in shape.
+    out, if_set, if_clear, condition = arranged(b, inputs[1], inputs[2], inputs[0])
+    integers.select(b, out, condition, if_set, if_clear)

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from ohai.format.onnx.builder import OnnxTensor, Source, Untranslatable
 from ohai.graph import DType, Operator, dtypes
+from ohai.graph.rules import Rules
 
 # `rule(builder, operator, results, *inputs)`, where `results` only describe the outputs.
 Translator = Callable[..., Source | list[Source]]
@@ -23,7 +24,7 @@ class Rule(NamedTuple):
     types: frozenset[DType] | None  # Of the first input; None for any.
 
 
-_rules: dict[type[Operator], Rule] = {}
+RULES: Rules[Rule] = Rules()
 
 
 def rule(
@@ -32,17 +33,17 @@ def rule(
     """Decorator: the function translates these operators and their subclasses."""
 
     def register(translator: _Translator) -> _Translator:
-        _rules.update(dict.fromkeys(operators, Rule(translator, types)))
+        RULES.register(*operators)(Rule(translator, types))
         return translator
 
     return register
 
 
 def rule_for(op: Operator) -> Rule:
-    for kind in type(op).__mro__:
-        if kind in _rules:
-            return _rules[kind]
-    raise Untranslatable("it has no translation to ONNX")
+    found = RULES.first_for(type(op))
+    if found is None:
+        raise Untranslatable("it has no translation to ONNX")
+    return found
 
 
 def require_type(x: OnnxTensor, types: frozenset[DType]) -> None:

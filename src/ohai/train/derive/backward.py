@@ -17,7 +17,7 @@ from ohai.ops.unary import Rounding
 from ohai.support.text import printable, quoted
 from ohai.train.derive import rules as rules
 from ohai.train.derive.builder import TermBuilder
-from ohai.train.derive.registry import Results, rule_for
+from ohai.train.derive.registry import RULES, Results
 from ohai.train.derive.terms import Term
 from ohai.train.roles import GRADIENT_NAME
 
@@ -70,7 +70,7 @@ def _input_gradients(
     builder: TermBuilder, node: Node, arriving: dict[Value, list[Term]], needed: Collection[Value]
 ) -> Iterator[tuple[Value, Term]]:
     label = printable(getattr(node.op, "custom_type", node.op.primitive))
-    rule = rule_for(node.op)
+    rule = RULES.first_for(type(node.op))
     if rule is None:
         raise UnsupportedError(label)
     if not isinstance(node.op, Splitting | LSTM | GRU) and any(

@@ -21,7 +21,7 @@ from ohai.ops.unary import Cast, Log, Square
 from ohai.support.text import dims, quoted
 from ohai.train.derive.builder import TermBuilder
 from ohai.train.derive.lengths import Axis, Length
-from ohai.train.derive.rules.activations import sigmoid
+from ohai.train.derive.rules.activation import sigmoid
 from ohai.train.derive.terms import Term
 from ohai.train.roles import GRADIENT_NAME, LOSS_SCOPE
 

@@ -6,7 +6,7 @@ import math
 
 from ohai.converter.algebra.arithmetic import activation, clip, maximum, minimum, tanh
 from ohai.converter.algebra.movement import along
-from ohai.converter.algebra.reshaping import merge, reshape, reshape_like
+from ohai.converter.algebra.reshaping import reshape
 from ohai.converter.algebra.tensor import TO_NHWC, Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.ops.attributes import ActivationType
@@ -82,17 +82,3 @@ def prelu(node: SourceNode, x: Tensor, slope: Tensor) -> Tensor:
     ):
         return x.apply("PReLUFusion", reshape(slope, [-1]))
     return maximum(x, 0) + minimum(x, 0) * slope
-
-
-@rule("Softmax", "LogSoftmax")
-def softmax(node: SourceNode, x: Tensor) -> Tensor:
-    axis = x.axis(node["axis"])
-    # Before opset 13, all the axes from `axis` on count as one.
-    if node.version < 13 and not set(x.shape[axis + 1 :]) <= {1}:
-        return reshape_like(_along_axis(node, merge(x, axis, x.rank - axis), 1), x)
-    return _along_axis(node, x, axis)
-
-
-def _along_axis(node: SourceNode, x: Tensor, axis: int) -> Tensor:
-    place = x.place(axis)
-    return x.apply(node.op_type, axis=(place,) if node.op_type == "Softmax" else place)

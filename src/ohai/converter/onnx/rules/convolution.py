@@ -22,9 +22,9 @@ from ohai.converter.algebra.movement import (
 )
 from ohai.converter.algebra.reshaping import element_count, merge, reshape
 from ohai.converter.algebra.tensor import Tensor
-from ohai.converter.onnx.rules import windows
 from ohai.converter.onnx.rules.registry import SourceNode, rule
-from ohai.converter.onnx.rules.windows import Axis
+from ohai.converter.onnx.rules.shared import windows
+from ohai.converter.onnx.rules.shared.windows import Axis
 from ohai.errors import ShapeError, UnsupportedError
 from ohai.graph import Format, Shape
 

@@ -1,4 +1,4 @@
-"""Operators that make a tensor from a few numbers."""
+"""Operators that make a tensor from a few numbers, or describe its shape."""
 
 from __future__ import annotations
 
@@ -6,8 +6,16 @@ import numpy as np
 
 from ohai.converter.algebra import symbols
 from ohai.converter.algebra.arithmetic import where
-from ohai.converter.algebra.movement import arange, full, gather, positions, sizes, unsqueeze
-from ohai.converter.algebra.reshaping import scalar
+from ohai.converter.algebra.movement import (
+    arange,
+    full,
+    gather,
+    positions,
+    size_list,
+    sizes,
+    unsqueeze,
+)
+from ohai.converter.algebra.reshaping import element_count, scalar
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.indexing import wrapped
 from ohai.converter.onnx.rules.registry import SourceNode, rule
@@ -75,19 +83,14 @@ def one_hot(node: SourceNode, indices: Tensor, depth: Tensor, values: Tensor) ->
     return where(hot, gather(values, 1, 0), gather(values, 0, 0)).move(-1, node["axis"])
 
 
-@rule("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
-def random(node: SourceNode, like: Tensor | None = None) -> Tensor:
-    builder = node.builder
-    builder.warn("the model draws random numbers, which will differ from another runtime's")
-    target = builder.integers(node["shape"]) if like is None else sizes(like)
-    dtype = node.dtype("dtype", dtypes.FLOAT32 if like is None else like.dtype)
-    if dtype.kind != "f":
-        raise UnsupportedError("only floats can be drawn")
-    zeros, seed = full(builder, target, 0, dtypes.FLOAT32), node.get("seed", 0.0)
-    if "Normal" in node.op_type:
-        drawn = zeros.apply("RandomNormal", mean=node["mean"], scale=node["scale"], seed=seed)
-        return drawn.cast(dtype)
-    unit = builder.emit(
-        "UniformReal", target, shape=zeros.shape, dtype=zeros.dtype, seed=int(seed), seed2=int(seed)
-    )
-    return unit.cast(dtype) * float(node["high"] - node["low"]) + float(node["low"])
+@rule("Shape")
+def shape_of(node: SourceNode, x: Tensor) -> Tensor:
+    axes = range(x.rank)[node.get("start", 0) : node.get("end")]
+    if len(axes) == x.rank:
+        return sizes(x)
+    return gather(sizes(x.stored), [x.place(axis) for axis in axes], 0)
+
+
+@rule("Size")
+def size_of(node: SourceNode, x: Tensor) -> Tensor:
+    return element_count(x, size_list(x))

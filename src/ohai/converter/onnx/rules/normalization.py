@@ -7,7 +7,7 @@ from ohai.converter.algebra.movement import expand, full, size, size_list, sizes
 from ohai.converter.algebra.reshaping import merge, reshape, reshape_like
 from ohai.converter.algebra.tensor import TO_NHWC, Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
-from ohai.converter.onnx.rules.windows import Axis, taps
+from ohai.converter.onnx.rules.shared.windows import Axis, taps
 from ohai.ops.attributes import ReduceMode
 
 

@@ -8,20 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from ohai.converter.algebra.arithmetic import arg_best, reduce, total
-from ohai.converter.algebra.movement import (
-    arange,
-    full,
-    size,
-    size_list,
-    squeeze,
-    unsqueeze,
-)
+from ohai.converter.algebra.movement import arange, full, size, size_list, squeeze, unsqueeze
 from ohai.converter.algebra.reshaping import element_count, reshape, reshape_like
 from ohai.converter.algebra.tensor import Tensor
-from ohai.converter.onnx.rules import windows
 from ohai.converter.onnx.rules.indexing import take_along
 from ohai.converter.onnx.rules.registry import SourceNode, rule
-from ohai.converter.onnx.rules.windows import Axis
+from ohai.converter.onnx.rules.shared import windows
+from ohai.converter.onnx.rules.shared.windows import Axis
 from ohai.errors import UnsupportedError
 from ohai.graph import Format
 from ohai.ops.attributes import ReduceMode

@@ -1,13 +1,13 @@
-"""Reductions, running sums and rankings."""
+"""Reductions and running sums."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from ohai.converter.algebra import symbols
-from ohai.converter.algebra.arithmetic import arg_best, clip, exp, log, reduce, reversed_order
-from ohai.converter.algebra.movement import flip, positions, size, squeeze
-from ohai.converter.algebra.reshaping import merge, reshape_like, scalar
+from ohai.converter.algebra.arithmetic import clip, exp, log, reduce
+from ohai.converter.algebra.movement import squeeze
+from ohai.converter.algebra.reshaping import reshape_like
 from ohai.converter.algebra.tensor import TO_NHWC, Tensor
 from ohai.converter.onnx.rules.pooling import global_pool
 from ohai.converter.onnx.rules.registry import SourceNode, rule
@@ -64,39 +64,6 @@ def log_sum_exp(node: SourceNode, x: Tensor, axes: Tensor | None = None) -> Tens
     peak = clip(_reduced(node, real, ReduceMode.ReduceMax, axes, True), -largest, largest)
     sums = _reduced(node, exp(real - peak), ReduceMode.ReduceSum, axes, bool(node["keepdims"]))
     return (log(sums) + reshape_like(peak, sums)).cast(x.dtype)
-
-
-@rule("ArgMax", "ArgMin")
-def arg(node: SourceNode, x: Tensor) -> Tensor:
-    axis, primitive = node["axis"], f"{node.op_type}Fusion"
-    if node.get("select_last_index"):
-        indices = size(x, axis) - 1 - arg_best(flip(x, axis), axis, primitive)
-    else:
-        indices = arg_best(x, axis, primitive)
-    return indices if node["keepdims"] else squeeze(indices, [axis])
-
-
-@rule("Hardmax")
-def hardmax(node: SourceNode, x: Tensor) -> Tensor:
-    axis = x.axis(node["axis"])
-    rows, axis = (merge(x, axis, x.rank - axis), 1) if node.version < 13 else (x, axis)
-    return reshape_like(arg_best(rows, axis).equals(positions(rows, axis)).cast(x.dtype), x)
-
-
-@rule("TopK")
-def top_k(node: SourceNode, x: Tensor, k: Tensor | None = None) -> list[Tensor]:
-    """The primitive gives only the largest, so the smallest are found with the order reversed."""
-    k = node.builder.integers(node["k"]) if k is None else scalar(k)
-    node.ignore("sorted")  # Any order will do for unsorted results.
-    largest = node.get("largest", 1)
-    keys = (x if largest else reversed_order(x)).move(node["axis"], -1)
-    shape = (*keys.shape[:-1], symbols.as_dimension(*k.entries()))
-    results = [(x.dtype, shape), (dtypes.INT32, shape)]
-    values, indices = node.builder.emit_many(
-        "TopKFusion", [keys, k], results, axis=keys.rank - 1, sorted=True, largest=1
-    )
-    values = values if largest else reversed_order(values)
-    return [values.move(-1, node["axis"]), indices.move(-1, node["axis"])]
 
 
 @rule("CumSum")

@@ -1,21 +1,14 @@
-"""Element-wise arithmetic, comparisons and logic."""
+"""Element-wise arithmetic."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from ohai.format.onnx.builder import (
-    OnnxBuilder,
-    OnnxTensor,
-    Results,
-    Source,
-    Untranslatable,
-)
+from ohai.format.onnx.builder import OnnxBuilder, OnnxTensor, Results, Source, Untranslatable
 from ohai.format.onnx.registry import FLOATS, NUMBERS, rule
 from ohai.format.onnx.rules.activation import fused
-from ohai.graph import Operator, dtypes
+from ohai.graph import Operator
 from ohai.ops import arithmetic as ops
-from ohai.ops import comparison
 from ohai.ops.attributes import ActivationType, EltwiseMode
 
 _BINARY: dict[type[Operator], str] = {
@@ -27,11 +20,6 @@ _BINARY: dict[type[Operator], str] = {
     ops.MulFusion: "Mul",
     ops.RealDiv: "Div",
     ops.SubFusion: "Sub",
-    comparison.Equal: "Equal",
-    comparison.Greater: "Greater",
-    comparison.GreaterEqual: "GreaterOrEqual",
-    comparison.Less: "Less",
-    comparison.LessEqual: "LessOrEqual",
 }
 _ELTWISE = {EltwiseMode.PROD: "Mul", EltwiseMode.SUM: "Add", EltwiseMode.MAXIMUM: "Max"}
 
@@ -48,13 +36,6 @@ def binary(b: OnnxBuilder, op: Operator, results: Results, x: OnnxTensor, y: Onn
         _require_safe_divisor(b, y)
     activation = getattr(op, "activation_type", ActivationType.NO_ACTIVATION)
     return fused(b, b.op(kind, x, y), x, activation)
-
-
-@rule(comparison.NotEqual, types=NUMBERS | {dtypes.BOOL})
-def not_equal(
-    b: OnnxBuilder, op: Operator, results: Results, x: OnnxTensor, y: OnnxTensor
-) -> Source:
-    return b.op("Not", b.op("Equal", x, y))
 
 
 @rule(ops.Eltwise, types=NUMBERS)
@@ -119,13 +100,6 @@ def scale(
     for kind, term in zip(("Mul", "Add"), terms, strict=False):
         y = b.op(kind, y, b.reshape(term, op.aligned_shape(x.stand_in, term.operand)))
     return fused(b, y, x, op.activation_type)
-
-
-@rule(comparison.LogicalAnd, types=FLOATS | {dtypes.BOOL})  # On integers it is bitwise.
-@rule(comparison.LogicalOr)
-def logical(b: OnnxBuilder, op: Operator, results: Results, x: OnnxTensor, y: OnnxTensor) -> Source:
-    truth = b.op(op.primitive.removeprefix("Logical"), b.truth(x), b.truth(y))
-    return b.from_truth(truth, x.dtype)
 
 
 def _has_other_sign(b: OnnxBuilder, remainder: Source, divisor: OnnxTensor) -> Source:

@@ -1,4 +1,4 @@
-"""Folds along axes, and choosing the best elements."""
+"""Folds along axes."""
 
 from __future__ import annotations
 
@@ -16,8 +16,6 @@ from ohai.format.onnx.registry import FLOATS, NUMBERS, require_type, rule
 from ohai.graph import Operator, Shape, dtypes
 from ohai.ops.attributes import ReduceMode
 from ohai.ops.reduction import All, CumSum, ReduceFusion
-from ohai.ops.selection import ArgExtreme, TopKFusion
-from ohai.ops.softmax import LogSoftmax, Softmax
 
 _REDUCTIONS = {
     ReduceMode.ReduceASum: "ReduceL1",
@@ -69,33 +67,3 @@ def cumulative_sum(
 ) -> Source:
     along = np.array(axis.values.item() % x.rank, np.int64)
     return b.op("CumSum", x, along, exclusive=int(op.exclusive), reverse=int(op.reverse))
-
-
-@rule(Softmax, LogSoftmax, types=FLOATS)
-def softmax(b: OnnxBuilder, op: Softmax | LogSoftmax, results: Results, x: OnnxTensor) -> Source:
-    return b.op(op.primitive, x, axis=op.resolved_axis(x.rank))
-
-
-@rule(ArgExtreme, types=NUMBERS)
-def arg_extreme(b: OnnxBuilder, op: ArgExtreme, results: Results, x: OnnxTensor) -> list[Source]:
-    axis, keep = op.axis % x.rank, results[0].rank == x.rank
-    values: Source
-    if op.top_k == 1:
-        extreme = "Max" if op.largest else "Min"
-        values = reduced(b, f"Reduce{extreme}", x, (axis,), keep)
-        indices = b.op(f"Arg{extreme}", x, axis=axis, keepdims=int(keep))
-    else:
-        count = int64s([op.top_k])
-        values, indices = b.multi("TopK", 2, x, count, axis=axis, largest=int(op.largest))
-    return [values] if op.out_max_value else [b.cast(indices, dtypes.INT32), values]
-
-
-@rule(TopKFusion, types=NUMBERS)
-def top_k(
-    b: OnnxBuilder, op: TopKFusion, results: Results, x: OnnxTensor, count: OnnxTensor
-) -> list[Source]:
-    if not op.sorted:
-        raise Untranslatable("ONNX leaves the order of unsorted results open")
-    k = b.reshape(b.cast(count, dtypes.INT64), (1,))
-    values, indices = b.multi("TopK", 2, x, k, axis=op.axis % x.rank)
-    return [values, b.cast(indices, dtypes.INT32)]

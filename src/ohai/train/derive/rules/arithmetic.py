@@ -1,24 +1,18 @@
-"""Gradients of element-wise arithmetic, choices and reductions."""
+"""Gradients of element-wise arithmetic."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from ohai.errors import UnsupportedError
-from ohai.graph import Operator, dtypes
-from ohai.ops import arithmetic, selection
-from ohai.ops.attributes import EltwiseMode, ReduceMode
-from ohai.ops.elementwise_gradients import AbsGrad, MaximumGrad, MinimumGrad
-from ohai.ops.reduction import CumSum, ReduceFusion
+from ohai.graph import Operator
+from ohai.ops import arithmetic
+from ohai.ops.attributes import EltwiseMode
+from ohai.ops.elementwise_gradients import MaximumGrad, MinimumGrad
 from ohai.ops.shapes import resolve_axis
-from ohai.ops.softmax import LogSoftmax, Softmax
-from ohai.ops.unary import ExpFusion
-from ohai.train.derive.lengths import Dims, product
+from ohai.train.derive.lengths import Dims
 from ohai.train.derive.registry import Gradients, Results, gradient_of
 from ohai.train.derive.terms import Term
 
 # Stands in for a norm of 0, whose gradient is taken to be 0.
-_TINY = 1e-30
+TINY = 1e-30
 
 
 @gradient_of(arithmetic.AddFusion, arithmetic.BiasAdd, arithmetic.AddN)
@@ -82,63 +76,3 @@ def aligned(op: arithmetic.ScaleFusion, x: Term, parameter: Term) -> Dims:
     if parameter.size == 1:
         return (1,)[: x.rank]
     return parameter.shape + (1,) * (x.rank - resolve_axis(op.axis, x.rank) - parameter.rank)
-
-
-@gradient_of(selection.Where, selection.Select)
-def _choose(op: Operator, out: Results, condition: Term, *choices: Term) -> Gradients:
-    if len(choices) != 2:
-        raise UnsupportedError(f"{op.primitive} of {len(choices)} choices")
-    chosen = out.dy * condition.cast(dtypes.BOOL).cast(out.dy.type.dtype)
-    return None, chosen.sum_to(choices[0].shape), (out.dy - chosen).sum_to(choices[1].shape)
-
-
-@gradient_of(selection.MaskedFill)
-def _masked_fill(op: Operator, out: Results, x: Term, mask: Term, value: Term) -> Gradients:
-    return out.dy * (1 - mask.cast(x.type.dtype))
-
-
-@gradient_of(selection.Triangle)
-def _triangle(op: Operator, out: Results, x: Term, *diagonal: Term) -> Gradients:
-    return out.dy.apply(op, *diagonal)
-
-
-@gradient_of(CumSum)
-def _running_sum(op: CumSum, out: Results, x: Term, axis: Term) -> Gradients:
-    return out.dy.apply(op.replace(reverse=not op.reverse), axis)
-
-
-@gradient_of(ReduceFusion)
-def _reduce(op: ReduceFusion, out: Results, x: Term, *given: Term) -> Gradients:
-    axes = op.reduced_axes(x.type, *(term.type for term in given))
-    kept = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
-    dy, y = out.dy.reshape(kept) * op.multiplier, out.y.reshape(kept) / op.multiplier
-    match op.mode:
-        case ReduceMode.ReduceSum:
-            return dy.broadcast_to(x.shape)
-        case ReduceMode.ReduceMean:
-            return (dy / product(tuple(x.shape[axis] for axis in axes))).broadcast_to(x.shape)
-        case ReduceMode.ReduceSumSquare:
-            return x * (dy * 2)
-        case ReduceMode.ReduceL2:
-            return x * (dy / y.apply(arithmetic.Maximum(), _TINY))
-        case ReduceMode.ReduceASum:
-            return x.apply(AbsGrad(), dy.broadcast_to(x.shape))
-        case ReduceMode.ReduceMax | ReduceMode.ReduceMin if op.multiplier == 1:
-            return shared_by_winners(x, y, dy, axes)
-    raise UnsupportedError(f"ReduceFusion {ReduceMode(op.mode).name}")
-
-
-def shared_by_winners(x: Term, y: Term, dy: Term, axes: Sequence[int]) -> Term:
-    """The gradient of a maximum or minimum `y` that has kept its axes."""
-    winners = x.equals(y)
-    return winners * (dy / winners.sum(axes))
-
-
-@gradient_of(Softmax)
-def _softmax(op: Softmax, out: Results, x: Term) -> Gradients:
-    return out.y * (out.dy - (out.dy * out.y).sum([op.resolved_axis(x.rank)]))
-
-
-@gradient_of(LogSoftmax)
-def _log_softmax(op: LogSoftmax, out: Results, x: Term) -> Gradients:
-    return out.dy - out.y.apply(ExpFusion()) * out.dy.sum([op.resolved_axis(x.rank)])

@@ -1,0 +1,60 @@
+"""Attention, a head at a time, so that the scores never leave the cache."""
+
+from __future__ import annotations
+
+from ohai.cpu.lowering.matmul import as_matrices, each_matrix
+from ohai.cpu.lowering.registry import lowers
+from ohai.cpu.lowering.shared.epilogue import Epilogue
+from ohai.cpu.lowering.shared.gemm import multiply, multiply_views, pack
+from ohai.cpu.lowering.softmax import softmax_rows
+from ohai.cpu.steps.builder import FragmentBuilder
+from ohai.cpu.steps.encoding import NotNative
+from ohai.cpu.steps.views import View
+from ohai.ops.fused import ScaledAttention
+from ohai.sizes import between, larger
+from ohai.support.integers import divide_up
+
+
+@lowers(ScaledAttention)
+def lower_attention(b: FragmentBuilder, op: ScaledAttention) -> None:
+    if min(operand.rank for operand in b.operands[:3]) < 2:
+        raise NotNative
+    query = as_matrices(b.input(0), op.score.transpose_a)
+    key = as_matrices(b.input(1), op.score.transpose_b)
+    value = as_matrices(b.input(2), op.mix.transpose_b)
+    rows, length = query.shape[-2], key.shape[-1]
+    out = b.output(strided=True)
+    if (out.shape[-2], value.shape[-2]) != (rows, length):
+        raise NotNative  # The mask broadcasts the scores.
+    views = [out, query, key, value]
+    if len(b.operands) > 3:
+        mask = b.input(3)
+        batch = mask.shape[:-2]
+        mask = b.with_dense_rows(mask.broadcast((*batch, *(1, 1, *mask.shape)[-2:-1], length)))
+        views.append(mask.broadcast((*batch, rows, length)))
+
+    def weigh(scores: View, mask: View | None) -> None:
+        softmax_rows(b, scores, scores, op.scale, mask, clears_nan=op.clears_nan)
+
+    def head(out: View, query: View, key: View, value: View, mask: View | None = None) -> None:
+        block = larger(24, b.cache_bytes // 2 // (4 * length) // 12 * 12)
+        if rows <= block or not b.is_in_task:
+            scores = b.temporary((rows, length))
+            multiply_views(b, scores, query, key, Epilogue())
+            weigh(scores, mask)
+            multiply_views(b, out, scores, value, Epilogue())
+            return
+        keys, values, scores = pack(b, key), pack(b, value), b.temporary((block, length))
+
+        def some_rows(first: int, count: int) -> None:
+            part, weights = between(first, first + count), scores.along(0, between(0, count))
+            multiply(b, weights, query.along(0, part), keys, Epilogue())
+            weigh(weights, mask and mask.along(0, part))
+            multiply(b, out.along(0, part), weights, values, Epilogue())
+
+        whole_blocks = divide_up(rows, block) - 1
+        b.loop(whole_blocks, lambda index: some_rows(index * block, block))
+        some_rows(whole_blocks * block, rows - whole_blocks * block)
+
+    products = out.size // out.shape[-1] * length * (query.shape[-1] + value.shape[-1])
+    each_matrix(b, views, head, cycles=products / b.lanes * (2 if rows < 4 else 1))

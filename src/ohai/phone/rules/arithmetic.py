@@ -1,0 +1,60 @@
+"""Rules for element-wise arithmetic."""
+
+from __future__ import annotations
+
+import math
+
+from ohai.ops.arithmetic import DivFusion, Eltwise, FloorDiv, PowFusion, SubFusion
+from ohai.ops.attributes import ActivationType
+from ohai.phone.registry import REFUSED, WARNING, WRONG, Faults, Site, name_of, rule
+from ohai.support.text import dims
+
+
+@rule(DivFusion, SubFusion)
+def ignored_activation(site: Site) -> Faults:
+    # The int8 kernels clamp to their output's range, which is that of the activation.
+    is_float = not any(value.quantization for value in site.node.outputs)
+    if site.op.activation_type != ActivationType.NO_ACTIVATION and is_float:
+        yield WRONG, f"its fused {name_of(site.op.activation_type)} is ignored"
+
+
+@rule(DivFusion)
+def integer_division(site: Site) -> Faults:
+    shapes = site.shape(0), site.shape(1)
+    if site.is_integer and all(shape is not None and math.prod(shape) != 1 for shape in shapes):
+        if shapes[0] == shapes[1]:
+            yield WARNING, "2.7 divides integers only if one operand is a scalar"
+        else:
+            yield REFUSED, "it broadcasts integers only if one operand is a scalar"
+
+
+@rule(FloorDiv)
+def floor_division(site: Site) -> Faults:
+    if site.is_integer and not _divides_exactly(site):
+        yield WARNING, "on integers it truncates, so a negative quotient is too large by 1"
+
+
+def _divides_exactly(site: Site) -> bool:
+    """Whether the remainder was taken off first, as the converter does."""
+    graph, (dividend, *divisor) = site.survey.graph, site.node.inputs
+    difference = graph.producer(dividend)
+    if difference is None or difference.op.primitive != "SubFusion":
+        return False
+    remainder = graph.producer(difference.inputs[-1])
+    operands = (difference.inputs[0], *divisor)
+    return (
+        remainder is not None and remainder.op.primitive == "Mod" and remainder.inputs == operands
+    )
+
+
+@rule(PowFusion)
+def power(site: Site) -> Faults:
+    base, exponent = site.shape(0), site.shape(1)
+    if base is not None and exponent and math.prod(exponent) != 1 and exponent != base:
+        yield REFUSED, f"its exponent {dims(exponent)} is neither one value nor {dims(base)}"
+
+
+@rule(Eltwise)
+def eltwise(site: Site) -> Faults:
+    if site.count > 2:
+        yield REFUSED, f"it takes two inputs, not {site.count}"

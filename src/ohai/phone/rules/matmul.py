@@ -1,0 +1,33 @@
+"""Rules for matrix products."""
+
+from __future__ import annotations
+
+import math
+
+from ohai.ops.matmul import Affine, FullConnection, MatMulFusion
+from ohai.phone.registry import REFUSED, WARNING, WRONG, Faults, Site, rule
+from ohai.support.text import dims
+
+PRODUCTS = (FullConnection, MatMulFusion)
+
+
+@rule(MatMulFusion)
+def matrix_product(site: Site) -> Faults:
+    if site.rank(1) == 1 and not site.op.transpose_b:
+        yield REFUSED, "its right operand is a vector; reshape it to a column"
+    right, bias = site.shape(1), site.shape(2)
+    if right and len(right) > 1 and bias is not None:
+        columns = right[-2 if site.op.transpose_b else -1]
+        if math.prod(bias) != 1 and (math.prod(bias), bias[-1]) != (columns, columns):
+            yield WRONG, f"its bias {dims(bias)} is not one value for each of {columns} columns"
+
+
+@rule(FullConnection)
+def dense_bias(site: Site) -> Faults:
+    if site.op.has_bias != (site.count == 3):
+        yield REFUSED, f"has_bias disagrees with its {site.count} inputs"
+
+
+@rule(Affine)
+def affine(site: Site) -> Faults:
+    yield WARNING, "after the first run it computes one row, as if the input had slid by a frame"
