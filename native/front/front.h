@@ -34,10 +34,18 @@ typedef struct Installation {
   char libpython[PATH_MAX];
 } Installation;
 
-/* The folder of the Python package that holds this library. */
+/* Fills PATH_MAX bytes at most. True if the path is whole, and exists. */
+bool make_path(char *path, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* The folder of the Python package that this library belongs to. */
 const char *package_dir(void);
 
 bool find_python(Installation *found);
+
+/* ---- bundle.c ---- */
+
+/* Names a bundle's Python, and loads the system libraries that it needs. */
+bool open_bundle(const char *runtime, Installation *found);
 
 /* ---- host_python.c ---- */
 

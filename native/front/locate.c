@@ -14,10 +14,19 @@
 enum { PREFIX_LEVELS = 4 };
 
 static char package[PATH_MAX];
+static char bundle_runtime[PATH_MAX]; /* Empty unless the library is part of a bundle. */
 
 static void go_up(char *path) {
   char *slash = strrchr(path, '/');
   *(slash ? slash : path) = '\0';
+}
+
+bool make_path(char *path, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  int length = vsnprintf(path, PATH_MAX, format, arguments);
+  va_end(arguments);
+  return length < PATH_MAX && access(path, F_OK) == 0;
 }
 
 /* At load, while a relative path given to dlopen still means what it did. */
@@ -25,18 +34,16 @@ __attribute__((constructor)) static void find_package(void) {
   Dl_info library;
   if (!dladdr(package, &library) || !realpath(library.dli_fname, package)) package[0] = '\0';
   go_up(package);
-  go_up(package);
+  if (make_path(bundle_runtime, "%s/ohai/packages", package)) {
+    make_path(package, "%s/ohai", bundle_runtime);
+    go_up(bundle_runtime);
+  } else {
+    bundle_runtime[0] = '\0';
+    go_up(package);
+  }
 }
 
 const char *package_dir(void) { return package; }
-
-__attribute__((format(printf, 2, 3))) static bool make_path(char *path, const char *format, ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  int length = vsnprintf(path, PATH_MAX, format, arguments);
-  va_end(arguments);
-  return length < PATH_MAX && access(path, F_OK) == 0;
-}
 
 /* Stores the rest of the first line of folder/name that starts with `prefix`, trimmed. */
 static bool read_line(const char *folder, const char *name, const char *prefix, char *rest) {
@@ -110,12 +117,13 @@ static bool find_base(const char *interpreter, char *base, int *minor) {
 }
 
 bool find_python(Installation *found) {
+  if (*bundle_runtime) return open_bundle(bundle_runtime, found);
   char base[PATH_MAX];
   int minor;
   if (!make_path(base, "%s/_boot.py", package)) {
     return fail(
         "cannot start: %s is missing; use the library where pip installed it, or a link to it, and "
-        "not a copy",
+        "not a copy; `ohai bundle` makes a folder that can be copied",
         base);
   }
   if (!find_interpreter(found->interpreter)) return false;

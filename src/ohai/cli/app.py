@@ -12,6 +12,7 @@ import ohai
 from ohai.cli import (
     benchmark,
     benchmark_train,
+    bundle,
     check,
     compare,
     convert,
@@ -87,6 +88,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "benchmark": benchmark.benchmark,
     "benchmark-train": benchmark_train.benchmark_train,
     "devices": devices.devices,
+    "bundle": bundle.bundle,
     "converter-lite": converter_lite.converter_lite,
 }
 

@@ -1,0 +1,1 @@
+"""A folder that runs the C library on a machine with nothing but glibc. See docs/shipping.md."""
