@@ -32,7 +32,7 @@ build_kernels(package, work)
 endef
 export BUILD
 
-.PHONY: demo build test fuzz test-neon test-older-cpus test-wheel bench lint format docs dist clean
+.PHONY: demo build test fuzz test-neon test-newer-cpus test-older-cpus test-wheel bench lint format docs dist clean
 
 demo: build
 	@mkdir -p build
@@ -45,9 +45,18 @@ build: .venv/installed
 test: .venv/installed-dev build $(NODE_MODULES)
 	$(BIN)/python -m pytest -n auto
 
+EMULATE = PYTHONPATH=tests $(BIN)/python -m pytest -p helpers.emulation --emulate
+
 # Needs aarch64-linux-gnu-gcc and qemu-aarch64.
 test-neon: .venv/installed-dev build
-	PYTHONPATH=tests $(BIN)/python -m pytest -p helpers.emulated_neon --every-kernel tests/cpu/lowering
+	$(EMULATE)=neon --every-kernel tests/cpu/lowering
+	$(EMULATE)=neondot tests/cpu/lowering -k int8
+
+# Needs a CPU with AVX2, and SIMDe's headers.
+test-newer-cpus: .venv/installed-dev build
+	$(EMULATE)=avx512 --every-kernel tests/cpu/lowering
+	$(EMULATE)=avx512vnni tests/cpu/lowering -k int8
+	$(EMULATE)=avxvnni tests/cpu/lowering -k int8
 
 # Needs qemu-x86_64. Haswell has AVX2 and no AVX-512; Nehalem has no AVX.
 test-older-cpus: build

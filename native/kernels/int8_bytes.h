@@ -1,12 +1,16 @@
 // How the int8 product multiplies on a set that sums four products of bytes into each lane.
 //
-// One side must be unsigned, so 128 is added to the inputs. The columns' terms take that out
-// again, along with the inputs' zero point.
+// On x86 one side must be unsigned, so BYTE_OFFSET is added to the inputs. The columns' terms take
+// that out again, along with the inputs' zero point.
 #pragma once
 
 #include "integers.h"
 
+#if defined(ISA_AVX2)
+#define TILE_ROWS 6  // It has only sixteen registers.
+#else
 #define TILE_ROWS 8
+#endif
 #define FACTOR_LANES BYTE_LANES
 
 typedef uint8_t factor;
@@ -14,11 +18,11 @@ typedef bytes factors;
 
 INLINE factors load_factors(const int8_t *x, int16_t zero_point) {
   (void)zero_point;
-  return (bytes)load_ints(x) ^ INT8_MIN;
+  return (bytes)load_ints(x) ^ (int8_t)BYTE_OFFSET;
 }
 INLINE factor to_factor(int8_t x, int16_t zero_point) {
   (void)zero_point;
-  return x + 128;
+  return x + BYTE_OFFSET;
 }
 
 INLINE bool has_row_terms(int16_t weight_zero_point) { return weight_zero_point != 0; }

@@ -186,12 +186,13 @@ INLINE void multiply_tile(struct panel *p, int64_t row, row_sums *out, int rows,
 
 INLINE void multiply_rows(struct panel *panel, int64_t count, row_sums *out, int vectors) {
   struct panel p = *panel;
-  for (int64_t row = 0; row + TILE_ROWS <= count; row += TILE_ROWS) {
+  const int64_t rest = count % TILE_ROWS, whole = count - rest;
+  for (int64_t row = 0; row < whole; row += TILE_ROWS) {
     multiply_tile(&p, row, out, TILE_ROWS, vectors);
   }
-  if (TILE_ROWS > 4 && count & 4) multiply_tile(&p, count & -8, out, 4, vectors);
-  if (count & 2) multiply_tile(&p, count & -4, out, 2, vectors);
-  if (count & 1) multiply_tile(&p, count - 1, out, 1, vectors);
+  if (TILE_ROWS > 4 && rest & 4) multiply_tile(&p, whole, out, 4, vectors);
+  if (rest & 2) multiply_tile(&p, whole + (rest & 4), out, 2, vectors);
+  if (rest & 1) multiply_tile(&p, count - 1, out, 1, vectors);
 }
 
 NOINLINE void multiply_panel(struct panel *p, int64_t count, row_sums *out, int64_t width) {

@@ -16,19 +16,19 @@ typedef uint64_t quads __attribute__((vector_size(sizeof(ints))));
 //   narrow(a, b, c, d)         all their lanes in order, saturated
 //   larger_bytes, smaller_bytes(a, b)
 //   store_half, store_quarter(p, x, i)    that part of a vector of bytes; `i` is a constant
-// If it defines MULTIPLIES_BYTES:
-//   accumulate_fours(sums, a, b)    adds four products to each lane; `a` is read as unsigned
-// And otherwise:
 //   widen(p)                   WORD_LANES int8
 //   dot_pairs(a, b)            a[2i] * b[2i] + a[2i + 1] * b[2i + 1] in lane i
+// And where the build defines MULTIPLIES_BYTES:
+//   accumulate_fours(sums, a, b)    adds four products to each lane. `b` is signed, and so is `a`
+//                                   unless BYTE_OFFSET, which takes int8 to its range, is 128.
 
 #if defined(ISA_AVX512)
 
-#define MULTIPLIES_BYTES
-INLINE wrapping accumulate_fours(wrapping sums, bytes a, bytes b) {
-  // Under GCC, deep layers are a few percent slower with the intrinsic.
-  __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
-  return sums;
+INLINE words widen(const int8_t *p) {
+  return (words)_mm512_cvtepi8_epi16(_mm256_loadu_si256((const void *)p));
+}
+INLINE wrapping dot_pairs(words a, words b) {
+  return (wrapping)_mm512_madd_epi16((__m512i)a, (__m512i)b);
 }
 INLINE bytes narrow(ints a, ints b, ints c, ints d) {
   __m512i quarters = _mm512_packs_epi16(_mm512_packs_epi32((__m512i)a, (__m512i)b),
@@ -124,7 +124,22 @@ INLINE void store_quarter(void *p, bytes x, int i) {
 }
 #endif
 
-#if !defined(MULTIPLIES_BYTES)
+#if defined(MULTIPLIES_BYTES) && defined(ISA_NEON)
+#define BYTE_OFFSET 0
+INLINE wrapping accumulate_fours(wrapping sums, bytes a, bytes b) {
+  return (wrapping)vdotq_s32((ints)sums, a, b);
+}
+#elif defined(MULTIPLIES_BYTES)
+#define BYTE_OFFSET 128
+INLINE wrapping accumulate_fours(wrapping sums, bytes a, bytes b) {
+#if defined(ISA_AVX2)
+  ADD_IN_PLACE("%{vex%} ", vpdpbusd, sums, a, b);  // Unless told, the assembler writes AVX-512's.
+#else
+  ADD_IN_PLACE("", vpdpbusd, sums, a, b);
+#endif
+  return sums;
+}
+#else
 // sums[v] += dot_pairs(a + b[v], c + d[v]), for two vectors.
 INLINE void accumulate_two(wrapping sums[2], words a, const words b[2], words c, const words d[2]) {
 #if defined(ISA_AVX2)

@@ -10,7 +10,7 @@
 #include "args/common.h"
 
 #define CACHE_LINE 64
-#define KERNEL(name) int ISA(name##_kernel)(const struct name##_args *args, int64_t task)
+#define KERNEL(name) int ISA_OF_KERNEL(name##_kernel)(const struct name##_args *args, int64_t task)
 
 INLINE int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
 INLINE int64_t max(int64_t a, int64_t b) { return a > b ? a : b; }

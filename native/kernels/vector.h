@@ -31,6 +31,20 @@
 #define LANES 4
 #endif
 
+// The int8_*.c files are compiled once more for each set, with its dot products of bytes.
+#if defined(MULTIPLIES_BYTES)
+#define ISA_OF_KERNEL(name) ISA(name##_dot)
+#else
+#define ISA_OF_KERNEL(name) ISA(name)
+#endif
+
+// An x86 instruction that adds to `sum` in its own register. From an intrinsic, GCC picks forms
+// that overwrite an operand, and then spills accumulators. An emulator brings its own definition.
+#if !defined(ADD_IN_PLACE)
+#define ADD_IN_PLACE(prefix, instruction, sum, a, b) \
+  __asm__(prefix #instruction " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
+#endif
+
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t ints __attribute__((vector_size(4 * LANES)));
 typedef uint32_t unsigneds __attribute__((vector_size(4 * LANES)));
@@ -51,7 +65,7 @@ typedef float unaligned_floats __attribute__((vector_size(4 * LANES), aligned(1)
 
 INLINE floats splat(float x) { return _mm512_set1_ps(x); }
 INLINE floats accumulate(floats sum, floats a, floats b) {
-  __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));  // As for AVX2.
+  ADD_IN_PLACE("", vfmadd231ps, sum, a, b);
   return sum;
 }
 INLINE floats multiply_add(floats a, floats b, floats c) { return _mm512_fmadd_ps(a, b, c); }
@@ -84,8 +98,7 @@ INLINE void transpose(floats rows[LANES]) {
 
 INLINE floats splat(float x) { return _mm256_set1_ps(x); }
 INLINE floats accumulate(floats sum, floats a, floats b) {
-  // From the intrinsic, GCC picks forms that overwrite an operand, and then spills accumulators.
-  __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+  ADD_IN_PLACE("", vfmadd231ps, sum, a, b);
   return sum;
 }
 INLINE floats multiply_add(floats a, floats b, floats c) { return _mm256_fmadd_ps(a, b, c); }

@@ -32,8 +32,12 @@ class Engine(NamedTuple):
         return f"{self.isa}x{self.threads}"
 
 
-# Three threads divide little evenly.
-ENGINES = [Engine(isa, threads) for isa in NATIVE_SETS for threads in (1, 3)]
+# Three threads divide little evenly. A set that multiplies bytes shares most kernels with the next.
+ENGINES = [
+    Engine(isa, threads)
+    for isa in NATIVE_SETS
+    for threads in ((3,) if instruction_sets()[isa].multiplies_bytes else (1, 3))
+]
 
 
 def types_of(arrays):

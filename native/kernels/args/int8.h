@@ -12,7 +12,7 @@ enum { INT8_GEMM_MOST_BLOCK_ROWS = 256 };
 //
 // The weights lie in panels of two vectors of columns, padded with zeros to a depth of whole fours.
 // On a set that multiplies bytes, a panel is [depth / 4][column][4], and a column's term is
-// (128 + zero_point) times the sum of (w - weight_zero_point). On the others it is
+// (BYTE_OFFSET + zero_point) times the sum of (w - weight_zero_point). On the others it is
 // [depth / 2][column][2], and the term is the sum of w[0] w[2] + w[1] w[3] over the fours. The
 // terms, `scale` and `shift` are padded to whole panels.
 struct int8_gemm_args {

@@ -6,10 +6,6 @@
 
 #include "pool.h"
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-#endif
-
 typedef int kernel(const void *args, int64_t task);
 
 // Generated from the headers in args/: for each instruction set, its kernels by number.
@@ -170,22 +166,4 @@ int run_plan(void *state, void *const *inputs, void *const *outputs) {
   int64_t position = 0;
   while (position >= 0 && position < run->words) position = run_steps(run, position);
   return position < 0;
-}
-
-int isa_is_supported(const char *name) {
-#if defined(__x86_64__)
-  unsigned eax, ebx, ecx, edx;
-  if (strcmp(name, "avx512") == 0) {
-    return isa_is_supported("avx2") && __builtin_cpu_supports("bmi2") &&
-           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-           __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
-  }
-  if (strcmp(name, "avx2") == 0) {
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-           __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
-  }
-  return strcmp(name, "sse2") == 0;
-#else
-  return strcmp(name, "neon") == 0;
-#endif
 }

@@ -53,6 +53,3 @@ int64_t run_steps(struct run *run, int64_t position);
 
 // Runs the whole plan on these buffers. Returns 0 if it succeeded.
 int run_plan(void *run, void *const *inputs, void *const *outputs);
-
-// Whether this machine can run an instruction set, by its name.
-int isa_is_supported(const char *name);

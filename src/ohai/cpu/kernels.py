@@ -13,12 +13,18 @@ from ohai.errors import ConfigError
 
 REFERENCE = "reference"
 _LANES = {"avx512": 16, "avx2": 8, "sse2": 4, "neon": 4}
+# The sets that add dot products of bytes to one of those.
+_EXTENDED = {"avx512vnni": "avx512", "avxvnni": "avx2", "neondot": "neon"}
 
 
 class InstructionSet(NamedTuple):
     name: str
     number: int
     lanes: int  # Floats in a vector.
+
+    @staticmethod
+    def named(name: str, number: int) -> InstructionSet:
+        return InstructionSet(name, number, _LANES[_EXTENDED.get(name, name)])
 
     @property
     def is_native(self) -> bool:
@@ -27,14 +33,19 @@ class InstructionSet(NamedTuple):
     @property
     def multiplies_bytes(self) -> bool:
         """Whether its int8 products need not widen their inputs to 16 bits."""
-        return self.name == "avx512"
+        return self.name in _EXTENDED
+
+    @property
+    def byte_offset(self) -> int:
+        """What those products add to their inputs: x86's take one side unsigned."""
+        return 0 if self.name == "neondot" else 128
 
 
 @functools.cache
 def instruction_sets() -> dict[str, InstructionSet]:
     """Those that this machine can run, the fastest first."""
     sets = {
-        name: InstructionSet(name, number, _LANES[name])
+        name: InstructionSet.named(name, number)
         for number, name in enumerate(_names(lib.isa_names))
         if lib.isa_is_supported(name.encode())
     }

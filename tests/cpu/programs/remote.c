@@ -1,4 +1,4 @@
-// Runs steps for another process: tests/helpers/emulated_neon.py, which cannot run these kernels.
+// Runs steps for another process: tests/helpers/emulation.py, which cannot run these kernels.
 //
 // A request on stdin is its header, the plan, the places of the slots, and each region with its
 // bytes. The reply is what run_steps returned, and the regions' bytes as it left them.
@@ -12,7 +12,7 @@
 #include "run/pool.h"
 
 struct request {
-  int64_t position, words, slots, regions, scratch_stride, threads;
+  int64_t position, words, slots, regions, scratch_stride, threads, isa;
 };
 
 struct place {
@@ -69,6 +69,7 @@ static void serve(const struct request *request, struct pool *pool) {
                     .slots = slots,
                     .scratch_stride = request->scratch_stride,
                     .most_passes = INT64_MAX,
+                    .isa = request->isa,
                     .pool = pool};
   int64_t reached = run_steps(&run, request->position);
 

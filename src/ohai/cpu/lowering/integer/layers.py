@@ -42,7 +42,8 @@ class _Multiplier(NamedTuple):
     @staticmethod
     def of(b: FragmentBuilder) -> _Multiplier:
         if b.isa.multiplies_bytes:
-            return _Multiplier(dtypes.UINT8, tile_rows=8, products_per_lane_cycle=8)
+            tile_rows = 6 if b.isa.name == "avxvnni" else 8
+            return _Multiplier(dtypes.UINT8, tile_rows, products_per_lane_cycle=8)
         return _Multiplier(dtypes.INT16, tile_rows=4, products_per_lane_cycle=3)
 
     @property
@@ -133,7 +134,7 @@ class _Weights:
         """As `struct int8_gemm_args` describes them."""
         if not self._builder.isa.multiplies_bytes:
             return self.per_column("crossed", _crossed, dtypes.INT32)
-        origin, excess = self.zero_point, 128 + input_zero_point
+        origin, excess = self.zero_point, self._builder.isa.byte_offset + input_zero_point
         return self.per_column(
             ("excess", excess), lambda w: excess * _centred_sums(w, origin), dtypes.INT32
         )
@@ -294,7 +295,7 @@ def _tile(b: FragmentBuilder, rows: int, depth: int, weights: _Weights) -> _Tili
     room = _FIRST_CACHE_BYTES // 2 if is_cached else b.cache_bytes // 2
     row_bytes = factor.itemsize * depth + 24 * b.lanes
     most = min(max(room // row_bytes, 4 * tile_rows), lib.INT8_GEMM_MOST_BLOCK_ROWS)
-    blocks = divide_up(rows_per_task, most)
+    blocks = divide_up(rows_per_task, most - most % tile_rows)
     block_rows = divide_up(rows_per_task, blocks * tile_rows) * tile_rows
     return _Tiling(rows_per_task, panels_per_task, column_tasks, block_rows)
 

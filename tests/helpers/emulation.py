@@ -1,8 +1,9 @@
-"""A pytest plugin under which every native step runs on the NEON kernels, in qemu-user.
+"""A pytest plugin under which every native step runs on a set that this machine may lack.
 
-The tests themselves run as usual, and see NEON as the machine's one instruction set. A plan holds
-no addresses, so each run's steps and memory can be sent to tests/cpu/programs/remote.c. With
---every-kernel, the session fails unless each kernel has run.
+The tests themselves run as usual, and see the set that --emulate names as the machine's only one.
+A plan holds no addresses, so each run's steps and memory can be sent to
+tests/cpu/programs/remote.c. That runs in qemu-user for Arm. Qemu lacks x86's later sets, so those
+are built on SIMDe's intrinsics. With --every-kernel, the session fails unless each kernel has run.
 """
 
 import bisect
@@ -21,19 +22,31 @@ from ohai.cpu.machine import Runner
 from ohai.cpu.memory.blocks import address
 from ohai.cpu.planning.plan import Plan
 
-COMPILER = "aarch64-linux-gnu-gcc"
-WORK = ROOT / "build" / "neon"
+PROGRAMS = ROOT / "tests" / "cpu" / "programs"
 KERNELS = ffi.string(lib.kernel_names).decode().split()
+SETS = {
+    name: (machine, vectors)
+    for machine, sets in kernels_build.INSTRUCTION_SETS.items()
+    for vectors in sets
+    for name in kernels_build.set_names([vectors])
+}
 _unused = set(KERNELS)
 
 
-def _build():
-    compiler = [COMPILER, *WARNINGS]
-    objects = kernels_build.compile_kernels(compiler, "aarch64", WORK)
-    source, program = ROOT / "tests/cpu/programs/remote.c", WORK / "remote"
-    options = ["-O1", "-I", kernels_build.SOURCES, "-static", "-pthread", "-lm", "-o", program]
-    subprocess.run([*compiler, source, *objects, *options], check=True)
-    return program
+def _build(name):
+    """The command that runs steps on that set."""
+    machine, vectors = SETS[name]
+    if machine == "aarch64":
+        compiler, emulator = ["aarch64-linux-gnu-gcc", *WARNINGS], ["qemu-aarch64", "-cpu", "max"]
+    else:
+        compiler, emulator = ["gcc", "-O1", "-Wno-psabi", "-I", str(PROGRAMS / "simde")], []
+        vectors = vectors._replace(flags=[flag for flag in vectors.flags if "512" not in flag])
+    work = ROOT / "build" / "emulated" / vectors.name
+    objects = kernels_build.compile_kernels(compiler, [vectors], work)
+    options = ["-O1", "-I", kernels_build.SOURCES, "-static", "-pthread", "-lm", "-o"]
+    program = work / "remote"
+    subprocess.run([*compiler, PROGRAMS / "remote.c", *objects, *options, program], check=True)
+    return [*emulator, program]
 
 
 def _note_kernels(words):
@@ -71,8 +84,8 @@ def _words(*numbers):
 
 
 class Emulator:
-    def __init__(self, program):
-        self._command = ["qemu-aarch64", program]
+    def __init__(self, command):
+        self._command = command
         self._process = None
         self._lock = threading.Lock()
 
@@ -82,7 +95,8 @@ class Emulator:
         regions = _regions(array for arrays in _held(runner).values() for array in arrays)
         contents = [ctypes.string_at(start, stop - start) for start, stop in regions]
         sizes = len(plan), len(runner.addresses), len(regions), runner._run.scratch_stride
-        request = [_words(position, *sizes, runner._machine.target.threads), plan.tobytes()]
+        target = runner._machine.target
+        request = [_words(position, *sizes, target.threads, target.isa.number), plan.tobytes()]
         request.append(_words(*(_place(regions, p) for p in runner.addresses.tolist())))
         for (start, _), content in zip(regions, contents, strict=True):
             request += [_words(start, len(content)), content]
@@ -101,14 +115,14 @@ class Emulator:
     def _exchange(self, request, sizes):
         with self._lock:
             self._process = process = self._process or subprocess.Popen(
-                self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=WORK
+                self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE
             )
             process.stdin.write(request)
             process.stdin.flush()
             parts = [process.stdout.read(size) for size in sizes]
             if list(map(len, parts)) != sizes:
                 self.close()
-                pytest.fail(f"the NEON kernels ended with status {process.returncode}")
+                pytest.fail(f"the emulated kernels ended with status {process.returncode}")
             return parts
 
 
@@ -118,19 +132,23 @@ def _held(runner):
 
 
 def pytest_addoption(parser):
+    parser.addoption("--emulate", choices=list(SETS), required=True, help="the instruction set")
     parser.addoption("--every-kernel", action="store_true", help="each kernel must be run")
 
 
-def pytest_load_initial_conftests():
+def pytest_load_initial_conftests(early_config):
     """Before they list the instruction sets."""
+    name = early_config.known_args_namespace.emulate
+    number = kernels_build.set_names([SETS[name][1]]).index(name)
     sets = kernels.instruction_sets()
-    reference = sets[kernels.REFERENCE]
+    reference = sets[kernels.REFERENCE]._replace(number=number)
     sets.clear()
-    sets.update({"neon": kernels.InstructionSet("neon", 0, 4), reference.name: reference})
+    sets.update({name: kernels.InstructionSet.named(name, number), reference.name: reference})
 
 
 def pytest_configure(config):
-    emulator, bind_arrays, bind_plan = Emulator(_build()), Runner.bind, Plan._bind
+    emulator = Emulator(_build(config.option.emulate))
+    bind_arrays, bind_plan = Runner.bind, Plan._bind
     config.add_cleanup(emulator.close)
 
     def bind(runner, first_slot, arrays):
@@ -151,7 +169,8 @@ def pytest_sessionfinish(session):
 
 
 def pytest_terminal_summary(terminalreporter):
-    summary = f"{len(KERNELS) - len(_unused)} of {len(KERNELS)} kernels ran as NEON"
-    if _unused and terminalreporter.config.option.every_kernel:
+    option = terminalreporter.config.option
+    summary = f"{len(KERNELS) - len(_unused)} of {len(KERNELS)} kernels ran as {option.emulate}"
+    if _unused and option.every_kernel:
         summary += f"; no test ran {', '.join(sorted(_unused))}"
     terminalreporter.write_line(summary)
