@@ -15,6 +15,7 @@ from ohai.normalize import normalize, require_supported
 from ohai.ops.control import Repeat
 from ohai.passes.optimize import fuse, simplify
 from ohai.passes.sharing import SharedConstants
+from ohai.support import collector
 from ohai.support.locks import Lock
 
 
@@ -69,7 +70,8 @@ class Program:
         key = name, isa, *(given and (given.dtype, given.rank) for given in types)
         with self._lock:
             if key not in self._fused:
-                graph = fuse(source, types, isa)
+                with collector.paused():
+                    graph = fuse(source, types, isa)
                 if self.graph.subgraphs:
                     self._constants.share(graph)
                 self._fused[key] = graph

@@ -19,6 +19,7 @@ from ohai.format.reader import from_file, read_model
 from ohai.graph import Array, Graph
 from ohai.runtime.sharing import Origin, SharedPrograms
 from ohai.runtime.state import drop_updates, make_variables
+from ohai.support import collector
 from ohai.support.files import Content, Path
 from ohai.support.locks import Lock
 
@@ -29,6 +30,7 @@ _shared = SharedPrograms()
 _blocks: weakref.WeakKeyDictionary[Program, Array] = weakref.WeakKeyDictionary()
 
 
+@collector.paused()
 def load(source: Source, weights_dir: Path | None = None, block: Array | None = None) -> Program:
     """`weights_dir` is where external weights lie; by default, beside the model's file.
 

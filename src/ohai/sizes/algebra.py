@@ -6,7 +6,7 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from ohai.sizes.space import Space
 
 Terms = dict[tuple[int, ...], int]
-_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 # A larger product is not multiplied out, so that repeated squaring stays cheap.
 _MOST_TERMS = 64
@@ -26,43 +25,41 @@ _MOST_FACTORS = 8
 _REACH = 1 << 100
 
 
-def _remembered(method: _Method) -> _Method:
-    @functools.wraps(method)
-    def look_up(self: Algebra, *operands: Number) -> Number:
-        key = method, *operands, *map(type, operands)  # 2 and 2.0 are equal keys.
-        result = self._results.get(key)
-        if result is None:
-            result = self._results[key] = method(self, *operands)
-        return result
-
-    return cast(_Method, look_up)
-
-
 class Algebra:
     """Each result holds for every value of the variables. One that is constant is a number."""
 
     def __init__(self, space: Space) -> None:
         self._space = space
-        self._results: dict[Hashable, Number] = {}
         self._symbols: dict[Hashable, Symbol] = {}
         self.factors: dict[int, Size] = {}  # By their numbers.
+        # Layers ask the same again and again. Typed, because 2 and 2.0 are equal keys.
+        remembered = functools.lru_cache(maxsize=None, typed=True)
+        self.add, self.subtract = remembered(self._add), remembered(self._subtract)
+        self.multiply, self.divide = remembered(self._multiply), remembered(self._divide)
+        self.floor_divide, self.extreme = remembered(self._floor_divide), remembered(self._extreme)
 
     def variable(self, name: Hashable, interval: Interval, real: bool = False) -> Number:
         return self._symbol(Operation.VARIABLE, (name, interval), interval, real)
 
-    @_remembered
-    def add(self, a: Number, b: Number) -> Number:
+    def _add(self, a: Number, b: Number) -> Number:
         if is_real(a) or is_real(b):
             return self._real(Operation.ADD, a, b, intervals.added)
+        return self._sum(a, b, 1)
+
+    def _subtract(self, a: Number, b: Number) -> Number:
+        return self.add(a, -b) if is_real(a) or is_real(b) else self._sum(a, b, -1)
+
+    def _sum(self, a: Number, b: Number, sign: int) -> Number:
         terms = dict(_terms(a))
         for factors, coefficient in _terms(b).items():
-            terms[factors] = terms.get(factors, 0) + coefficient
+            terms[factors] = terms.get(factors, 0) + sign * coefficient
         return self.polynomial(terms)
 
-    @_remembered
-    def multiply(self, a: Number, b: Number) -> Number:
+    def _multiply(self, a: Number, b: Number) -> Number:
         if is_real(a) or is_real(b):
             return self._real(Operation.MULTIPLY, a, b, intervals.multiplied)
+        if not isinstance(b, Size):
+            return self.polynomial({factors: c * b for factors, c in _terms(a).items()})
         terms: Terms = {}
         for left, left_coefficient in _terms(a).items():
             for right, right_coefficient in _terms(b).items():
@@ -73,12 +70,10 @@ class Algebra:
             return self._symbol(Operation.MULTIPLY, (a, b), interval)
         return self.polynomial(terms)
 
-    @_remembered
-    def divide(self, a: Number, b: Number) -> Number:
+    def _divide(self, a: Number, b: Number) -> Number:
         return self._real(Operation.DIVIDE, a, b, intervals.divided)
 
-    @_remembered
-    def floor_divide(self, a: Number, b: Number) -> Number:
+    def _floor_divide(self, a: Number, b: Number) -> Number:
         if is_real(a) or is_real(b):
             return self.floor(self.divide(a, b))
         if not isinstance(b, Size):
@@ -105,8 +100,7 @@ class Algebra:
         low, high = map(to_float32, x.interval)
         return self._symbol(Operation.TO_FLOAT32, (self.to_real(x),), (low, high), real=True)
 
-    @_remembered
-    def extreme(self, operation: Operation, a: Number, b: Number) -> Number:
+    def _extreme(self, operation: Operation, a: Number, b: Number) -> Number:
         """The minimum or the maximum."""
         choose = min if operation == Operation.MINIMUM else max
         low, high = interval_of(a - b)
@@ -129,7 +123,8 @@ class Algebra:
         return self._of_one_kind(Operation.PICK, (flag,), [a, b], interval)
 
     def polynomial(self, terms: Terms) -> Number:
-        terms = {factors: coefficient for factors, coefficient in terms.items() if coefficient}
+        if 0 in terms.values():
+            terms = {factors: coefficient for factors, coefficient in terms.items() if coefficient}
         if terms.keys() <= {()}:
             return terms.get((), 0)
         key = frozenset(terms.items())
@@ -143,13 +138,16 @@ class Algebra:
         return self._symbols[key]
 
     def interval_of_terms(self, terms: Terms, of_factor: Callable[[Size], Interval]) -> Interval:
-        total: Interval = (0, 0)
+        low: float = terms.get((), 0)
+        high = low
         for factors, coefficient in terms.items():
-            product: Interval = (coefficient, coefficient)
-            for number in factors:
-                product = intervals.multiplied(product, of_factor(self.factors[number]))
-            total = intervals.added(total, product)
-        return _within_reach(total)
+            if factors:
+                product = of_factor(self.factors[factors[0]])
+                for number in factors[1:]:
+                    product = intervals.multiplied(product, of_factor(self.factors[number]))
+                least, most = product if coefficient > 0 else product[::-1]
+                low, high = low + coefficient * least, high + coefficient * most
+        return _within_reach((low, high))
 
     def _symbol(
         self,

@@ -80,11 +80,11 @@ class Symbol:
 
     @_binary
     def __sub__(self, other: Number) -> Number:
-        return self.space.algebra.add(self, -other)
+        return self.space.algebra.subtract(self, other)
 
     @_binary
     def __rsub__(self, other: Number) -> Number:
-        return self.space.algebra.add(-self, other)
+        return self.space.algebra.subtract(other, self)
 
     @_binary
     def __truediv__(self, other: Number) -> Number:
@@ -128,15 +128,15 @@ class Symbol:
 
     @_binary
     def __eq__(self, other: Number) -> bool:
-        return self is other or self.space.is_zero(self - other)
+        return self is other or self.space.is_zero(self.space.algebra.subtract(self, other))
 
     @_binary
     def __lt__(self, other: Number) -> bool:
-        return self.space.is_negative(self - other)
+        return self.space.is_negative(self.space.algebra.subtract(self, other))
 
     @_binary
     def __gt__(self, other: Number) -> bool:
-        return self.space.is_negative(other - self)
+        return self.space.is_negative(self.space.algebra.subtract(other, self))
 
     def __ge__(self, other: Number) -> bool:
         return not self < other
@@ -181,6 +181,7 @@ class Real(Symbol):
 
 
 _NUMBER_TYPES = frozenset((int, float, Size, Real))
+_REAL_TYPES = Real, float
 _SYMBOL_TYPES = frozenset((Size, Real))
 
 
@@ -193,7 +194,7 @@ def interval_of(x: Number) -> Interval:
 
 
 def is_real(x: Number) -> bool:
-    return isinstance(x, Real | float)
+    return isinstance(x, _REAL_TYPES)
 
 
 def _divisor(x: Number) -> Number:

@@ -21,7 +21,7 @@ from ohai.passes.optimize import check_ranks
 from ohai.shapes.family import Family, Member
 from ohai.shapes.inference import Folder
 from ohai.shapes.sources import inputs_behind
-from ohai.support import log
+from ohai.support import collector, log
 
 _TEMPLATES_KEPT = 32
 # What was learnt of each node is dropped after this many templates, or a quarter as many plans
@@ -66,6 +66,7 @@ class Planner:
                 return plan
         return None
 
+    @collector.paused()
     def _make(self, inputs: Mapping[Value, TensorType], arrays: Mapping[Value, Array]) -> Plan:
         for given in inputs.values():
             checked_type(given)
