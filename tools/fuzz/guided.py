@@ -12,7 +12,7 @@ from pathlib import Path
 import atheris
 
 # Instrumenting takes time, and these parse nothing.
-_SKIPPED = "analysis converter.algebra converter.fusion converter.rules cpu ops passes train"
+_SKIPPED = "analysis converter.algebra converter.rules cpu ops passes train"
 
 with atheris.instrument_imports(["ohai"], [f"ohai.{name}" for name in _SKIPPED.split()]):
     import ohai

@@ -16,7 +16,6 @@ from ohai.converter.for_phone.scales import spell_out_scales
 from ohai.converter.for_phone.tail_calls import copy_of, make_tail_calls
 from ohai.converter.for_phone.transposes import shield_transposes
 from ohai.converter.formats import SourceLike, read_source
-from ohai.converter.fusion import fuse
 from ohai.converter.source import Counter, Source, SourceInput
 from ohai.converter.widths import settle_widths
 from ohai.errors import Error, InputError, ModelError

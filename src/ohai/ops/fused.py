@@ -15,11 +15,15 @@ from ohai.graph.evaluation import checked_type
 from ohai.ops.activation import Activation
 from ohai.ops.arithmetic import AddFusion, AddN, MulFusion
 from ohai.ops.attributes import ActivationType
-from ohai.ops.matmul import MatMulFusion
+from ohai.ops.convolution import Conv2DFusion, Conv2dTransposeFusion
+from ohai.ops.matmul import FullConnection, MatMulFusion
 from ohai.ops.normalization import moments, standardize
 from ohai.ops.softmax import Softmax, softmax
 
 _T = TypeVar("_T")
+
+# Their kernels can add a bias and a residual, and apply an activation, as they write a result.
+Layer = Conv2DFusion | Conv2dTransposeFusion | MatMulFusion | FullConnection
 
 
 def only_result(result: object) -> Operand:

@@ -17,13 +17,13 @@ _MOST_WORK = 500_000
 _DEEPEST_LOOP = 8
 
 
-def flatten(graph: Graph, main: Graph, choose: Choose) -> None:
+def flatten(graph: Graph, main: Graph, choose: Choose | None = None) -> None:
     """In place, as far as it can be told where each call goes. `main` has the subgraphs."""
     _Flattener(main, choose).flatten(graph, ())
 
 
 class _Flattener:
-    def __init__(self, main: Graph, choose: Choose) -> None:
+    def __init__(self, main: Graph, choose: Choose | None) -> None:
         self._subgraphs = main.subgraphs
         self._loop_heads = _loop_heads(main)
         self._choose = choose
@@ -49,7 +49,7 @@ class _Flattener:
     def _with_choice_made(self, graph: Graph, call: Node) -> Node:
         switch = graph.producer(call.inputs[0])
         if switch and isinstance(switch.op, Switch | SwitchLayer) and len(switch.inputs) > 1:
-            position = self._choose(graph, switch)
+            position = self._choose(graph, switch) if self._choose else None
             if position is not None:
                 call = graph.insert(call.replace(inputs=[switch.inputs[position]]))
                 graph.prune()

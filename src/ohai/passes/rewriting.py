@@ -11,6 +11,7 @@ from ohai.graph.evaluation import infer
 from ohai.ops.fused import own_activation
 from ohai.ops.reshaping import Identity
 from ohai.passes.folding import derived_allowance
+from ohai.passes.targets import CPU, Target
 from ohai.shapes.inference import stored_operands
 
 _Op = TypeVar("_Op", bound=Operator)
@@ -20,14 +21,16 @@ _MOST_REWIRED_INPUTS = 64
 
 
 class Site:
-    """A graph being rewritten, and the types that its values had when it was first planned.
+    """A graph being rewritten, and the types that its values were first planned with or declare.
 
     A rewrite must hold for every shape. It may rely on a data type or a rank, and may look at
-    the dimensions only to judge whether it is worth making.
+    the dimensions only to judge whether it is worth making. One that serves files too leaves the
+    form of its result to `target`.
     """
 
-    def __init__(self, graph: Graph, known: dict[Value, Operand]) -> None:
+    def __init__(self, graph: Graph, known: dict[Value, Operand], target: Target = CPU) -> None:
         self.graph = graph
+        self.target = target
         self._known = known
         self.allowance = derived_allowance(graph)
         # If so the first shape says nothing of the next, and a rewrite should expect large ones.
@@ -43,7 +46,8 @@ class Site:
 
     def rank(self, value: Value) -> int | None:
         operand = self.operand(value)
-        return None if operand is None else operand.rank
+        # A file declares this shape for a tensor of unknown rank too.
+        return None if operand is None or operand.shape == (-1,) else operand.rank
 
     def is_float(self, value: Value) -> bool:
         operand = self.operand(value)
@@ -112,14 +116,17 @@ def _replace(site: Site, node: Node, replacement: Node | Value) -> bool:
     if isinstance(replacement, Node):
         site.charge(replacement.inputs)
         graph.insert(replacement)
-    elif graph.returns(result) or any(
-        len(user.inputs) > _MOST_REWIRED_INPUTS for user in graph.users(result)
-    ):
-        graph.insert(Node(Identity(), [replacement], node.outputs[:1], node.name))
-    else:
-        graph.substitute({node.outputs[0]: replacement})
+    elif _can_rewire(graph, result):
+        graph.substitute({result: replacement})
+    elif site.target.has_identity:
+        graph.insert(Node(Identity(), [replacement], [result], node.name))
     _drop_unused(graph, [*node.inputs, *node.outputs])
     return isinstance(replacement, Node)
+
+
+def _can_rewire(graph: Graph, value: Value) -> bool:
+    is_cheap = all(len(user.inputs) <= _MOST_REWIRED_INPUTS for user in graph.users(value))
+    return is_cheap and not graph.returns(value)
 
 
 def _drop_unused(graph: Graph, candidates: list[Value]) -> None:

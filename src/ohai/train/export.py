@@ -8,21 +8,21 @@ from typing import Literal
 
 import numpy as np
 
-from ohai import limits
 from ohai.converter.calibration import calibrate
 from ohai.errors import InputError, ModelError
 from ohai.format.writer import write_model
-from ohai.graph import Array, Graph, NeedsData, TensorType, Value, dtypes
+from ohai.graph import Array, Graph, Operand, TensorType, Value, dtypes
 from ohai.normalize import normalize
 from ohai.ops.dropout import Dropout
 from ohai.ops.recurrent import GRU
+from ohai.passes.folding import fold_constants
+from ohai.passes.for_file import fuse_trained
 from ohai.passes.quantizer import quantize_dynamic, quantize_full, quantize_weights
-from ohai.shapes.inference import Folder, infer_types, stored_operands
+from ohai.shapes.inference import infer_types
 from ohai.support import log
 from ohai.support.files import Path, drafting
 from ohai.support.text import quoted
 from ohai.train import modes, quantization, roles, shape_operands
-from ohai.train.fusion import fuse
 from ohai.train.graphs import bypass, clone
 from ohai.train.rebatching import with_batch_size
 from ohai.train.recurrent import unflatten_lstms
@@ -45,8 +45,8 @@ def network(whole: Graph, loss_names: Sequence[str], outputs: Sequence[str] = ()
         node = graph.producer(result)
         if node and not any(map(graph.is_used, node.outputs[1:])):
             bypass(graph, node)
-    _fold_constants(graph)
-    fuse(graph)
+    fold_constants(graph)
+    fuse_trained(graph, _types(graph))
     unflatten_lstms(graph)
     return graph
 
@@ -103,8 +103,7 @@ def save(path: Path, content: bytes) -> None:
 def _with_result_types(source: Graph) -> Graph:
     """A file stores its results' shapes too, and a resize or a grown weight has changed them."""
     graph = _frozen(source)
-    input_types = [value.type for value in graph.inputs]
-    known = infer_types(normalize(graph), input_types)
+    known = _types(graph)
     for value, operand in known.items():
         value.type = TensorType(operand.dtype, operand.shape)
     shape_operands.store(graph, known)
@@ -144,17 +143,5 @@ def _named_results(whole: Graph, evaluation: Graph, names: Sequence[str]) -> lis
     return chosen
 
 
-def _fold_constants(graph: Graph) -> None:
-    """Only what constants alone decide: what shapes decide must follow a later resize."""
-    folder = Folder(limits.tensor_bytes.value)
-    for node in graph.nodes:
-        known = stored_operands(node.inputs)
-        if node.inputs and all(value in known for value in node.inputs):
-            try:
-                results = folder.results(node, [known[value] for value in node.inputs])
-            except NeedsData:
-                continue
-            if all(result.data is not None for result in results):
-                graph.remove(node)
-                for value, result in zip(node.outputs, results, strict=True):
-                    value.data, value.type = result.data, TensorType(result.dtype, result.shape)
+def _types(graph: Graph) -> dict[Value, Operand]:
+    return infer_types(normalize(graph), [value.type for value in graph.inputs])

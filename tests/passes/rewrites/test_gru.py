@@ -16,7 +16,7 @@ from ohai.graph import Value
 from ohai.normalize import normalize
 from ohai.ops.arithmetic import AddFusion, MulFusion, SubFusion
 from ohai.ops.attributes import ActivationType
-from ohai.passes.rewrites.gru import fuse_grus
+from ohai.passes.flattening import flatten
 
 RELEASED = Path(__file__).parents[2] / "fixtures" / "gru"
 DIRECTIONS = ["forward", "reverse", "bidirectional"]
@@ -93,15 +93,15 @@ def test_lengths_outside_the_input_mean_what_they_do_in_the_loop(monkeypatch):
 
 def test_by_itself_it_leaves_a_flat_graph():
     graph = normalize(ohai.convert(gru("bidirectional")).graph)
-    fuse_grus(graph)
+    flatten(graph, graph)
     assert primitives(graph).count("GRU") == 2
-    assert not graph.subgraphs
+    assert "Call" not in primitives(graph)
 
 
 @pytest.mark.parametrize("attributes", [", clip=0.3", ', activations=["Sigmoid", "Relu"]'])
 def test_other_cells_stay_loops(attributes):
     graph = normalize(ohai.convert(gru(attributes=attributes)).graph)
-    fuse_grus(graph)
+    flatten(graph, graph)
     assert "GRU" not in primitives(graph)
 
 
@@ -135,7 +135,7 @@ def test_a_loop_with_any_one_change_stays_or_keeps_its_meaning(sizes, monkeypatc
             changed = original.shallow_copy()
             [changed, *changed.subgraphs][number].insert(change)
             fused = changed.shallow_copy()
-            fuse_grus(fused)
+            flatten(fused, fused)
             if "GRU" not in primitives(fused):
                 stayed += 1
                 continue

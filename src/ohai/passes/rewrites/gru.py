@@ -32,33 +32,13 @@ from ohai.ops.recurrent import GRU
 from ohai.ops.reshaping import Squeeze, Unsqueeze
 from ohai.ops.selection import Where
 from ohai.ops.slicing import ReverseV2, SliceFusion, Split
-from ohai.passes.rewrites.calls import Jump, copy_into, inline, jump_of, skip_lists
+from ohai.passes.rewrites.calls import Jump, copy_into
 from ohai.passes.rewrites.reading import Mismatch, Reader, is_number, require
 
 _CARRIED = 4
 _ADD, _SUBTRACT, _MULTIPLY = AddFusion(), SubFusion(), MulFusion()
 _SIGMOID = Activation(activation_type=ActivationType.SIGMOID)
 _TANH = Activation(activation_type=ActivationType.TANH)
-
-
-def fuse_grus(graph: Graph, subgraphs: Sequence[Graph] | None = None) -> None:
-    """Put a GRU in the place of each such loop that a normalised `graph` runs into.
-
-    What follows the loop is brought into `graph`. `subgraphs` are the model's, by default those of
-    `graph` itself, which loses them if it is left without a call.
-    """
-    callees = graph.subgraphs if subgraphs is None else subgraphs
-    seen: set[Graph] = set()
-    while (jump := jump_of(graph, callees)) and jump.callee not in seen:
-        seen.add(jump.callee)
-        if not replace_loop(graph, jump, callees):
-            break
-        for _ in ("the exit", "what it goes on with"):
-            if onward := jump_of(graph, callees):
-                inline(graph, onward)
-        skip_lists(graph)
-        if not any(isinstance(node.op, PartialFusion) for node in graph.nodes):
-            graph.subgraphs = []
 
 
 def replace_loop(graph: Graph, entry: Jump, subgraphs: Sequence[Graph]) -> bool:

@@ -2,32 +2,33 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
-from ohai.graph import Array, Graph, Node, Operand, Operator, Value
+from ohai.graph import Array, Graph, Node, Operand, Operator, Shape, Value, dtypes
 from ohai.ops import windows
 from ohai.ops.activation import Activation
-from ohai.ops.arithmetic import AddFusion, BiasAdd, DivFusion, MulFusion, ScaleFusion, SubFusion
-from ohai.ops.attributes import ActivationType, PaddingMode, PadMode
+from ohai.ops.arithmetic import AddFusion, BiasAdd, MulFusion, ScaleFusion, SubFusion
+from ohai.ops.attributes import PaddingMode, PadMode
 from ohai.ops.convolution import Conv2DFusion, Conv2dTransposeFusion
 from ohai.ops.expanding import PadFusion
-from ohai.ops.fused import Fused, MultiplyAdd, as_fused, own_activation
+from ohai.ops.fused import Fused, Layer, MultiplyAdd, as_fused, own_activation
 from ohai.ops.matmul import FullConnection, MatMulFusion
-from ohai.ops.normalization import BatchNorm, FusedBatchNorm
+from ohai.ops.normalization import BatchNorm, FusedBatchNorm, LayerNormFusion
+from ohai.ops.reshaping import Squeeze
+from ohai.passes.rewrites.squeezes import squeezed_image
 from ohai.passes.rewriting import Site, float_constant
 
-_LAYERS = Conv2DFusion | Conv2dTransposeFusion | MatMulFusion | FullConnection
-_ARITHMETIC = AddFusion | SubFusion | MulFusion | DivFusion | ScaleFusion
-# No kernel computes these, and a layer should not fall back to numpy for their sake.
-_RARE = {
-    ActivationType.SOFTSIGN,
-    ActivationType.SELU,
-    ActivationType.THRESHOLDRELU,
-    ActivationType.SIGN,
-    ActivationType.FAST_GELU,
-}
 # Beyond this, padding is better left to a node of its own.
 _MOST_PADDING = 64
+
+
+class _Affine(NamedTuple):
+    """`x * scale + shift`, of which either may be absent."""
+
+    scale: Array | None = None
+    shift: Array | None = None
 
 
 def absorb_padding(site: Site, node: Node) -> Node | None:
@@ -40,7 +41,7 @@ def absorb_padding(site: Site, node: Node) -> Node | None:
     pad, (x, *others) = made
     given = [Operand.of(data) for value in others if (data := value.constant) is not None]
     source = site.operand(x)
-    if source is None or len(given) < len(others):
+    if source is None or source.rank != 4 or len(given) < len(others):
         return None
     batch, rows, columns, channels = pad.widths(source, *given[:1])
     filler = given[1].values().item() if len(given) > 1 else pad.constant_value
@@ -48,35 +49,31 @@ def absorb_padding(site: Site, node: Node) -> Node | None:
         return None
     own = sum(windows.paddings(op.pad_list), ())
     pads = tuple(a + b for a, b in zip(own, rows + columns, strict=True))
-    return node.replace(op=op.replace(pad_list=pads), inputs=[x, *node.inputs[1:]])
+    op = op.replace(pad_mode=PadMode.PAD, pad_list=pads)
+    return node.replace(op=op, inputs=[x, *node.inputs[1:]])
 
 
 def fold_scale_and_shift(site: Site, node: Node) -> Node | None:
-    """A bias goes into any layer; a batch norm or scale into a convolution's weights."""
+    """A bias, a scale or a batch norm goes into the weights and the bias of the layer before."""
     if any(map(site.graph.is_used, node.outputs[1:])) or not site.is_float(node.outputs[0]):
         return None
     computed = [value for value in node.inputs if value.constant is None]
-    layer = site.private_producer(computed[0], node) if len(computed) == 1 else None
-    core = _open_core(layer)
-    result = site.operand(computed[0]) if layer else None
-    if layer is None or not isinstance(core, _LAYERS) or result is None or not result.rank:
+    layer = _open_layer_behind(site, computed[0], node) if len(computed) == 1 else None
+    if layer is None or (isinstance(layer.op, Fused) and layer.op.has_residual):
         return None
-    if isinstance(layer.op, Fused) and layer.op.has_residual:
+    channels, rank = fixed_channels(site, layer), site.rank(computed[0])
+    affine = _affine(node, computed[0], rank) if rank else None
+    if channels is None or rank is None or affine is None:
         return None
-    channels, affine = _fixed_channels(core, layer.inputs[1]), _affine(node, computed[0], result)
-    bias = float_constant(layer.inputs[2]) if len(layer.inputs) > 2 else np.zeros(1, np.float32)
-    if channels is None or affine is None or bias is None:
+    parameters = [p for p in affine if p is not None] + [v.constant for v in layer.inputs[2:]]
+    if not all(_is_per_channel(p, channels, rank) for p in parameters):
         return None
-    if not all(_is_per_channel(p, channels, result.rank) for p in (*affine, bias)):
-        return None
-    scale, shift = (np.broadcast_to(p.ravel(), (channels,)) for p in affine)
-    weights, filters = layer.inputs[1], float_constant(layer.inputs[1])
-    if (scale != 1).any():
-        if filters is None or not isinstance(core, Conv2DFusion) or not np.isfinite(scale).all():
-            return None
-        weights = weights.replace(data=filters * scale[:, None, None, None])
-    inputs = [layer.inputs[0], weights, Graph.constant(bias.ravel() * scale + shift, "float32")]
-    return _ending_as(node, layer.replace(inputs=inputs))
+    scale, shift = (p if p is None else np.resize(p, channels) for p in affine)
+    changed = layer if scale is None or (scale == 1).all() else _scaled(site, layer, scale)
+    if changed and shift is not None:
+        source = next(value for value in reversed(node.inputs) if value.constant is not None)
+        changed = _shifted(changed, shift, source.name)
+    return changed and ending_as(site, node, changed)
 
 
 def fuse_residual(site: Site, node: Node) -> Node | None:
@@ -86,24 +83,20 @@ def fuse_residual(site: Site, node: Node) -> Node | None:
         return None
     for own, residual in (node.inputs[::-1], node.inputs):
         layer = site.private_producer(own, node)
-        if layer is None or not isinstance(_open_core(layer), _LAYERS):
+        if layer is None or not isinstance(_open_core(layer), Layer):
             continue
         fused = as_fused(layer.op)
         if not fused.has_residual and site.operand(own) == site.operand(residual) == result:
             op = fused.replace(has_residual=True)
-            return _ending_as(node, layer.replace(op=op, inputs=[*layer.inputs, residual]))
+            return ending_as(site, node, layer.replace(op=op, inputs=[*layer.inputs, residual]))
     return None
 
 
 def fuse_activation(site: Site, node: Node) -> Node | None:
-    if not isinstance(node.op, Activation) or node.op.activation_type in _RARE:
+    if not isinstance(node.op, Activation) or len(node.inputs) != 1:
         return None
-    layer = site.private_producer(node.inputs[0], node) if len(node.inputs) == 1 else None
-    if layer is None or not isinstance(_open_core(layer), _LAYERS | _ARITHMETIC):
-        return None
-    if not site.is_float(node.outputs[0]):
-        return None
-    return layer.replace(op=as_fused(layer.op).replace(activation=node.op), outputs=node.outputs)
+    layer = _open_layer_behind(site, node.inputs[0], node)
+    return ending_as(site, node, layer) if layer and site.is_float(node.outputs[0]) else None
 
 
 def fuse_multiply_add(site: Site, node: Node) -> Node | None:
@@ -123,6 +116,56 @@ def fuse_multiply_add(site: Site, node: Node) -> Node | None:
 REWRITES = (absorb_padding, fold_scale_and_shift, fuse_residual, fuse_activation)
 
 
+def fixed_channels(site: Site, layer: Node) -> int | None:
+    """The width of the layer's result, if its weights fix it whatever the input's shape."""
+    weights = layer.inputs[1].data if len(layer.inputs) > 1 else None
+    shape: Shape = () if weights is None else weights.shape
+    match as_fused(layer.op).core:
+        case MatMulFusion(transpose_b=transposed) if len(shape) > 1:
+            return shape[-2 if transposed else -1]
+        case Conv2DFusion() | FullConnection() if len(shape) > 1:
+            return shape[0]
+        case Conv2dTransposeFusion(group=groups) if len(shape) == 4:
+            return shape[3] * (groups or 1)
+        case LayerNormFusion(begin_params_axis=axis) if len(shape) == 1:
+            rank = site.rank(layer.outputs[0])
+            return shape[0] if rank and axis in (-1, rank - 1) else None
+    return None
+
+
+def with_bias(layer: Node, bias: Value) -> Node:
+    op = layer.op.replace(has_bias=True) if isinstance(layer.op, FullConnection) else layer.op
+    return layer.replace(op=op, inputs=[*layer.inputs[:2], bias])
+
+
+def ending_as(site: Site, node: Node, layer: Node) -> Node | None:
+    """What gives the result of `node`, now that `layer` does its work but for its activation."""
+    op: Operator | None = layer.op
+    if isinstance(node.op, Activation):
+        op = site.target.activated(layer.op, node.op)
+    elif kind := own_activation(node.op):
+        op = site.target.activated(layer.op, Activation(activation_type=kind))
+    if op is None:
+        return None
+    follower = site.graph.sole_user(layer.outputs[0])
+    if follower is None or not isinstance(follower.op, Squeeze):
+        return layer.replace(op=op, outputs=node.outputs[:1])
+    site.charge(layer.inputs)
+    site.graph.insert(layer.replace(op=op))
+    return follower.replace(outputs=node.outputs[:1])
+
+
+def _open_layer_behind(site: Site, value: Value, user: Node) -> Node | None:
+    """The node with no activation yet whose result only `user` reads, as `value`.
+
+    The Squeeze that ends a one-dimensional convolution may lie between.
+    """
+    node = site.private_producer(value, user)
+    if node and squeezed_image(site, value):
+        node = site.private_producer(node.inputs[0], node)
+    return node if _open_core(node) else None
+
+
 def _open_core(layer: Node | None) -> Operator | None:
     """The node's main operator, if it does not end in an activation yet."""
     if layer is None:
@@ -131,52 +174,60 @@ def _open_core(layer: Node | None) -> Operator | None:
     return None if fused.activation or own_activation(fused.core) else fused.core
 
 
-def _ending_as(node: Node, layer: Node) -> Node:
-    """`layer` in the place of `node`, with that node's activation."""
-    op = layer.op
-    if kind := own_activation(node.op):
-        op = as_fused(op).replace(activation=Activation(activation_type=kind))
-    return layer.replace(op=op, outputs=node.outputs[:1])
-
-
-def _fixed_channels(core: Operator, weights: Value) -> int | None:
-    """The width of the layer's result, if its weights fix it whatever the input's shape."""
-    if weights.data is None or weights.data.ndim < 2:
-        return None
-    shape = weights.data.shape
-    if isinstance(core, MatMulFusion):
-        return int(shape[-2 if core.transpose_b else -1])
-    return int(
-        shape[3] * (core.group or 1) if isinstance(core, Conv2dTransposeFusion) else shape[0]
-    )
-
-
-def _is_per_channel(parameter: Array, channels: int, rank: int) -> bool:
+def _is_per_channel(parameter: Array | None, channels: int, rank: int) -> bool:
+    """Whether it holds a finite float for each channel, or one for them all."""
+    if parameter is None or parameter.dtype != dtypes.FLOAT32 or parameter.ndim > rank:
+        return False
     along_last_axis = parameter.size == channels and parameter.shape[-1:] == (channels,)
-    return parameter.ndim <= rank and (parameter.size == 1 or along_last_axis)
+    return (parameter.size == 1 or along_last_axis) and bool(np.isfinite(parameter).all())
 
 
-def _affine(node: Node, x: Value, operand: Operand) -> tuple[Array, Array] | None:
-    """(scale, shift) if `node` computes x * scale + shift from constants."""
-    op, one, zero = node.op, np.ones((), np.float32), np.zeros((), np.float32)
+def _scaled(site: Site, layer: Node, scale: Array) -> Node | None:
+    x, weights, *biases = layer.inputs
+    data = float_constant(weights)
+    if data is None or not site.target.may_scale(site.graph, layer):
+        return None
+    match as_fused(layer.op).core:
+        case Conv2dTransposeFusion(group=groups):
+            by_group = scale.reshape(groups or 1, 1, 1, -1)
+            factors = np.repeat(by_group, len(data) // len(by_group), axis=0)
+        case MatMulFusion(transpose_b=transposed):
+            factors = scale[:, None] if transposed else scale
+        case _:
+            factors = scale.reshape(-1, *(1,) * (data.ndim - 1))
+    biases = [v.replace(data=v.data.ravel() * scale) for v in biases if v.data is not None]
+    return layer.replace(inputs=[x, weights.replace(data=data * factors), *biases])
+
+
+def _shifted(layer: Node, shift: Array, name: str) -> Node:
+    """Users choose the weights to train by name, so a bias that was blank takes the shift's."""
+    old = layer.inputs[2].data if len(layer.inputs) > 2 else None
+    if old is None or not old.any():
+        return with_bias(layer, Graph.constant(shift, name=name))
+    return with_bias(layer, layer.inputs[2].replace(data=old.ravel() + shift))
+
+
+def _affine(node: Node, x: Value, rank: int) -> _Affine | None:
+    """What `node` does to `x`, if its other inputs are constants."""
+    op = node.op
     constants = [data for value in node.inputs if (data := float_constant(value)) is not None]
     if len(constants) != len(node.inputs) - 1:
         return None
     if isinstance(op, AddFusion | BiasAdd):
-        return one, constants[0]
+        return _Affine(shift=constants[0])
     if isinstance(op, MulFusion):
-        return constants[0], zero
+        return _Affine(scale=constants[0])
     if node.inputs[0] is not x:
         return None
     if isinstance(op, SubFusion):
-        return one, -constants[0]
+        return _Affine(shift=-constants[0])
     if isinstance(op, ScaleFusion):
-        aligned = [c.reshape(op.aligned_shape(operand, Operand.of(c))) for c in constants]
-        return aligned[0], aligned[1] if len(aligned) > 1 else zero
+        spanned = rank - op.axis % rank
+        return _Affine(*(c.reshape(c.shape + (1,) * (spanned - c.ndim)) for c in constants))
     if isinstance(op, BatchNorm | FusedBatchNorm):
         *parameters, mean, variance = (c.ravel() for c in constants)
-        gamma, beta = parameters or (one, zero)
+        gamma, beta = parameters or (1, 0)
         with np.errstate(all="ignore"):
             scale = gamma / np.sqrt(variance + np.float32(op.epsilon))
-            return scale, beta - mean * scale
+            return _Affine(scale, beta - mean * scale)
     return None

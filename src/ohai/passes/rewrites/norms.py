@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ohai.graph import Graph, Node, Value
+from ohai.graph import Graph, Node, Shape, Value
 from ohai.ops.arithmetic import DivFusion, MulFusion, RealDiv, SubFusion
 from ohai.ops.attributes import ReduceMode
 from ohai.ops.fused import RowNorm, own_activation
@@ -11,6 +11,7 @@ from ohai.ops.reduction import ReduceFusion
 from ohai.ops.unary import Reciprocal, Rsqrt, Sqrt
 from ohai.passes.rewrites.algebra import as_product, exponent_of, plus_number, terms
 from ohai.passes.rewriting import Site, float_constant
+from ohai.passes.targets import Norm
 
 
 def fuse_norm(site: Site, node: Node) -> Node | None:
@@ -27,13 +28,13 @@ def fuse_norm(site: Site, node: Node) -> Node | None:
         return None
     for x, radicand in candidates:
         shifted = radicand and plus_number(site, radicand)
-        squares = shifted and _row_mean_of(site, shifted[0])
-        if not (shifted and squares and as_product(site, squares, x).equals(1, x, x)):
+        variance = shifted and _mean_of(site, shifted[0])
+        if not (shifted and variance):
             continue
-        centred = site.made_by(x, SubFusion)
-        if centred and _row_mean_of(site, centred[1][1]) is centred[1][0]:
-            return node.replace(op=RowNorm(epsilon=shifted[1], centred=True), inputs=centred[1][:1])
-        return node.replace(op=RowNorm(epsilon=shifted[1], centred=False), inputs=[x])
+        (squares, shape), epsilon = variance, shifted[1]
+        if as_product(site, squares, x).equals(1, x, x):
+            source = _before_centring(site, x, len(shape))
+            return site.target.norm(node, Norm(source or x, shape, epsilon, source is not None))
     return None
 
 
@@ -84,14 +85,27 @@ def _under_inverse_root(site: Site, value: Value) -> Value | None:
     return None
 
 
-def _row_mean_of(site: Site, value: Value) -> Value | None:
-    """x, if `value` is its mean along the last axis, which is kept."""
+def _before_centring(site: Site, value: Value, axis_count: int) -> Value | None:
+    """x, if `value` is x less its mean over that many last axes."""
+    difference = site.made_by(value, SubFusion)
+    if difference is None:
+        return None
+    x, centre = difference[1]
+    mean = _mean_of(site, centre)
+    return x if mean and mean[0] is x and len(mean[1]) == axis_count else None
+
+
+def _mean_of(site: Site, value: Value) -> tuple[Value, Shape] | None:
+    """x and the sizes of its last axes, if `value` is its mean over those, which are kept."""
     made = site.made_by(value, ReduceFusion)
     if made is None or len(made[1]) != 2:
         return None
     op, (x, axes) = made
     if op.mode != ReduceMode.ReduceMean or not op.keep_dims or op.reduce_to_end:
         return None
-    rank, given = site.rank(x), axes.constant
-    is_last = rank and given is not None and given.ravel().tolist() in ([-1], [rank - 1])
-    return x if is_last else None
+    operand, rank, given = site.operand(x), site.rank(x), axes.constant
+    if operand is None or not rank or given is None or not given.size:
+        return None
+    first = rank - given.size
+    is_last = sorted(axis % rank for axis in given.ravel().tolist()) == list(range(first, rank))
+    return (x, operand.shape[first:]) if is_last else None

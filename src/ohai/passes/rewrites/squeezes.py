@@ -21,7 +21,7 @@ def sink_squeeze(site: Site, node: Node) -> Node | None:
     """The Squeeze that ends up last still refuses any input whose size there is not 1."""
     if not isinstance(node.op, Unary | Binary) or site.rank(node.outputs[0]) != _IMAGE_RANK - 1:
         return None
-    found = next(filter(None, (_squeezed_image(site, value) for value in node.inputs)), None)
+    found = next(filter(None, (squeezed_image(site, value) for value in node.inputs)), None)
     computed = [value for value in node.inputs if value.constant is None]
     if found is None or any(site.rank(value) != _IMAGE_RANK - 1 for value in computed):
         return None
@@ -30,7 +30,7 @@ def sink_squeeze(site: Site, node: Node) -> Node | None:
     return node.replace(op=Squeeze(axis=(axis,)), inputs=[result])
 
 
-def _squeezed_image(site: Site, value: Value) -> tuple[Value, int] | None:
+def squeezed_image(site: Site, value: Value) -> tuple[Value, int] | None:
     """The image behind `value`, and its height or width axis, which was dropped."""
     made = site.made_by(value, Squeeze)
     if made is None or len(made[1]) != 1 or made[0].axis not in ((1,), (2,)):
@@ -42,7 +42,7 @@ def _as_image(site: Site, value: Value, axis: int) -> Value:
     if (data := value.constant) is not None:
         spans_axis = data.ndim >= _IMAGE_RANK - axis
         return value.replace(data=np.expand_dims(data, axis - _IMAGE_RANK)) if spans_axis else value
-    found = _squeezed_image(site, value)
+    found = squeezed_image(site, value)
     if found and found[1] == axis:
         return found[0]
     return site.add(Unsqueeze(axis=(axis,)), value, name=f"{value.name}/Unsqueeze")

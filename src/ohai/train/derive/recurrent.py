@@ -6,11 +6,12 @@ import numpy as np
 
 from ohai.errors import UnsupportedError
 from ohai.graph import Graph, Node, Value
+from ohai.ops.control import PartialFusion, Repeat
 from ohai.ops.joining import Concat, Stack
 from ohai.ops.recurrent import GRU, LSTM, CustomGRU
 from ohai.ops.reshaping import Identity, Reshape, Squeeze, Unsqueeze
 from ohai.ops.slicing import ReverseV2, Split, StridedSlice
-from ohai.passes.rewrites.gru import fuse_grus
+from ohai.passes.flattening import flatten
 from ohai.train.derive.builder import TermBuilder
 from ohai.train.derive.terms import Term
 from ohai.train.graphs import bypass
@@ -22,11 +23,12 @@ _LSTM_OUTPUTS = 5
 
 def use_layers(graph: Graph) -> None:
     """Put a GRU in the place of each loop or Custom node that spells one."""
-    fuse_grus(graph)
-    if graph.subgraphs:
+    flatten(graph, graph)
+    if any(isinstance(node.op, PartialFusion | Repeat) for node in graph.nodes):
         raise UnsupportedError(
             "there is no gradient for control flow, other than the loop that spells a GRU"
         )
+    graph.subgraphs = []
     for result in [node.outputs[0] for node in graph.nodes if node.outputs]:
         node = graph.producer(result)
         if node and isinstance(node.op, Identity):
