@@ -22,6 +22,7 @@ from ohai.errors import Error, InputError, ModelError
 from ohai.graph import Array, Format, Graph, Node, Shape, Value, dtypes
 from ohai.ops.layout import TO_NCHW, TO_NHWC
 from ohai.ops.shapes import inverse
+from ohai.passes.for_file import fuse_converted
 from ohai.support.text import dims, quoted
 
 InputShapes = Mapping[str, Iterable[int]]
@@ -139,7 +140,7 @@ def _run_passes(
     flow.drop_unused(graph)
     settle_widths(graph, builder.long, inputs)
     for part in (graph, *graph.subgraphs):
-        fuse(part)
+        fuse_converted(part)
         if builder.must_resize:
             spell_out_scales(part)
     fixed_sizes.settle(graph, fixed_axes, free)
