@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import struct
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,10 +17,11 @@ from ohai.support.files import Content
 from ohai.support.text import decode
 
 _Unpack = Callable[[Content, int], tuple[Any, ...]]
-# The fields that one vtable holds: (name, unpack, offset) for scalars, (field, offset) for others.
-_Layout = tuple[list[tuple[str, _Unpack, int]], list[tuple[Field, int]]]
+# A table's defaults, and the fields that one vtable holds: (name, unpack, offset) for scalars, and
+# (field, offset) for others.
+_Layout = tuple[Record, list[tuple[str, _Unpack, int]], list[tuple[Field, int]]]
 
-_UNPACK: dict[str, _Unpack] = {code: struct.Struct("<" + code).unpack_from for code in "?bBHiIqfd"}
+_UNPACK: dict[str, _Unpack] = {code: struct.Struct("<" + code).unpack_from for code in "?bBHiIqQfd"}
 _SIZES = {code: struct.calcsize("<" + code) for code in _UNPACK}
 _u16, _i32, _u32 = _UNPACK["H"], _UNPACK["i"], _UNPACK["I"]
 
@@ -31,14 +32,32 @@ _BASE_ALLOWANCE = 1 << 20
 _TABLE_COST = 16
 
 
+class Schema(NamedTuple):
+    """A kind of flatbuffer. A union `x` follows the field `x_type`, which numbers its member."""
+
+    root: str
+    fields: Callable[[str], tuple[Field, ...]]
+    # The table of a union's member, by the union's name and the member's number.
+    member: Callable[[str, int], str]
+    # The table whose bytes are a tensor's data. They are charged when they are decoded.
+    payload: str
+
+
+def _primitive(union: str, number: int) -> str:
+    return schema.PRIMITIVE_NAMES[number if number < len(schema.PRIMITIVE_NAMES) else 0]
+
+
+_MS = Schema("MetaGraph", schema.fields, _primitive, "Tensor")
+
+
 def damaged(reason: str) -> ModelError:
     return ModelError(f"the model is damaged or cut short: {reason}; copy or convert it again")
 
 
-def decode_root(content: Content) -> Record:
-    """The `MetaGraph`. Its `bytes` fields are views of `content`."""
+def decode_root(content: Content, kind: Schema = _MS) -> Record:
+    """The root table, by default a `MetaGraph`. Tensors' data are views of `content`."""
     try:
-        return _Decoder(content).table("MetaGraph", _u32(content, 0)[0])
+        return _Decoder(content, kind).table(kind.root, _u32(content, 0)[0])
     except struct.error:
         raise damaged(f"it points past its end, at byte {len(content)}") from None
 
@@ -91,8 +110,9 @@ class Columns:
 class _Decoder:
     """Positions are never negative, so `struct` itself refuses any that is out of bounds."""
 
-    def __init__(self, content: Content) -> None:
+    def __init__(self, content: Content, kind: Schema) -> None:
         self._content = content
+        self._schema = kind
         self._view = memoryview(content).toreadonly()
         self._layouts: dict[tuple[str, int], _Layout] = {}
         self._allowance = _BASE_ALLOWANCE + _ALLOWANCE_PER_BYTE * len(content)
@@ -101,8 +121,8 @@ class _Decoder:
         content = self._content
         self._allowance -= _TABLE_COST
         key = (table, position - _i32(content, position)[0])
-        scalars, others = self._layouts.get(key) or self._layout(key)
-        record = schema.defaults(table).copy()
+        defaults, scalars, others = self._layouts.get(key) or self._layout(key)
+        record = defaults.copy()
         for name, unpack, offset in scalars:
             record[name] = unpack(content, position + offset)[0]
         for field, offset in others:
@@ -114,10 +134,14 @@ class _Decoder:
         size = _u16(self._content, vtable)[0] if vtable >= 0 else 0
         if size < 4 or size % 2 or vtable + size > len(self._content):
             raise damaged(f"a {table} has no valid field list at byte {vtable}")
-        fields = schema.fields(table)[: size // 2 - 2]
+        known = self._schema.fields(table)
+        fields = known[: size // 2 - 2]
+        if table == self._schema.payload:
+            fields = tuple(f._replace(kind="view") if f.kind == "bytes" else f for f in fields)
         offsets = struct.unpack_from(f"<{len(fields)}H", self._content, vtable + 4)
         present = [pair for pair in zip(fields, offsets, strict=False) if pair[1]]
         self._layouts[key] = (
+            {field.name: field.default for field in known},
             [(f.name, _UNPACK[f.of], offset) for f, offset in present if f.kind == "scalar"],
             [(f, offset) for f, offset in present if f.kind != "scalar"],
         )
@@ -132,19 +156,18 @@ class _Decoder:
         if kind == "table":
             return self.table(of, position)
         if kind == "union":
-            number = record["value_type"]
-            name = schema.PRIMITIVE_NAMES[number if number < len(schema.PRIMITIVE_NAMES) else 0]
-            primitive = self.table(name, position)
-            primitive[schema.UNKNOWN_SLOT] = self._unknown_slot(name, position)
-            return primitive
+            name = self._schema.member(field.name, record[f"{field.name}_type"])
+            member = self.table(name, position)
+            member[schema.UNKNOWN_SLOT] = self._unknown_slot(name, position)
+            return member
 
         count = _u32(content, position)[0]
         start = position + 4
         end = start + count * (_SIZES.get(of, 4) if of else 1)
         if end > len(content):
             raise damaged(f"its {field.name!r} ends at byte {end} of {len(content)}")
-        if kind == "bytes" and "dataType" in record:
-            return self._view[start:end]  # A tensor's data is charged when it is decoded.
+        if kind == "view":
+            return self._view[start:end]
         self._charge(end - start)
         if kind == "scalars":
             return struct.unpack_from(f"<{count}{of}", content, start)
@@ -158,7 +181,7 @@ class _Decoder:
 
     def _unknown_slot(self, table: str, position: int) -> int | None:
         """The first slot past the table's own that holds something."""
-        content, known = self._content, len(schema.fields(table))
+        content, known = self._content, len(self._schema.fields(table))
         vtable = position - _i32(content, position)[0]
         count = _u16(content, vtable)[0] // 2 - 2
         if count <= known:

@@ -27,9 +27,11 @@ _SCALAR_CODES = {
     "bool": "?",
     "i8": "b",
     "u8": "B",
+    "u16": "H",
     "i32": "i",
     "u32": "I",
     "i64": "q",
+    "u64": "Q",
     "f32": "f",
     "f64": "d",
 }
@@ -71,7 +73,7 @@ class Field(NamedTuple):
 def fields(table: str) -> tuple[Field, ...]:
     """The table's fields; the index of each is its slot."""
     description = tables.CONTAINERS.get(table) or tables.PRIMITIVES[table]
-    return tuple(map(_parse, description.split()))
+    return tuple(map(parse_field, description.split()))
 
 
 @functools.cache
@@ -85,7 +87,8 @@ def rounded(code: str, value: Any) -> Any:
     return struct.unpack("<" + code, struct.pack("<" + code, value))[0]
 
 
-def _parse(description: str) -> Field:
+def parse_field(description: str) -> Field:
+    """From the notation of `tables`."""
     name, _, rest = description.partition(":")
     kind, _, given = rest.partition("=")
     element = kind[1:-1]
@@ -101,6 +104,6 @@ def _parse(description: str) -> Field:
         return Field(name, "scalars" if code else "tables", code or element, ())
     if kind[0] == "{":
         return Field(name, "columns", element, None)
-    if kind in tables.CONTAINERS:
+    if kind[0].isupper():
         return Field(name, "table", kind, None)
     return Field(name, kind, "", {"string": "", "bytes": b"", "union": None, "mark": False}[kind])
