@@ -23,6 +23,7 @@ from ohai.graph import Array, Format, Graph, Node, Shape, Value, dtypes
 from ohai.ops.layout import TO_NCHW, TO_NHWC
 from ohai.ops.shapes import inverse
 from ohai.passes.for_file import fuse_converted
+from ohai.passes.quantizer.stored import drop_idle_roundings, store_quantized
 from ohai.support.text import dims, quoted
 
 InputShapes = Mapping[str, Iterable[int]]
@@ -140,6 +141,7 @@ def _run_passes(
     flow.drop_unused(graph)
     settle_widths(graph, builder.long, inputs)
     for part in (graph, *graph.subgraphs):
+        drop_idle_roundings(part)
         fuse_converted(part)
         if builder.must_resize:
             spell_out_scales(part)
@@ -148,6 +150,7 @@ def _run_passes(
     for part in (graph, *graph.subgraphs):
         settle_labels(part, is_entry=part is graph)
         shield_transposes(part)
+        store_quantized(part)
 
 
 def _layout(role: str, name: str) -> Format:

@@ -51,7 +51,8 @@ def _geometry(shape: Shape, sparsity: Record) -> tuple[list[int], list[int]]:
 def _branches(level: Record, parents: int, length: int) -> tuple[Array, Array]:
     """How many children each parent has, and each child's index along the level."""
     segments, indices = (
-        np.array((level[name] or {}).get("values", ()), np.int64) for name in ("segments", "indices")
+        np.array((level[name] or {}).get("values", ()), np.int64)
+        for name in ("segments", "indices")
     )
     counts = np.diff(segments)
     is_whole = len(counts) == parents and segments[:1].sum() == 0 and counts.sum() == len(indices)

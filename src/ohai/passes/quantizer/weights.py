@@ -44,7 +44,7 @@ def to_float16(graph: Graph) -> Graph:
     """
 
     def is_learned(node: Node, position: int) -> bool:
-        return _is_weight(node, position) or _BIAS_INPUTS.get(node.op.primitive) == position
+        return is_weight(node, position) or _BIAS_INPUTS.get(node.op.primitive) == position
 
     halves = {
         value: value.replace(data=data.astype(np.float16))
@@ -78,7 +78,7 @@ def quantize_weights(
     def accepts(node: Node, position: int) -> bool:
         # A closure would hand the integers to a subgraph without their parameters.
         takes_any = every_constant and node.op.primitive != "PartialFusion"
-        return (takes_any or _is_weight(node, position)) and node.name not in skipped
+        return (takes_any or is_weight(node, position)) and node.name not in skipped
 
     quantized = {}
     for value, data, uses in _candidates(graph, accepts):
@@ -136,7 +136,7 @@ def _quantize_left_operands(graph: Graph, weights: Collection[Value]) -> None:
         graph.insert(node.replace(inputs=[integers[x], *others]))
 
 
-def _is_weight(node: Node, position: int) -> bool:
+def is_weight(node: Node, position: int) -> bool:
     return position in _WEIGHT_INPUTS.get(node.op.primitive, ())
 
 
