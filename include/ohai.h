@@ -46,9 +46,9 @@ OH_AI_API OH_AI_Status OHAI_ModelSetWeightBlock(OH_AI_ModelHandle model, void *b
 OH_AI_API OH_AI_Status OHAI_ModelSetWorkspace(OH_AI_ModelHandle model, void *workspace,
                                               size_t size);
 
-/* ---- Profiles and dumps. While either is on, a model runs node by node. ---- */
+/* ---- Profiles and dumps. During a dump, a model runs node by node. ---- */
 
-/* Totals over the profiled runs. */
+/* Totals over the profiled runs. Nodes that run as one are timed under the name of one of them. */
 typedef struct OHAI_Timing {
   const char *name; /* Of the node, or else the same as `type`. */
   const char *type;

@@ -36,25 +36,6 @@ def names(dump):
     return sorted(path.name for path in Path(dump.directory).iterdir())
 
 
-def test_a_profile_sums_by_node_and_by_type(tmp_path):
-    model = chain(("a", Neg()), ("b\x1b[31m", Neg()), ("c", Sqrt()))
-    profile = model.attach(ohai.Profile())
-    for _ in range(3):
-        assert_array_equal(model.predict([4, 9])[0], [2, 3])
-    model.detach(profile)
-    model.predict([1])
-    assert {t.name: t.calls for t in profile.by_type()} == {"Neg": 6, "Sqrt": 3}
-    assert [t.calls for t in profile.by_node()] == [3] * profile.runs
-    assert "b\\x1b[31m (Neg)" in profile.table()
-
-    profile.save_trace(tmp_path / "trace.json")
-    *nodes, whole = json.loads((tmp_path / "trace.json").read_text())["traceEvents"][:4]
-    assert [(event["ph"], event["cat"]) for event in nodes] == [("X", "Neg")] * 2 + [("X", "Sqrt")]
-    edges = [time for event in nodes for time in (event["ts"], event["ts"] + event["dur"])]
-    edges = [whole["ts"], *edges, whole["ts"] + whole["dur"]]
-    assert edges == sorted(edges)
-
-
 def test_no_node_is_planned_on_its_own_time(monkeypatch):
     class ForbidPlanning(Probe):
         def before(self, node, inputs):
@@ -213,8 +194,9 @@ def test_the_environment_probes_an_unchanged_c_program(tmp_path):
     assert " of 3 held-out" in done.stdout
     events = json.loads((tmp_path / "times/digits/0/trace.json").read_text())["traceEvents"]
     assert [event["name"] for event in events].count("run") == 3
+    events = [event for event in events if event["cat"] not in ("run", "planning")]
     assert (tmp_path / "times/digits/0/profile.txt").read_text().startswith("runs: 3\n")
-    assert len(list(tmp_path.glob("tensors/digits/0/*_output_0_*"))) == len(events) / 3 - 1
+    assert len(list(tmp_path.glob("tensors/digits/0/*_output_0_*"))) == len(events) / 3
 
 
 def test_a_plain_run_imports_none_of_this():

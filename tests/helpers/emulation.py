@@ -16,14 +16,15 @@ import pytest
 from helpers.c_programs import ROOT, WARNINGS
 
 from ohai import kernels_build
-from ohai._kernels import ffi, lib
+from ohai._kernels import ffi
 from ohai.cpu import kernels
 from ohai.cpu.machine import Runner
 from ohai.cpu.memory.blocks import address
 from ohai.cpu.planning.plan import Plan
+from ohai.cpu.steps.code import kernels_in
 
 PROGRAMS = ROOT / "tests" / "cpu" / "programs"
-KERNELS = ffi.string(lib.kernel_names).decode().split()
+KERNELS = kernels.kernel_names()
 SETS = {
     name: (machine, vectors)
     for machine, sets in kernels_build.INSTRUCTION_SETS.items()
@@ -39,7 +40,7 @@ def _build(name):
     if machine == "aarch64":
         compiler, emulator = ["aarch64-linux-gnu-gcc", *WARNINGS], ["qemu-aarch64", "-cpu", "max"]
     else:
-        compiler, emulator = ["gcc", "-O1", "-Wno-psabi", "-I", str(PROGRAMS / "simde")], []
+        compiler, emulator = ["gcc", "-O1", "-w", "-I", str(PROGRAMS / "simde")], []
         vectors = vectors._replace(flags=[flag for flag in vectors.flags if "512" not in flag])
     work = ROOT / "build" / "emulated" / vectors.name
     objects = kernels_build.compile_kernels(compiler, [vectors], work)
@@ -47,18 +48,6 @@ def _build(name):
     program = work / "remote"
     subprocess.run([*compiler, PROGRAMS / "remote.c", *objects, *options, program], check=True)
     return [*emulator, program]
-
-
-def _note_kernels(words):
-    while len(words):
-        kind, tasks, _, length = words[: kernels.HEADER_WORDS]
-        body, words = np.split(words[kernels.HEADER_WORDS :], [length])
-        if kind == lib.STEP_LANES:
-            _note_kernels(body[tasks + 1 :])
-        elif kind in (lib.STEP_SERIAL_LOOP, lib.STEP_PARALLEL_LOOP):
-            _note_kernels(body[: length // 2])
-        elif tasks:
-            _unused.discard(KERNELS[kind])
 
 
 def _regions(arrays):
@@ -91,11 +80,11 @@ class Emulator:
 
     def run(self, runner, position):
         plan = np.frombuffer(ffi.buffer(runner._code), np.int64)
-        _note_kernels(plan[position:])
+        _unused.difference_update(kernels_in(plan[position:]))
         regions = _regions(array for arrays in _held(runner).values() for array in arrays)
         contents = [ctypes.string_at(start, stop - start) for start, stop in regions]
         sizes = len(plan), len(runner.addresses), len(regions), runner._run.scratch_stride
-        target = runner._machine.target
+        target = runner.machine.target
         request = [_words(position, *sizes, target.threads, target.isa.number), plan.tobytes()]
         request.append(_words(*(_place(regions, p) for p in runner.addresses.tolist())))
         for (start, _), content in zip(regions, contents, strict=True):

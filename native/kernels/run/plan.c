@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "laps.h"
 #include "pool.h"
 
 typedef int kernel(const void *args, int64_t task);
@@ -152,8 +153,11 @@ int64_t run_steps(struct run *run, int64_t position) {
   if (position == 0) run->passes = 0;
   while (at < end && outcome == GO_ON) {
     last = at;
+    if (run->laps) laps_reach(run->laps, at - run->plan);
     outcome = advance(run, &at);
   }
+  // A pause is part of its lap, because the caller's work is.
+  if (run->laps && outcome != PAUSED) laps_reach(run->laps, run->words);
   if (at == end || outcome == FAILED) pool_rest(run->pool);
   return outcome == FAILED ? ~(last - run->plan) : at - run->plan;
 }

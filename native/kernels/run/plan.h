@@ -35,6 +35,7 @@ struct step {
 };
 
 struct pool;
+struct laps;
 
 struct run {
   const int64_t *plan;
@@ -45,6 +46,7 @@ struct run {
   int64_t passes, most_passes;  // STEP_AGAIN fails if a run takes it too often.
   int64_t isa;
   struct pool *pool;
+  struct laps *laps;  // Null unless the run is timed.
 };
 
 // Runs from a position until the end or a pause. Returns the position to go on from, or the

@@ -109,6 +109,7 @@ def report_profile(profile: Profile, loops: int) -> None:
         headings = [title, "avg(ms)", "percent", "calledTimes", "opTotalTime"]
         output.table(headings, rows, right=(1, 2, 3, 4))
     output.say()
+    output.say(profile.table())
 
 
 def report_dumps(model: Model) -> None:

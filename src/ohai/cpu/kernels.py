@@ -81,6 +81,12 @@ HEADER_WORDS: int = ffi.sizeof("struct step") // 8
 
 
 @functools.cache
+def kernel_names() -> list[str]:
+    """By their numbers."""
+    return _names(lib.kernel_names)
+
+
+@functools.cache
 def signature(kernel: str) -> Signature:
     fields, codes = {}, ""
     for name, field in ffi.typeof(f"struct {kernel}_args").fields:
@@ -91,7 +97,7 @@ def signature(kernel: str) -> Signature:
     if "Q" in codes[pointers:] or len(codes) > lib.MOST_ARGUMENT_WORDS:
         raise TypeError(f"{kernel}_args must have its pointers first, and fit a step")
     layout = struct.Struct("q" * HEADER_WORDS + codes)
-    return Signature(_names(lib.kernel_names).index(kernel), pointers, len(codes), fields, layout)
+    return Signature(kernel_names().index(kernel), pointers, len(codes), fields, layout)
 
 
 def _codes(ctype: Any) -> Iterator[str]:

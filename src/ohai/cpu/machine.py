@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from ohai import limits
 from ohai._kernels import ffi, lib
 from ohai.cpu.kernels import InstructionSet
+from ohai.cpu.timing import Laps
 from ohai.graph import Array
 
 _TYPICAL_CACHE_BYTES = 512 << 10
@@ -51,7 +53,7 @@ class Runner:
     """Encoded steps, and the address of each slot that they name."""
 
     def __init__(self, machine: Machine, code: Array, slots: int, scratch_bytes: int) -> None:
-        self._machine = machine
+        self.machine = machine
         self._code = ffi.from_buffer("int64_t[]", code)
         self._slots = ffi.new("char *[]", slots)
         self.addresses: Array = np.frombuffer(ffi.buffer(self._slots), np.int64)
@@ -76,6 +78,15 @@ class Runner:
         self._run.most_passes = min(limits.call_count.value, sys.maxsize)
         reached: int = lib.run_steps(self._run, position)
         return reached
+
+    @contextlib.contextmanager
+    def timed(self, laps: Laps) -> Iterator[None]:
+        try:
+            self._run.laps = laps.native
+            yield
+        finally:
+            self._run.laps = ffi.NULL
+            lib.laps_reach(laps.native, len(self.code))
 
     def native_call(self, inputs: int, outputs: int) -> NativeCall:
         self._run.inputs, self._run.outputs = inputs, outputs

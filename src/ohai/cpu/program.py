@@ -7,6 +7,7 @@ from collections.abc import Hashable, Sequence
 from ohai import limits
 from ohai.cpu.kernels import InstructionSet
 from ohai.cpu.memory.footprint import held_bytes
+from ohai.cpu.timing import planning
 from ohai.cpu.watching import Reports
 from ohai.cpu.weights import WeightStore
 from ohai.errors import ModelError
@@ -63,6 +64,7 @@ class Program:
                 self._plain[index] = graph, Reports(source, graph, folded)
             return self._plain[index]
 
+    @planning
     def fused(
         self, name: Hashable, source: Graph, types: Sequence[TensorType | None], isa: InstructionSet
     ) -> Graph:

@@ -16,6 +16,7 @@ from ohai.cpu.memory.blocks import (
     dense,
     size_for,
 )
+from ohai.cpu.timing import planning
 from ohai.errors import InputError
 from ohai.graph import Array
 from ohai.support.locks import Lock
@@ -101,20 +102,23 @@ class WeightStore:
     def fill(self, machine: Machine) -> None:
         """Pack all that has been reserved since the last call."""
         with self._lock:
-            if not self._pending:
-                return
-            lent_part = self._next_lent_part(self.pending_bytes)
-            block = allocate(self.pending_bytes) if lent_part is None else lent_part
-            offset = 0
-            for stored, nbytes, fill in self._pending:
-                stored.hold(block[offset : offset + nbytes])
-                fill(machine, stored.array)
-                offset += aligned_size(nbytes)
-            if lent_part is not None:
-                self._lent_checksum = zlib.crc32(lent_part.data, self._lent_checksum)
-                self._lent_used += offset
-            self.filled_bytes += offset
-            self._pending.clear()
+            if self._pending:
+                self._fill_pending(machine)
+
+    @planning
+    def _fill_pending(self, machine: Machine) -> None:
+        lent_part = self._next_lent_part(self.pending_bytes)
+        block = allocate(self.pending_bytes) if lent_part is None else lent_part
+        offset = 0
+        for stored, nbytes, fill in self._pending:
+            stored.hold(block[offset : offset + nbytes])
+            fill(machine, stored.array)
+            offset += aligned_size(nbytes)
+        if lent_part is not None:
+            self._lent_checksum = zlib.crc32(lent_part.data, self._lent_checksum)
+            self._lent_used += offset
+        self.filled_bytes += offset
+        self._pending.clear()
 
     def was_overwritten(self, block: Array) -> bool:
         """Whether the caller's bytes have lost the weights. Nothing outside `block` is read."""

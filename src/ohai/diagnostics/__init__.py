@@ -3,7 +3,7 @@
 from ohai.diagnostics.dump import Dump
 from ohai.diagnostics.environment import read_dump_config
 from ohai.diagnostics.probe import Probe
-from ohai.diagnostics.profile import Profile, Timing
+from ohai.diagnostics.profile import Profile, Timing, Work
 from ohai.diagnostics.reproducer import Reproducer, replay, save_node
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Profile",
     "Reproducer",
     "Timing",
+    "Work",
     "read_dump_config",
     "replay",
     "save_node",

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
-from typing import ClassVar
 
 from ohai.cpu import Observer
+from ohai.cpu.timing import Timer, timed_by
 from ohai.errors import FileError
-from ohai.graph import Array, Node
+from ohai.graph import Array, Graph, Node
 from ohai.support import log
 
 
 class Probe:
     """Give one to `Model.attach`. It serves one model, and is called under that model's lock."""
 
-    # Such a probe is told last and first, so that it does not time the others.
-    measures_time: ClassVar[bool] = False
+    def timer(self, source: Graph) -> Timer | None:
+        """A probe that gives one is not told of nodes. Any other makes runs go node by node."""
+        return None
 
     def begin(self) -> None:
         """A run starts."""
@@ -31,14 +33,24 @@ class Probe:
 
 
 def run_probed(
-    run: Callable[[Observer], list[Array]], probes: Sequence[Probe], observer: Observer | None
+    run: Callable[[Observer | None], list[Array]],
+    probes: Sequence[Probe],
+    source: Graph,
+    observer: Observer | None,
 ) -> list[Array]:
-    """Call `run` with one observer that tells the caller's own, if any, and all the probes."""
-    probes = sorted(probes, key=lambda probe: probe.measures_time)
+    """Call `run` with one observer that tells the caller's own, if any, and the probes."""
+    timers = [probe.timer(source) for probe in probes]
+    watchers = list(itertools.compress(probes, (timer is None for timer in timers)))
+    observers = watchers if observer is None else [observer, *watchers]
+    probes = [
+        *watchers,
+        *itertools.compress(probes, timers),
+    ]  # Those that time start last and end first.
     for probe in probes:
         probe.begin()
     try:
-        results = run(_Nest(probes if observer is None else [observer, *probes]))
+        with timed_by(list(filter(None, timers))):
+            results = run(_Nest(observers) if observers else None)
     except Exception as error:
         for probe in reversed(probes):
             try:

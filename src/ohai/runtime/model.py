@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ohai.cpu import Memory, NativeCall, Observer
 from ohai.cpu.memory.blocks import as_bytes
+from ohai.cpu.timing import planning, timed_by
 from ohai.errors import InputError
 from ohai.graph import Array, Graph, TensorType
 from ohai.runtime import cores, execution, loading
@@ -98,7 +99,7 @@ class Model:
             types = resized_types(self._inputs, shapes)
             before = self._inputs
             try:
-                self._adopt(types, self._executor.prepare(types))
+                self._adopt(types, self._prepare(types))
             except (KeyboardInterrupt, SystemExit):  # It may have come after the executor's change.
                 types = [info.type for info in before]
                 self._adopt(types, self._executor.prepare(types))
@@ -142,7 +143,7 @@ class Model:
             from ohai.diagnostics.probe import run_probed
 
             run = functools.partial(self._executor.run, inputs, outputs)
-            return run_probed(run, self._probes, observer)
+            return run_probed(run, self._probes, self._program.source, observer)
 
     @property
     def probes(self) -> list[Probe]:
@@ -150,7 +151,7 @@ class Model:
         return list(self._probes)
 
     def attach(self, probe: _Probe) -> _Probe:
-        """Let a `Profile` or a `Dump` see each run from now on. Such runs go node by node."""
+        """Let a `Profile` or a `Dump` see each run from now on."""
         with self._lock:
             if probe not in self._probes:
                 self._probes.append(probe)
@@ -224,6 +225,12 @@ class Model:
             raise
         self._program, self._executor = program, executor
         self._adopt(program.input_types, results)
+
+    def _prepare(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
+        if not self._probes:
+            return self._executor.prepare(types)
+        with timed_by([t for probe in self._probes if (t := probe.timer(self._program.source))]):
+            return planning(self._executor.prepare)(types)
 
     def _adopt(self, types: Sequence[TensorType], results: Sequence[TensorType]) -> None:
         self._inputs, self._results = describe(self._program.source.inputs, types), results

@@ -11,6 +11,7 @@ import numpy as np
 from ohai import limits
 from ohai.cpu.flow.callees import Callee, Types
 from ohai.cpu.planning.stages import Values, read
+from ohai.cpu.timing import outside_plans
 from ohai.errors import ModelError, RunError
 from ohai.graph import Array, Node, TensorType
 from ohai.graph.evaluation import evaluate, running
@@ -43,8 +44,10 @@ class _Frame:
             end = self._stages.advance(self._position, self._values)
             if end == self._position:
                 inputs = read(self._values, node.inputs)
-                is_loop = isinstance(node.op, Repeat)
-                results = self._repeat(node, inputs) if is_loop else evaluate(node, inputs)
+                if isinstance(node.op, Repeat):
+                    results = self._repeat(node, inputs)
+                else:
+                    results = outside_plans(node, evaluate, inputs)
                 self._values.update(zip(node.outputs, results, strict=True))
                 end += 1
             if self._watch:

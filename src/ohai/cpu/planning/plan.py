@@ -10,6 +10,7 @@ import numpy as np
 
 from ohai import limits
 from ohai._kernels import lib
+from ohai.cpu import timing
 from ohai.cpu.machine import NativeCall, Runner
 from ohai.cpu.memory.blocks import address
 from ohai.cpu.planning.arena import Layout
@@ -74,6 +75,14 @@ class Plan:
         return self._runner.code
 
     @property
+    def words_by_fragment(self) -> list[Array]:
+        return np.split(self.words, self._outline.ends)[:-1]
+
+    @property
+    def threads(self) -> int:
+        return self._runner.machine.target.threads
+
+    @property
     def python_nodes(self) -> list[Node]:
         return [fragment.node for fragment in self._pauses.values()]
 
@@ -85,6 +94,13 @@ class Plan:
 
     def run(self, memory: Array, buffers: Sequence[Array]) -> None:
         """`buffers` are the inputs and then the outputs: dense, aligned and not overlapping."""
+        if timers := timing.current_timers():
+            laps = timing.Laps(self._outline.ends)
+            with timing.timed_by(()), self._runner.timed(laps):
+                self.run(memory, buffers)
+            for timer in timers:
+                timer.plan_ran(self, laps)
+            return
         self._bind(memory)
         runner, position = self._runner, 0
         runner.bind(lib.SLOT_FIRST_INPUT, buffers)

@@ -13,6 +13,7 @@ from ohai.cpu.planning.plan import Plan
 from ohai.cpu.planning.schedule import Schedule
 from ohai.cpu.planning.template import Template
 from ohai.cpu.steps.code import OFFSET_BITS
+from ohai.cpu.timing import planning
 from ohai.cpu.weights import WeightStore
 from ohai.errors import Error, LimitError
 from ohai.graph import Array, TensorType, Value
@@ -48,6 +49,7 @@ class Planner:
         self._weight = 0  # Of what has been made since the last fresh start.
         self._start_afresh()
 
+    @planning
     def plan(self, inputs: Mapping[Value, TensorType], arrays: Mapping[Value, Array]) -> Plan:
         """`arrays` has those that the family reads. Weights are reserved, but not filled."""
         member = self._family.member(inputs.values(), arrays)

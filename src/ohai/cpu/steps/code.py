@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ohai._kernels import lib
-from ohai.cpu.kernels import HEADER_WORDS
+from ohai.cpu.kernels import HEADER_WORDS, kernel_names
 from ohai.graph import Array
 from ohai.sizes import Real, Symbol
 
@@ -71,19 +71,28 @@ def difference(second: Code, first: Code) -> Code:
 def renumbered(code: Code, numbers: Mapping[int, int]) -> Code:
     """The same steps, on other slots."""
     words = memoryview(bytearray(code.data)).cast("q")
-    _renumber(words, 0, len(words), numbers)
+    for at in _steps(words, 0, len(words)):
+        for position in range(at + HEADER_WORDS, at + HEADER_WORDS + words[at + 2]):
+            slot = words[position] >> OFFSET_BITS
+            words[position] += (numbers.get(slot, slot) - slot) << OFFSET_BITS
     return Code(words.tobytes(), code.patches)
 
 
-def _renumber(words: memoryview, at: int, end: int, numbers: Mapping[int, int]) -> None:
+def kernels_in(array: Array) -> list[str]:
+    """Those to which these steps give any task, in order of first use."""
+    words = memoryview(array.tobytes()).cast("q")
+    numbers = (words[at] for at in _steps(words, 0, len(words)) if words[at + 1])
+    return [kernel_names()[number] for number in dict.fromkeys(numbers) if number >= 0]
+
+
+def _steps(words: memoryview, at: int, end: int) -> Iterator[int]:
+    """Where each step starts, and each that it holds."""
     while at < end:
-        kind, tasks, pointers, length = words[at : at + HEADER_WORDS]
+        yield at
+        kind, tasks, _, length = words[at : at + HEADER_WORDS]
         at += HEADER_WORDS
         if kind == lib.STEP_LANES:
-            _renumber(words, at + tasks + 1, at + length, numbers)
+            yield from _steps(words, at + tasks + 1, at + length)
         elif kind in (lib.STEP_SERIAL_LOOP, lib.STEP_PARALLEL_LOOP):
-            _renumber(words, at, at + length // 2, numbers)
-        for position in range(at, at + pointers):
-            slot = words[position] >> OFFSET_BITS
-            words[position] += (numbers.get(slot, slot) - slot) << OFFSET_BITS
+            yield from _steps(words, at, at + length // 2)
         at += length

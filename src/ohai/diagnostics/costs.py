@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ohai.graph import Node, TensorType
+from ohai.graph import Operand, Operator, TensorType
 from ohai.ops.convolution import Conv2dTransposeFusion, Convolution
+from ohai.ops.fused import Chain, Fused, ScaledAttention, only_result
+from ohai.ops.integer import Quantized
 from ohai.ops.matmul import FullConnection, MatMulFusion
 from ohai.ops.pooling import Pooling
 from ohai.ops.recurrent import GRU, LSTM
@@ -16,9 +18,18 @@ _PER_RESULT = ("activation", "arithmetic", "comparison", "normalization", "softm
 _PER_INPUT = ("reduction",)
 
 
-def flops(node: Node, inputs: Sequence[TensorType], result: TensorType) -> int:
+def main_operator(op: Operator) -> Operator:
+    """The operator that does most of the work of one that a rewrite made."""
+    if isinstance(op, Chain):
+        return main_operator(op.links[0][0])
+    return main_operator(core) if (core := getattr(op, "core", None)) else op
+
+
+def flops(op: Operator, inputs: Sequence[TensorType], result: TensorType) -> int:
     """Biases and fused activations are left out, and moving data is free."""
-    op, family = node.op, type(node.op).__module__.rpartition(".")[2]
+    family = type(op).__module__.rpartition(".")[2]
+    if isinstance(op, Fused | Quantized | Chain | ScaledAttention):
+        return _fused_flops(op, [Operand(x.dtype, x.shape) for x in inputs], result)
     if isinstance(op, Conv2dTransposeFusion):
         return 2 * math.prod(inputs[0].shape[:3]) * inputs[1].size
     if isinstance(op, Convolution):
@@ -36,3 +47,20 @@ def flops(node: Node, inputs: Sequence[TensorType], result: TensorType) -> int:
     if family in _PER_INPUT:
         return inputs[0].size
     return result.size if family in _PER_RESULT else 0
+
+
+def _fused_flops(
+    op: Fused | Quantized | Chain | ScaledAttention, inputs: list[Operand], result: TensorType
+) -> int:
+    if isinstance(op, ScaledAttention):
+        scores = op.scores(*inputs[:2])
+        return flops(op.score, inputs[:2], scores) + flops(op.mix, [scores, inputs[2]], result)
+    if isinstance(op, Chain):
+        x, total = inputs[0], 0
+        for link, own in op.layers(inputs):
+            operands, x = [x, *own], only_result(link.infer(x, *own))
+            total += flops(link, operands, x)
+        return total
+    if isinstance(op, Fused) and op.decode is not None:
+        inputs[1] = only_result(op.decode.infer(inputs[1]))
+    return flops(op.core, inputs, result)
