@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ohai import limits
-from ohai.graph import Graph, NeedsData, Value
-from ohai.shapes.inference import Folder, stored_operands
+from ohai.graph import Graph, Value
+from ohai.shapes.inference import Folder, Types
 
 
 def derived_allowance(graph: Graph) -> int:
@@ -14,22 +14,17 @@ def derived_allowance(graph: Graph) -> int:
 
 def fold_constants(graph: Graph) -> dict[Value, Value]:
     """Gives the constant that stands for each folded value. The graph keeps its own outputs."""
-    folder = Folder(derived_allowance(graph))
+    known = Types({}, Folder(derived_allowance(graph)))
     outputs, folded = set(graph.outputs), dict[Value, Value]()
+
+    def is_constant(value: Value) -> bool:
+        return value in folded or value.constant is not None
+
     for node in graph.nodes:
-        inputs = [folded.get(value, value) for value in node.inputs]
-        if node.has_effects or any(value.constant is None for value in inputs):
-            continue
-        operands = stored_operands(inputs)
-        if outputs.intersection(node.outputs) or len(operands) < len(set(inputs)):
-            continue
-        try:
-            results = folder.results(node, [operands[value] for value in inputs])
-        except NeedsData:
-            continue
-        for value, result in zip(node.outputs, results, strict=True):
-            if result.data is not None:
-                folded[value] = value.replace(data=result.data)
+        must_stay = node.has_effects or not outputs.isdisjoint(node.outputs)
+        if not must_stay and all(map(is_constant, node.inputs)) and known.add(node):
+            results = {value: known[value].data for value in node.outputs}
+            folded |= {v: v.replace(data=data) for v, data in results.items() if data is not None}
     graph.substitute(folded)
     graph.prune()
     return folded

@@ -12,7 +12,7 @@ from ohai.ops.fused import own_activation
 from ohai.ops.reshaping import Identity
 from ohai.passes.folding import derived_allowance
 from ohai.passes.targets import CPU, Target
-from ohai.shapes.inference import stored_operands
+from ohai.shapes.inference import stored_operand
 
 _Op = TypeVar("_Op", bound=Operator)
 
@@ -42,7 +42,7 @@ class Site:
         self.allowance -= sum(data.nbytes for data in new if data is not None)
 
     def operand(self, value: Value) -> Operand | None:
-        return self._known.get(value) or stored_operands([value]).get(value)
+        return self._known.get(value) or stored_operand(value)
 
     def rank(self, value: Value) -> int | None:
         operand = self.operand(value)

@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ohai.graph import DType, Graph, NeedsData, Operand, Shape, TensorType, Value
 from ohai.ops.control import Call, PartialFusion, Switch, SwitchLayer
-from ohai.shapes.inference import Folder, stored_operands
+from ohai.shapes.inference import Folder, Types
 
 # A loop whose shapes keep changing is given up after this many passes over the model.
 _MOST_PASSES = 4
 _DEEPEST = 16
 _MOST_BRANCHES = 64
 
-_Types = tuple[tuple[DType, Shape] | None, ...]
+_Forms = tuple[tuple[DType, Shape] | None, ...]
 
 
 class _Entry(NamedTuple):
     """A way into a graph, of which 0 is the main one."""
 
     graph: int
-    types: _Types
+    types: _Forms
 
 
 def result_types(
@@ -47,11 +46,11 @@ class _Walker:
         self._budget = _MOST_PASSES * sum(1 + len(graph.values()) for graph in self._graphs)
         self._folder = folder
 
-    def endings(self, entries: Sequence[_Entry], depth: int) -> list[_Types]:
+    def endings(self, entries: Sequence[_Entry], depth: int) -> list[_Forms]:
         """What each route that starts at one of `entries` returns."""
         if depth == _DEEPEST:
             raise NeedsData
-        waiting, seen, endings = list(entries), set(entries), dict[_Types, None]()
+        waiting, seen, endings = list(entries), set(entries), dict[_Forms, None]()
         while waiting:
             following, results = self._visit(waiting.pop(), depth)
             waiting += set(following) - seen
@@ -59,15 +58,14 @@ class _Walker:
             endings.update(dict.fromkeys(results))
         return list(endings)
 
-    def _visit(self, entry: _Entry, depth: int) -> tuple[list[_Entry], list[_Types]]:
+    def _visit(self, entry: _Entry, depth: int) -> tuple[list[_Entry], list[_Forms]]:
         """Where the graph's tail call may lead or, if it has none, its results."""
         graph = self._enter(entry)
-        known = stored_operands(graph.values())
-        known.update(_operands(graph.inputs, entry.types))
+        known = Types(_operands(graph.inputs, entry.types), self._folder)
         closures: dict[Value, list[_Entry]] = {}
         for node in graph.nodes:
             if isinstance(node.op, PartialFusion):
-                bound = _Entry(node.op.sub_graph_index, _types(known, node.inputs))
+                bound = _Entry(node.op.sub_graph_index, _forms(known, node.inputs))
                 closures.update((value, [bound]) for value in node.outputs)
             elif isinstance(node.op, Switch | SwitchLayer):
                 closures.update(dict.fromkeys(node.outputs, _entries(closures, node.inputs[1:])))
@@ -79,14 +77,12 @@ class _Walker:
                 if {len(ending) for ending in endings} != {len(node.outputs)}:
                     raise NeedsData
                 if node is graph.nodes[-1]:
-                    each = (known | _operands(node.outputs, ending) for ending in endings)
-                    return [], [_types(case, graph.outputs) for case in each]
+                    each = (Types(known | _operands(node.outputs, ending)) for ending in endings)
+                    return [], [_forms(case, graph.outputs) for case in each]
                 known.update(_operands(node.outputs, _in_common(endings)))
-            elif all(value in known for value in node.inputs):
-                with contextlib.suppress(NeedsData):
-                    operands = self._folder.results(node, [known[value] for value in node.inputs])
-                    known.update(zip(node.outputs, operands, strict=True))
-        return [], [_types(known, graph.outputs)]
+            else:
+                known.add(node)
+        return [], [_forms(known, graph.outputs)]
 
     def _enter(self, entry: _Entry) -> Graph:
         if not 0 <= entry.graph < len(self._graphs):
@@ -98,12 +94,12 @@ class _Walker:
         return graph
 
 
-def _in_common(endings: Sequence[_Types]) -> _Types:
+def _in_common(endings: Sequence[_Forms]) -> _Forms:
     by_result = zip(*endings, strict=True)
     return tuple(cases[0] if len(set(cases)) == 1 else None for cases in by_result)
 
 
-def _merged(cases: _Types) -> TensorType | None:
+def _merged(cases: _Forms) -> TensorType | None:
     known = [case for case in cases if case]
     if len(known) < len(cases) or len({(dtype, len(shape)) for dtype, shape in known}) > 1:
         return None
@@ -113,12 +109,12 @@ def _merged(cases: _Types) -> TensorType | None:
     )
 
 
-def _operands(values: Sequence[Value], types: _Types) -> dict[Value, Operand]:
+def _operands(values: Sequence[Value], types: _Forms) -> dict[Value, Operand]:
     return {value: Operand(*given) for value, given in zip(values, types, strict=True) if given}
 
 
-def _types(known: dict[Value, Operand], values: Sequence[Value]) -> _Types:
-    return tuple((x.dtype, x.shape) if x else None for x in map(known.get, values))
+def _forms(known: Types, values: Sequence[Value]) -> _Forms:
+    return tuple((x.dtype, x.shape) if x else None for x in map(known.operand, values))
 
 
 def _entries(closures: dict[Value, list[_Entry]], values: Sequence[Value]) -> list[_Entry]:

@@ -92,16 +92,44 @@ class _Metered(Operand):
         return super().values()
 
 
+class Types(dict[Value, Operand]):
+    """What is known of values so far. It grows by a node at a time, producers first."""
+
+    def __init__(self, known: Mapping[Value, Operand], folder: Folder | None = None) -> None:
+        super().__init__(known)
+        self._folder = folder or Folder()
+
+    def operand(self, value: Value) -> Operand | None:
+        """A constant or a variable is known without being given."""
+        if value not in self and (stored := stored_operand(value)):
+            self[value] = stored
+        return self.get(value)
+
+    def add(self, node: Node) -> bool:
+        """False if only a run can tell its results. Raises an Error if it refuses its inputs."""
+        operands = list(filter(None, map(self.operand, node.inputs)))
+        if len(operands) < len(node.inputs):
+            return False
+        try:
+            results = self._folder.results(node, operands)
+        except NeedsData:
+            return False
+        self.update(zip(node.outputs, results, strict=True))
+        return True
+
+
+def stored_operand(value: Value) -> Operand | None:
+    """That of a constant or a variable. Only a constant's data counts as known."""
+    if value.data is None or value.data.dtype == dtypes.LIST:
+        return None
+    return Operand(value.data.dtype, value.data.shape, value.constant)
+
+
 def stored_operands(values: Iterable[Value]) -> dict[Value, Operand]:
-    """The constants and variables among `values`. Only a constant's data counts as known."""
-    return {
-        value: Operand(value.data.dtype, value.data.shape, value.constant)
-        for value in values
-        if value.data is not None and value.data.dtype != dtypes.LIST
-    }
+    return {value: operand for value in values if (operand := stored_operand(value))}
 
 
-def infer_types(graph: Graph, input_types: Sequence[TensorType | None]) -> dict[Value, Operand]:
+def infer_types(graph: Graph, input_types: Sequence[TensorType | None]) -> Types:
     """What can be known of each value before a run.
 
     Values that depend on an input of unknown shape, or whose shape depends on data, are left out.
@@ -114,16 +142,9 @@ def infer_types(graph: Graph, input_types: Sequence[TensorType | None]) -> dict[
     return infer_from(graph, inputs, Folder())
 
 
-def infer_from(
-    graph: Graph, inputs: Mapping[Value, Operand], folder: Folder
-) -> dict[Value, Operand]:
+def infer_from(graph: Graph, inputs: Mapping[Value, Operand], folder: Folder) -> Types:
     """As `infer_types`, from what is known of some inputs, which may be symbolic."""
-    known = {**stored_operands(graph.values()), **inputs}
+    known = Types({**stored_operands(graph.outputs), **inputs}, folder)
     for node in graph.nodes:
-        if all(value in known for value in node.inputs):
-            try:
-                results = folder.results(node, [known[value] for value in node.inputs])
-            except NeedsData:
-                continue
-            known.update(zip(node.outputs, results, strict=True))
+        known.add(node)
     return known

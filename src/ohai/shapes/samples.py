@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from ohai.errors import Error
-from ohai.graph import Graph, Operand, TensorType, Value
+from ohai.graph import Graph, TensorType
 from ohai.shapes.inference import infer_types
 
 # For an unknown dimension: (as the first, elsewhere). Multiples of 32 suit networks that halve an
@@ -22,7 +22,7 @@ def candidate_types(declared: Sequence[TensorType], batch: int = 1) -> Iterator[
     """Ways to fill in the unknown dimensions, the likeliest first. The very first has `batch`."""
     forms = declared, _as_pictures(declared), _without_past(declared)
     pairs = ((batch, _SIZES[0][1]), *_SIZES)
-    ways = (tuple(filled(given, *sizes) for given in form) for form in forms for sizes in pairs)
+    ways = (tuple(_filled(given, *sizes) for given in form) for form in forms for sizes in pairs)
     for position, types in enumerate(dict.fromkeys(ways)):
         grown = (each for each, given in zip(types, declared, strict=True) if not given.is_known)
         if not position or all(each.size <= _MOST_ELEMENTS for each in grown):
@@ -40,7 +40,7 @@ def _without_past(declared: Sequence[TensorType]) -> list[TensorType]:
         return list(declared)
     is_cache = [t.rank == 4 and t.shape[1:].count(-1) == 1 for t in declared]
     pairs = zip(declared, is_cache, strict=True)
-    return [filled(given, -1, 0) if empties else given for given, empties in pairs]
+    return [_filled(given, -1, 0) if empties else given for given, empties in pairs]
 
 
 def valid_types(graph: Graph, declared: Sequence[TensorType]) -> list[TensorType] | None:
@@ -54,24 +54,6 @@ def valid_types(graph: Graph, declared: Sequence[TensorType]) -> list[TensorType
     return None
 
 
-def samples(
-    graph: Graph, declared: Sequence[TensorType], sizes: Iterable[tuple[int, int]]
-) -> Iterator[dict[Value, Operand]]:
-    """What is known of each value, for every pair of `sizes` that the graph can take.
-
-    A pair gives the size of an unknown first dimension, and that of any other unknown one.
-    """
-    tried = []
-    for first, other in sizes:
-        types = [filled(declared_type, first, other) for declared_type in declared]
-        if types not in tried:
-            tried.append(types)
-            try:
-                yield infer_types(graph, types)
-            except Error:
-                continue
-
-
-def filled(declared: TensorType, first: int, other: int) -> TensorType:
+def _filled(declared: TensorType, first: int, other: int) -> TensorType:
     sizes = enumerate(declared.shape)
     return declared.with_shape([n if n >= 0 else other if axis else first for axis, n in sizes])

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from ohai.errors import Error, InputError, UnsupportedError
-from ohai.graph import Graph, NeedsData, Node, Operand, TensorType, Value
+from ohai.graph import Graph, Node, Operand, TensorType, Value
 from ohai.graph.evaluation import checked_type
 from ohai.normalize import normalize
 from ohai.ops.registry import CustomOperator, Unsupported
-from ohai.shapes.inference import Folder, stored_operands
+from ohai.shapes.inference import Types
 from ohai.shapes.samples import valid_types
 from ohai.support.text import dims, quoted
 
@@ -57,32 +57,20 @@ class Survey:
         self.graph = graph
         self.input_types = input_types(graph, shapes)
         self.faults: dict[str, Error] = {}
-        self._known: dict[Value, Operand] = {}
-        normal, folder = normalize(graph), Folder()
-        for part in (graph, *graph.subgraphs, normal, *normal.subgraphs):
-            self._known |= stored_operands(part.values())
-        for value, given in zip(graph.inputs, self.input_types, strict=True):
-            if given.is_known:
-                self._known[value] = Operand(given.dtype, given.shape)
-        for node in all_nodes(normal):
-            if all(value in self._known for value in node.inputs):
-                self._infer(node, folder)
+        pairs = zip(graph.inputs, self.input_types, strict=True)
+        self._known = Types({v: Operand(t.dtype, t.shape) for v, t in pairs if t.is_known})
+        for node in all_nodes(normalize(graph)):
+            try:
+                self._known.add(node)
+            except UnsupportedError:
+                pass
+            except Error as error:
+                self.faults[node.name] = error
 
     def operand(self, value: Value) -> Operand | None:
-        return self._known.get(value)
+        return self._known.operand(value)
 
     def type_of(self, value: Value) -> TensorType | None:
         """As inferred, or else as the file declares it. A declared scalar may mean "unknown"."""
-        if value in self._known:
-            return self._known[value]
-        return value.type if value.type and value.type.rank else None
-
-    def _infer(self, node: Node, folder: Folder) -> None:
-        try:
-            results = folder.results(node, [self._known[value] for value in node.inputs])
-        except (NeedsData, UnsupportedError):
-            return
-        except Error as error:
-            self.faults[node.name] = error
-        else:
-            self._known.update(zip(node.outputs, results, strict=True))
+        declared = value.type if value.type and value.type.rank else None
+        return self.operand(value) or declared

@@ -12,7 +12,6 @@ from ohai.errors import Error, InputError, UnsupportedError
 from ohai.graph import (
     Array,
     Graph,
-    NeedsData,
     Node,
     Operand,
     Operator,
@@ -31,7 +30,7 @@ from ohai.ops.reshaping import Reshape
 from ohai.ops.shapes import without_axes
 from ohai.ops.slicing import SliceFusion
 from ohai.runtime.model import Model
-from ohai.shapes.inference import Folder, infer_types, stored_operands
+from ohai.shapes.inference import Types, infer_types, stored_operands
 from ohai.support.text import quoted
 from ohai.train.graphs import with_input_types
 from ohai.train.recurrent import state_positions
@@ -100,9 +99,8 @@ class _Rewriter:
         self._graph = graph
         self._before = before
         self._old_size = old_size
-        self._folder = Folder()
-        self._after = stored_operands(graph.values())
-        self._after |= {v: Operand(v.type.dtype, v.type.shape) for v in graph.inputs if v.type}
+        inputs = {v: Operand(v.type.dtype, v.type.shape) for v in graph.inputs if v.type}
+        self._after = Types(stored_operands(graph.values()) | inputs)
 
     def run(self) -> None:
         for node in self._graph.nodes:
@@ -117,12 +115,8 @@ class _Rewriter:
 
     def _insert(self, node: Node) -> None:
         self._graph.insert(node)
-        self._after |= stored_operands(node.inputs)
-        try:
-            results = self._folder.results(node, [self._after[value] for value in node.inputs])
-        except NeedsData:
-            raise UnsupportedError(f"{node}: its shape would depend on data") from None
-        self._after.update(zip(node.outputs, results, strict=True))
+        if not self._after.add(node):
+            raise UnsupportedError(f"{node}: its shape would depend on data")
 
     def _batch_axis(self, value: Value) -> int | None:
         sizes = zip(self._before[value].shape, self._after[value].shape, strict=False)

@@ -10,12 +10,12 @@ from typing import NamedTuple
 from ohai.cpu.kernels import InstructionSet
 from ohai.cpu.program import Program
 from ohai.errors import Error
-from ohai.graph import Array, Graph, NeedsData, Node, Operand, TensorType, Value
+from ohai.graph import Array, Graph, Node, Operand, TensorType, Value
 from ohai.ops.control import Switch
 from ohai.passes.flattening import flatten
 from ohai.shapes.answers import Answers
 from ohai.shapes.arithmetic import has_values
-from ohai.shapes.inference import Folder, stored_operands
+from ohai.shapes.inference import Types
 from ohai.shapes.sources import inputs_behind
 
 # Each has a graph and templates of its own. Any further one runs with its branches as calls.
@@ -66,8 +66,7 @@ class _Chooser:
     def __init__(self, inputs: Mapping[Value, Operand]) -> None:
         self.choices: list[int] = []
         self.awaited: Sequence[Value] = ()
-        self._inputs, self._known = inputs, dict(inputs)
-        self._folder = Folder()
+        self._inputs, self._known = inputs, Types(inputs)
 
     def choose(self, graph: Graph, switch: Node) -> int | None:
         condition, *closures = switch.inputs
@@ -88,12 +87,8 @@ class _Chooser:
         return 1 + self.choices[-1]
 
     def _infer(self, graph: Graph, value: Value) -> Operand | None:
-        known = self._known
-        known.update(stored_operands([value]))
         for node in graph.ancestors([value]):
-            if node.outputs[0] not in known:
-                known.update(stored_operands(node.inputs))
-                with contextlib.suppress(KeyError, NeedsData, Error):  # A run will report a fault.
-                    results = self._folder.results(node, [known[v] for v in node.inputs])
-                    known.update(zip(node.outputs, results, strict=True))
-        return known.get(value)
+            if node.outputs[0] not in self._known:
+                with contextlib.suppress(Error):  # A run will report it.
+                    self._known.add(node)
+        return self._known.operand(value)

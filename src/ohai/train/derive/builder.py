@@ -12,7 +12,6 @@ from ohai.errors import UnsupportedError
 from ohai.graph import (
     DType,
     Graph,
-    NeedsData,
     Node,
     Operand,
     Operator,
@@ -25,7 +24,7 @@ from ohai.ops import generation
 from ohai.ops.indexing import Gather
 from ohai.ops.joining import Concat
 from ohai.shapes.arithmetic import has_values
-from ohai.shapes.inference import Folder, infer_types, stored_operands
+from ohai.shapes.inference import Types, infer_types, stored_operands
 from ohai.shapes.proof import ProvingFolder
 from ohai.sizes import Symbol
 from ohai.support.text import quoted
@@ -44,8 +43,8 @@ class TermBuilder:
         self.graph = graph
         self.scope = "Default"
         self._examples = infer_types(graph, [value.type for value in graph.inputs])
-        self._folder, self._prover = Folder(), ProvingFolder()
-        self._proved = stored_operands(graph.values())
+        self._prover = ProvingFolder()
+        self._proved = Types(stored_operands(graph.values()), self._prover)
         self._proved |= {x: self._any_like(x) for x in graph.inputs if self.knows(x)}
         for node in graph.nodes:
             if all(map(self.knows, node.outputs)):
@@ -126,14 +125,11 @@ class TermBuilder:
         return self.insert(Node(op, [term.value for term in inputs], outputs, name))
 
     def insert(self, node: Node) -> list[Term]:
-        try:
-            results = self._folder.results(node, [self.term(v).type for v in node.inputs])
-        except NeedsData:
-            raise UnsupportedError(f"the shapes of {node} depend on data") from None
+        if not self._examples.add(node):
+            raise UnsupportedError(f"the shapes of {node} depend on data")
         self.graph.insert(node)
-        for value, result in zip(node.outputs, results, strict=True):
-            self._examples[value] = result
-            value.type = TensorType(result.dtype, result.shape)
+        for value in node.outputs:
+            value.type = TensorType(self._examples[value].dtype, self._examples[value].shape)
         self._prove(node)
         return [self.term(value) for value in node.outputs]
 
@@ -156,12 +152,10 @@ class TermBuilder:
 
     def _prove(self, node: Node) -> None:
         """A value that is being given again keeps what was proved of it."""
-        try:
-            results = self._prover.results(node, [self._proved[value] for value in node.inputs])
-        except NeedsData:
-            results = list(map(self._any_like, node.outputs))
-        for value, result in zip(node.outputs, results, strict=True):
-            self._proved.setdefault(value, result)
+        kept = {value: self._proved[value] for value in node.outputs if value in self._proved}
+        if not self._proved.add(node):
+            self._proved.update((value, self._any_like(value)) for value in node.outputs)
+        self._proved.update(kept)
 
     def _any_like(self, value: Value) -> Operand:
         example = self._examples[value]
