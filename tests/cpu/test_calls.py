@@ -102,6 +102,14 @@ def test_deep_recursion_is_refused_and_the_model_lives_on():
     assert model.predict(20, [[0]])[0] == 20
 
 
+def test_what_nested_calls_hold_is_limited(monkeypatch):
+    model, x = ohai.Model(loop(increment, tail=False)), np.zeros((256, 1024), np.float32)
+    monkeypatch.setattr(limits.working_bytes, "value", 20 * x.nbytes)
+    with pytest.raises(LimitError, match=r"that a run holds.*OHAI_MAX_WORKING_BYTES"):
+        model.predict(30, x)
+    assert model.predict(10, x)[0].min() == 10
+
+
 def test_a_body_takes_every_shape_that_its_nodes_take():
     """The product with gamma broadcasts a row of one element, also once the norm has taken it."""
     gamma, rows = normal(4), {"begin_norm_axis": -1, "begin_params_axis": -1}

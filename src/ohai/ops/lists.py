@@ -45,6 +45,10 @@ class TensorList:
         self._root: _Trie = {}
         self._nbytes = 0
 
+    @property
+    def nbytes(self) -> int:
+        return self._nbytes
+
     def get(self, index: int) -> Array | None:
         """The item at `index`, or None if it was never set."""
         self._check_index(index, self.length)

@@ -25,9 +25,12 @@ Lookup = Callable[[int, Types], Callee]
 class _Frame:
     """One graph, part of the way through its nodes."""
 
-    def __init__(self, callee: Callee, arguments: Sequence[Any], calls: Iterator[int]) -> None:
+    def __init__(
+        self, callee: Callee, arguments: Sequence[Any], calls: Iterator[int], caller: _Frame | None
+    ) -> None:
         self._stages, self._watch = callee
         self._calls = calls
+        self._held_outside: dict[int, int] = caller._held() if caller else {}
         self._schedule = self._stages.schedule
         self._values: Values = dict(zip(self._schedule.inputs, arguments, strict=True))
         self._position = 0
@@ -76,7 +79,7 @@ class _Frame:
                 if not one_value(go, "biuf", "the condition"):
                     break
                 _count_call(self._calls)
-                frame = _Frame(body, arguments, self._calls)
+                frame = _Frame(body, arguments, self._calls, self)
                 frame.run_to_call()
                 go, *results = frame.results()
                 arguments[: op.states] = results[: op.states]
@@ -95,20 +98,28 @@ class _Frame:
             if self._schedule.is_live(value, position) or (self._watch and self._watch.needs(value))
         }
         self._position = position
+        held = sum(self._held().values())
+        limits.working_bytes.check(held, "the memory that a run holds", self._stages.allowance)
+
+    def _held(self) -> dict[int, int]:
+        """The bytes of each tensor and list that this frame and its callers keep, by its id."""
+        values = list(self._values.values())
+        values += [x for kept in values if isinstance(kept, Closure) for x in kept.arguments]
+        return self._held_outside | {id(x): x.nbytes for x in values if not isinstance(x, Closure)}
 
 
 def run_calls(lookup: Lookup, inputs: Sequence[Any]) -> list[Any]:
     """The results of graph 0. A tail call replaces its caller, so a loop's memory is constant."""
-    calls = itertools.count(1)
+    calls, stack = itertools.count(1), list[_Frame]()
 
     def enter(closure: Closure) -> _Frame:
         arguments = closure.arguments
         types = [
             TensorType(x.dtype, x.shape) if isinstance(x, np.ndarray) else None for x in arguments
         ]
-        return _Frame(lookup(closure.index, types), arguments, calls)
+        return _Frame(lookup(closure.index, types), arguments, calls, stack[-1] if stack else None)
 
-    stack = [enter(Closure(0, inputs))]
+    stack.append(enter(Closure(0, inputs)))
     while True:
         if call := stack[-1].run_to_call():
             op, closure = call

@@ -37,6 +37,7 @@ class Stages:
 
     def __init__(self, graph: Graph, resources: Resources, node_by_node: bool = False) -> None:
         self.schedule = Schedule(graph, node_by_node)
+        self.allowance = resources.store.allowance
         self._resources = resources
         self._planners: dict[Hashable, Planner] = {}
         self._loops: dict[Graph, Stages] = {}
