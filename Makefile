@@ -5,7 +5,7 @@ BIN := .venv/bin
 SOURCES = $(shell find include native examples tests benchmarks \
   \( -name build -o -name node_modules \) -prune -o -type f -print)
 C_FILES = $(filter %.c %.h %.cpp,$(SOURCES))
-C_PROGRAMS = $(filter examples/% tests/capi/%,$(filter %.c,$(SOURCES)))
+C_PROGRAMS = $(filter benchmarks/% examples/% tests/capi/%,$(filter %.c,$(SOURCES)))
 WARNINGS := -Wall -Wextra -Werror
 # The library runs on its host's threads, whose stacks may be small.
 SMALL_FRAMES := -Wframe-larger-than=16384

@@ -29,5 +29,6 @@ MEASURES: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "throughput": workloads.two_models,
     "footprint": host.footprint,
     "start": host.start_up,
+    "busy-host": host.busy_host,
     "idle": host.idle_use,
 }

@@ -16,6 +16,7 @@ from benchmarks.results import Row, duration
 from benchmarks.timing import take_turn
 from ohai.cli.config import CFLAGS, LIBS
 
+_DIGITS = ROOT / "examples" / "digits"
 _DIGIT_BYTES = 65
 _FRAMES_PER_SECOND, _PACED_SECONDS = 30, 3
 
@@ -33,17 +34,16 @@ def footprint(bench: Bench) -> Iterator[Row]:
     theirs, ours = (min(build[engine].build_seconds for build in builds) for engine in entrants)
     measure = f"Build and first run of {name} against MindSpore Lite's"
     yield Row(measure, ours / theirs, duration(ours))
+    theirs, ours = (builds[0][engine].build_seconds for engine in entrants)
+    yield Row("The same for the first of those builds", ours / theirs, duration(ours))
 
 
 def start_up(bench: Bench) -> Iterator[Row]:
     """Whole processes. The demo is given one digit, so it ends with its first result."""
-    digits = ROOT / "examples" / "digits"
     with tempfile.TemporaryDirectory() as scratch:
-        program, digit = Path(scratch, "classify"), Path(scratch, "digit.bin")
-        digit.write_bytes((digits / "test.bin").read_bytes()[:_DIGIT_BYTES])
-        compiler = shlex.split(os.environ.get("CC") or "cc")
-        output_of([*compiler, "-O2", ROOT / "examples/c/classify.c", "-o", program, *CFLAGS, *LIBS])
-        demo = functools.partial(output_of, [program, digits / "digits.ms", digit])
+        program, digit = _compiled("examples/c/classify.c", scratch), Path(scratch, "digit.bin")
+        digit.write_bytes((_DIGITS / "test.bin").read_bytes()[:_DIGIT_BYTES])
+        demo = functools.partial(output_of, [program, _DIGITS / "digits.ms", digit])
         numpy = functools.partial(output_of, [sys.executable, "-c", "import numpy"])
         if "accuracy: 1 of 1" not in demo():
             raise Failure("the C demo does not recognise its first digit")
@@ -51,6 +51,21 @@ def start_up(bench: Bench) -> Iterator[Row]:
     ours, theirs = map(min, zip(*turns, strict=True))
     measure = 'The C demo, from start to first result, against `python -c "import numpy"`'
     yield Row(measure, ours / theirs, duration(ours))
+
+
+def busy_host(bench: Bench) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as scratch:
+        program = _compiled("benchmarks/busy_host.c", scratch)
+        models = _DIGITS / "digits.ms", bench.store.converted("mobilenet_v2")
+        spinning, building = map(float, output_of([program, *models]).split())
+    measure = "A resize and run from C beside a thread that builds, against beside one that spins"
+    yield Row(measure, building / spinning, duration(building))
+
+
+def _compiled(source: str, folder: str) -> Path:
+    program, compiler = Path(folder, "program"), shlex.split(os.environ.get("CC") or "cc")
+    output_of([*compiler, "-O2", "-pthread", ROOT / source, "-o", program, *CFLAGS, *LIBS])
+    return program
 
 
 def idle_use(bench: Bench) -> Iterator[Row]:
