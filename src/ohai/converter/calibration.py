@@ -9,6 +9,12 @@ import numpy as np
 
 from ohai.errors import ConfigError, Error, InputError
 from ohai.graph import Array, Graph, Node, Value, dtypes
+from ohai.ops.arithmetic import AddFusion
+from ohai.ops.joining import Concat
+from ohai.ops.layout import Transpose
+from ohai.ops.reshaping import Flatten, Reshape, Squeeze, Unsqueeze
+from ohai.ops.selection import ArgMaxFusion, ArgMinFusion, TopKFusion
+from ohai.ops.softmax import LogSoftmax, Softmax
 from ohai.runtime.model import Model
 from ohai.runtime.tensor import as_input
 from ohai.support.text import quoted
@@ -23,9 +29,9 @@ _BINS = 2048
 _OUTLIER_SHARE = 1e-4
 # Cuts are tried this many bins apart: a finer search moves the scale by under 0.4% of the range.
 _KL_STRIDE = 8
-_RANKINGS = ("ArgMaxFusion", "ArgMinFusion", "LogSoftmax", "Softmax", "TopKFusion")
+_RANKINGS = (ArgMaxFusion, ArgMinFusion, LogSoftmax, Softmax, TopKFusion)
 # They hand scores on, moved or shifted.
-_RELAYS = ("AddFusion", "Concat", "Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
+_RELAYS = (AddFusion, Concat, Flatten, Reshape, Squeeze, Transpose, Unsqueeze)
 
 
 def calibrate(
@@ -63,8 +69,9 @@ def _scores(graph: Graph) -> set[Value]:
     """What the caller or a ranking reads. Among thousands of classes, the winner is an outlier."""
     scores = set(graph.outputs)
     for node in reversed(graph.nodes):
-        primitive = node.op.primitive
-        if primitive in _RANKINGS or (primitive in _RELAYS and not scores.isdisjoint(node.outputs)):
+        if isinstance(node.op, _RANKINGS) or (
+            isinstance(node.op, _RELAYS) and not scores.isdisjoint(node.outputs)
+        ):
             scores.update(node.inputs)
     return scores
 

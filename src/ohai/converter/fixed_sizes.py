@@ -19,18 +19,27 @@ from ohai.converter.algebra.builder import GraphBuilder
 from ohai.converter.algebra.movement import size, unsqueeze
 from ohai.converter.algebra.tensor import Tensor
 from ohai.errors import Error
-from ohai.graph import Graph, Node, TensorType, Value, dtypes
+from ohai.graph import Graph, Node, Operator, TensorType, Value, dtypes
+from ohai.ops import generation
+from ohai.ops.expanding import BroadcastTo, PadFusion, TileFusion
+from ohai.ops.generation import ConstantOfShape, OneHot
+from ohai.ops.image import Resize
+from ohai.ops.layout import Transpose
+from ohai.ops.random import UniformReal
 from ohai.ops.reshaping import Reshape, Reshaping
+from ohai.ops.selection import TopKFusion
+from ohai.ops.slicing import StridedSlice
+from ohai.ops.unary import Cast
 from ohai.shapes.inference import infer_types
 from ohai.shapes.survey import input_types
 
 # Each group of axes costs a conversion. Those beyond this many are guarded without a trial.
 _MOST_GROUPS = 8
 # The shapes of these primitives' results depend on the values of their inputs, from this one on.
-_FIRST_SIZE_INPUT = {
-    **dict.fromkeys(("ConstantOfShape", "Range", "UniformReal"), 0),
-    **dict.fromkeys(("BroadcastTo", "OneHot", "PadFusion", "Reshape", "Resize"), 1),
-    **dict.fromkeys(("StridedSlice", "TileFusion", "TopKFusion"), 1),
+_FIRST_SIZE_INPUT: dict[type[Operator], int] = {
+    **dict.fromkeys((ConstantOfShape, generation.Range, UniformReal), 0),
+    **dict.fromkeys((BroadcastTo, OneHot, PadFusion, Reshape, Resize), 1),
+    **dict.fromkeys((StridedSlice, TileFusion, TopKFusion), 1),
 }
 
 
@@ -148,7 +157,7 @@ def settle(graph: Graph, axes: Iterable[FixedAxis], free: Collection[FixedAxis])
 
 def _carrier(graph: Graph, x: Value) -> Value | None:
     """The input `x` or a cast of it, on its way to a result and of a type that devices reshape."""
-    casts = [user.outputs[0] for user in graph.users(x) if user.op.primitive == "Cast"]
+    casts = [user.outputs[0] for user in graph.users(x) if isinstance(user.op, Cast)]
     inner = (v for v in (x, *casts) if graph.users(v) and not graph.returns(v))
     return next(filter(_is_reshapable, inner), None)
 
@@ -178,7 +187,10 @@ def _guard_shape(graph: Graph, x: Value, declared: TensorType, fixed: FixedAxis)
     )
     old = max(graph.outputs, key=_is_reshapable)
     result = Tensor(builder, old, old.type.dtype if old.type else dtypes.FLOAT32, None)
-    sizes = builder.emit("Shape", result, shape=symbols.fresh_shape(1), dtype=dtypes.INT32) + zero
+    sizes = (
+        builder.emit(generation.Shape(), result, shape=symbols.fresh_shape(1), dtype=dtypes.INT32)
+        + zero
+    )
     new = graph.outputs[graph.outputs.index(old)] = old.replace()
     graph.insert(Node(Reshape(), [old, sizes.value], [new], f"{old.name}/fixed"))
     builder.finish()
@@ -195,10 +207,10 @@ def _subgraph_count(graph: Graph) -> int:
 def _late_shape_count(graph: Graph) -> int:
     """From such a node on, a device must work out shapes and prepare kernels at each run."""
     return sum(
-        any(value.data is None for value in node.inputs[_FIRST_SIZE_INPUT[node.op.primitive] :])
+        any(value.data is None for value in node.inputs[_FIRST_SIZE_INPUT[type(node.op)] :])
         for part in _parts(graph)
         for node in part.nodes
-        if node.op.primitive in _FIRST_SIZE_INPUT
+        if type(node.op) in _FIRST_SIZE_INPUT
     )
 
 
@@ -210,7 +222,7 @@ def _work_count(graph: Graph) -> int:
         for node in part.nodes:
             are_sizes = all(v.data is not None or v in from_sizes for v in node.inputs)
             are_integers = all(v.type and v.type.dtype.kind in "ib" for v in node.outputs)
-            if node.op.primitive == "Shape" or (are_sizes and are_integers):
+            if isinstance(node.op, generation.Shape) or (are_sizes and are_integers):
                 from_sizes.update(node.outputs)
             else:
                 count += not _moves_nothing(node)
@@ -218,7 +230,7 @@ def _work_count(graph: Graph) -> int:
 
 
 def _moves_nothing(node: Node) -> bool:
-    if node.op.primitive != "Transpose":
+    if not isinstance(node.op, Transpose):
         return isinstance(node.op, Reshaping)
     before, order = node.inputs[0].type, node.inputs[1].data
     if before is None or order is None or before.rank != order.size:

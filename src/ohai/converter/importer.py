@@ -19,11 +19,12 @@ from ohai.converter.formats import SourceLike, read_source
 from ohai.converter.source import Counter, Source, SourceInput
 from ohai.converter.widths import settle_widths
 from ohai.errors import Error, InputError, ModelError
-from ohai.graph import Array, Format, Graph, Node, Shape, Value, dtypes
+from ohai.graph import Array, Format, Graph, Shape, Value, dtypes
 from ohai.ops.layout import TO_NCHW, TO_NHWC
 from ohai.ops.shapes import inverse
 from ohai.passes.for_file import fuse_converted
 from ohai.passes.quantizer.stored import drop_idle_roundings, store_quantized
+from ohai.support.names import Names
 from ohai.support.text import dims, quoted
 
 InputShapes = Mapping[str, Iterable[int]]
@@ -235,15 +236,11 @@ def _make_names_unique(graph: Graph) -> None:
     parts = [graph, *graph.subgraphs]
     fixed = {*graph.inputs, *graph.outputs}
     values = dict.fromkeys(v for part in parts for v in part.values() if v not in fixed)
-    _number_repeats(sorted(values, key=lambda v: v.data is not None), {v.name for v in fixed})
-    _number_repeats([node for part in parts for node in part.nodes], set())
-
-
-def _number_repeats(items: Iterable[Node | Value], taken: set[str]) -> None:
-    counts: dict[str, int] = {}
-    for item in items:
-        stem = item.name
-        while item.name in taken:
-            counts[stem] = counts.get(stem, 0) + 1
-            item.name = f"{stem}:{counts[stem]}"
-        taken.add(item.name)
+    names = Names(v.name for v in fixed)
+    for value in sorted(values, key=lambda v: v.data is not None):
+        value.name = names.unique(value.name)
+    names = Names()
+    for part in parts:
+        for node in part.nodes:
+            if (name := names.unique(node.name)) != node.name:
+                part.insert(node.replace(name=name))

@@ -11,6 +11,10 @@ import numpy as np
 from ohai.converter import deviation
 from ohai.errors import Error, RunError, ShapeError
 from ohai.graph import Array, Graph, QuantType, Value
+from ohai.ops.convolution import Conv2DFusion
+from ohai.ops.detection import NonMaxSuppression
+from ohai.ops.matmul import FullConnection, MatMulFusion
+from ohai.ops.selection import ArgMaxFusion, ArgMinFusion, TopKFusion, Unique, Where
 from ohai.runtime.model import Model
 from ohai.support.text import quoted
 
@@ -19,8 +23,8 @@ Quantizer = Callable[[Graph, Collection[str]], Graph]
 
 # An output's error is the norm of its difference, as a share of its own norm.
 _GOOD_ERROR, _WORST_ERROR = 0.2, 0.3
-_WEIGHTED = ("Conv2DFusion", "FullConnection", "MatMulFusion")
-_CHOICES = ("ArgMaxFusion", "ArgMinFusion", "NonMaxSuppression", "TopKFusion", "Unique")
+_WEIGHTED = (Conv2DFusion, FullConnection, MatMulFusion)
+_CHOICES = (ArgMaxFusion, ArgMinFusion, NonMaxSuppression, TopKFusion, Unique)
 # They bound the time of the search.
 _MOST_GROUPS, _RANKING_SAMPLES = 64, 4
 
@@ -82,8 +86,8 @@ def _before_choices(graph: Graph) -> list[Value]:
     chosen: set[Value] = set()
     scores = []
     for node in graph.ancestors(graph.outputs):
-        finds_indices = node.op.primitive == "Where" and len(node.inputs) == 1
-        if node.op.primitive in _CHOICES or finds_indices or not chosen.isdisjoint(node.inputs):
+        finds_indices = isinstance(node.op, Where) and len(node.inputs) == 1
+        if isinstance(node.op, _CHOICES) or finds_indices or not chosen.isdisjoint(node.inputs):
             chosen.update(node.outputs)
             scores += [v for v in node.inputs if graph.producer(v) and _is_real(v)]
     steady = dict.fromkeys(v for v in (*graph.outputs, *scores) if v not in chosen)
@@ -117,7 +121,7 @@ def _groups(quantized: Graph) -> list[list[str]]:
     layers: list[list[str]] = []
     for node in quantized.nodes:
         if node.quant_type == QuantType.ALL:
-            if node.op.primitive in _WEIGHTED or not layers:
+            if isinstance(node.op, _WEIGHTED) or not layers:
                 layers.append([])
             layers[-1].append(node.name)
     size = math.ceil(len(layers) / _MOST_GROUPS) or 1

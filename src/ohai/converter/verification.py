@@ -15,7 +15,8 @@ from ohai.converter.importer import Imported
 from ohai.converter.source import Runner, Source, VerificationError
 from ohai.errors import InputError
 from ohai.graph import Array, DType, Graph, Shape, TensorType, dtypes
-from ohai.ops.registry import create
+from ohai.ops.generation import ConstantOfShape
+from ohai.ops.random import RandomNormal, UniformReal
 from ohai.runtime.model import Model
 from ohai.shapes.samples import candidate_types
 from ohai.support.text import dims, quoted
@@ -185,12 +186,11 @@ def _without_chance(graph: Graph) -> Graph:
     graph = graph.shallow_copy()
     for part in (graph, *graph.subgraphs):
         for node in part.nodes:
-            if node.op.primitive == "RandomNormal":
-                fields = node.op.attributes | {"scale": 0.0}
-                part.insert(node.replace(op=create("RandomNormal", fields)))
-            elif node.op.primitive == "UniformReal":
-                fields = {"data_type": dtypes.to_id(dtypes.FLOAT32), "value": (0.5,)}
-                part.insert(node.replace(op=create("ConstantOfShape", fields)))
+            if isinstance(node.op, RandomNormal):
+                part.insert(node.replace(op=node.op.replace(scale=0.0)))
+            elif isinstance(node.op, UniformReal):
+                half = ConstantOfShape(data_type=dtypes.to_id(dtypes.FLOAT32), value=(0.5,))
+                part.insert(node.replace(op=half))
     return graph
 
 

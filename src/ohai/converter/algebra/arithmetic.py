@@ -13,29 +13,35 @@ from ohai.converter.algebra.movement import along, expand, order_without, sizes,
 from ohai.converter.algebra.tensor import Tensor
 from ohai.errors import ShapeError
 from ohai.graph import dtypes
+from ohai.ops.activation import Activation
+from ohai.ops.arithmetic import Maximum, Minimum, ScaleFusion
 from ohai.ops.attributes import ActivationType, ReduceMode
+from ohai.ops.matmul import MatMulFusion
+from ohai.ops.reduction import ReduceFusion
+from ohai.ops.selection import ArgExtreme, ArgMaxFusion, Where
 from ohai.ops.shapes import resolve_axes
+from ohai.ops.unary import ExpFusion, Floor, Log, Sqrt
 from ohai.support.text import dims
 
 
 def activation(x: Tensor, kind: ActivationType, **attributes: Any) -> Tensor:
-    return x.apply("Activation", activation_type=kind, **attributes)
+    return x.apply(Activation(activation_type=kind, **attributes))
 
 
 def exp(x: Tensor) -> Tensor:
-    return x.apply("ExpFusion")
+    return x.apply(ExpFusion())
 
 
 def log(x: Tensor) -> Tensor:
-    return x.apply("Log")
+    return x.apply(Log())
 
 
 def sqrt(x: Tensor) -> Tensor:
-    return x.apply("Sqrt")
+    return x.apply(Sqrt())
 
 
 def floor(x: Tensor) -> Tensor:
-    return x.apply("Floor")
+    return x.apply(Floor())
 
 
 def tanh(x: Tensor) -> Tensor:
@@ -47,11 +53,11 @@ def sigmoid(x: Tensor) -> Tensor:
 
 
 def maximum(a: Tensor, b: Tensor | float) -> Tensor:
-    return a.combine("Maximum", b)
+    return a.combine(Maximum(), b)
 
 
 def minimum(a: Tensor, b: Tensor | float) -> Tensor:
-    return a.combine("Minimum", b)
+    return a.combine(Minimum(), b)
 
 
 def reversed_order(x: Tensor) -> Tensor:
@@ -88,13 +94,13 @@ def where(condition: Tensor, chosen: Tensor | float, other: Tensor) -> Tensor:
         expand(x, sizes(condition)) if x.number is None else squeeze(x, range(x.rank))
         for x in choices
     ]
-    return other.builder.emit("Where", condition, *choices, dtype=other.dtype).viewed(order)
+    return other.builder.emit(Where(), condition, *choices, dtype=other.dtype).viewed(order)
 
 
 def scale(x: Tensor, factor: Tensor, offset: Tensor, axis: int) -> Tensor:
     """`x * factor + offset`, where the two start at `axis`."""
     if factor.rank == 1 and factor.shape == offset.shape:
-        return x.apply("ScaleFusion", factor, offset, axis=x.place(axis))
+        return x.apply(ScaleFusion(axis=x.place(axis)), factor, offset)
     return x * along(factor, axis, x.rank) + along(offset, axis, x.rank)
 
 
@@ -113,7 +119,7 @@ def reduce(x: Tensor, mode: ReduceMode, axes: Iterable[int], keep: bool = False)
         1 if i in places else n for i, n in enumerate(x.stored.shape) if keep or i not in places
     ]
     result = x.builder.emit(
-        "ReduceFusion", x.stored, places, shape=tuple(kept), mode=mode, keep_dims=keep
+        ReduceFusion(mode=mode, keep_dims=keep), x.stored, places, shape=tuple(kept)
     )
     return result.viewed(x.order if keep else order_without(x.order, axes))
 
@@ -126,11 +132,11 @@ def mean(x: Tensor, axes: Iterable[int], keep: bool = False) -> Tensor:
     return reduce(x, ReduceMode.ReduceMean, axes, keep)
 
 
-def arg_best(x: Tensor, axis: int, primitive: str = "ArgMaxFusion") -> Tensor:
+def arg_best(x: Tensor, axis: int, best: type[ArgExtreme] = ArgMaxFusion) -> Tensor:
     """The index of the first greatest or least element along `axis`, which is kept."""
     place = x.place(axis)
     shape = symbols.replaced(x.stored.shape, place, 1)
-    return x.apply(primitive, shape=shape, dtype=dtypes.INT32, axis=place, top_k=1, keep_dims=True)
+    return x.apply(best(axis=place, top_k=1, keep_dims=True), shape=shape, dtype=dtypes.INT32)
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
@@ -145,10 +151,8 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
         raise ShapeError(f"cannot multiply {left} by {right}")
     swap_a, swap_b = (x.order[-1] == x.rank - 2 for x in (a, b))
     return a.builder.emit(
-        "MatMulFusion",
+        MatMulFusion(transpose_a=swap_a, transpose_b=swap_b),
         a.move(-1, -2) if swap_a else a,
         b.move(-1, -2) if swap_b else b,
         shape=(*symbols.broadcast(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]),
-        transpose_a=swap_a,
-        transpose_b=swap_b,
     )

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from ohai import limits
 from ohai.converter.algebra import folding, symbols
-from ohai.converter.algebra.tensor import Tensor
+from ohai.converter.algebra.tensor import SAME_SHAPE, Tensor
 from ohai.graph import (
     Array,
     DType,
@@ -18,18 +17,20 @@ from ohai.graph import (
     NeedsData,
     Node,
     Operand,
+    Operator,
     Shape,
     TensorType,
     Value,
     dtypes,
 )
 from ohai.graph.evaluation import infer
-from ohai.ops.registry import create
+from ohai.ops.control import ControlOperator
+from ohai.ops.lists import ListOperator
+from ohai.ops.reshaping import Unsqueeze
 
 # A result's element type and shape, which may hold symbols, or be None for an unknown rank.
 Described = tuple[DType, Shape | None]
 
-_SAME: Any = object()
 _SMALL_BYTES = 1024
 # A larger constant is made when the model is built, which keeps the file small.
 _MOST_GROWTH_BYTES = 256 << 10
@@ -104,61 +105,49 @@ class GraphBuilder:
 
     def emit(
         self,
-        primitive: str,
-        /,
+        op: Operator,
         *inputs: Tensor | int | Sequence[int],
-        shape: Shape | None = _SAME,
+        shape: Shape | None = SAME_SHAPE,
         dtype: DType | None = None,
-        **attributes: Any,
     ) -> Tensor:
         """One result, by default of the first input's type and shape."""
         tensors = [self.integers(x).plain() for x in inputs]
         dtype = tensors[0].dtype if dtype is None else dtype
-        shape = tensors[0].stored_shape if shape is _SAME else shape
-        return self.emit_many(primitive, tensors, [(dtype, shape)], **attributes)[0]
+        shape = tensors[0].stored_shape if shape is SAME_SHAPE else shape
+        return self.emit_many(op, tensors, [(dtype, shape)])[0]
 
     def emit_many(
-        self,
-        primitive: str,
-        inputs: Sequence[Tensor],
-        results: Sequence[Described],
-        /,
-        **attributes: Any,
+        self, op: Operator, inputs: Sequence[Tensor], results: Sequence[Described]
     ) -> list[Tensor]:
         inputs = [x.plain() for x in inputs]
         wraps = self.integer_bits == 32
-        key = (primitive, repr(attributes), len(results), wraps, *(x.value for x in inputs))
-        outputs = self._emitted.get(key) or self._built(primitive, inputs, results, attributes, key)
+        key = (repr(op), len(results), wraps, *(x.value for x in inputs))
+        outputs = self._emitted.get(key) or self._built(op, inputs, results, key)
         if self.integer_bits == 64:
             self.long.update(x.value for x in outputs if x.dtype == dtypes.INT32)
         return outputs
 
     def _built(
-        self,
-        primitive: str,
-        inputs: Sequence[Tensor],
-        results: Sequence[Described],
-        attributes: dict[str, Any],
-        key: Hashable,
+        self, op: Operator, inputs: Sequence[Tensor], results: Sequence[Described], key: Hashable
     ) -> list[Tensor]:
-        name = f"{self.label}/{primitive}"
+        name = f"{self.label}/{op.primitive}"
         values = [Value(name) for _ in results]
-        node = Node(create(primitive, attributes), [x.value for x in inputs], values, name)
+        node = Node(op, [x.value for x in inputs], values, name)
         outputs = self._folded(node, inputs) or self._inserted(node, inputs, results)
         if node.op.pure:
             self._emitted[key] = outputs
         return outputs
 
-    def elementwise(self, primitive: str, *operands: Tensor, dtype: DType | None = None) -> Tensor:
+    def elementwise(self, op: Operator, *operands: Tensor, dtype: DType | None = None) -> Tensor:
         """A broadcasting operator, in the layout of its largest operand."""
         if {x.dtype for x in operands} == {dtypes.FLOAT32, dtypes.FLOAT64}:
             operands = tuple(x.cast(dtypes.FLOAT64) for x in operands)  # A rule's own weights.
         dtype = operands[-1].dtype if dtype is None else dtype
         if not all(x.has_rank for x in operands):
-            return self.emit(primitive, *operands, shape=None, dtype=dtype)
+            return self.emit(op, *operands, shape=None, dtype=dtype)
         aligned, order = self.align(*operands)
         shape = symbols.broadcast(*(x.shape for x in aligned))
-        return self.emit(primitive, *aligned, shape=shape, dtype=dtype).viewed(order)
+        return self.emit(op, *aligned, shape=shape, dtype=dtype).viewed(order)
 
     def align(self, *operands: Tensor) -> tuple[list[Tensor], Shape]:
         """The operands of a broadcast with their axes in one order, and that order."""
@@ -178,7 +167,7 @@ class GraphBuilder:
                 data = data[0]
             return self.constant(data, x.value.name)
         if missing:
-            x = self.emit("Unsqueeze", x, shape=shape, axis=tuple(range(missing)))
+            x = self.emit(Unsqueeze(axis=tuple(range(missing))), x, shape=shape)
         return x.transpose(order)
 
     def _folded(self, node: Node, inputs: Sequence[Tensor]) -> list[Tensor] | None:
@@ -228,9 +217,7 @@ def leading_order(tensors: Sequence[Tensor]) -> Shape:
 
 def _is_foldable(node: Node) -> bool:
     """Closures and tensor lists have no shape rule, and no form as constants."""
-    primitive = node.op.primitive
-    is_opaque = primitive in ("PartialFusion", "Switch", "Call") or "TensorList" in primitive
-    return node.op.pure and not is_opaque
+    return node.op.pure and not isinstance(node.op, ControlOperator | ListOperator)
 
 
 def _is_static(x: Tensor) -> bool:

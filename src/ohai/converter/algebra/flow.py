@@ -15,6 +15,7 @@ from ohai.converter.algebra.tensor import Tensor
 from ohai.errors import ShapeError
 from ohai.graph import Graph, Node, Shape, Value, dtypes
 from ohai.ops.control import Call, PartialFusion, Switch
+from ohai.ops.lists import TensorListReserve, TensorListSetItem, TensorListStack
 
 # A loop this short is written out, so that it is planned and fused like any other nodes.
 _MOST_UNROLLED = 8
@@ -161,30 +162,28 @@ def _flag(builder: GraphBuilder, condition: Tensor | None) -> Tensor:
 
 def _new_list(item: Tensor) -> Tensor:
     return item.builder.emit(
-        "TensorListReserve",
+        TensorListReserve(
+            element_dtype=dtypes.to_id(item.dtype), shape_type=dtypes.to_id(dtypes.INT32)
+        ),
         symbols.declared(item.shape),
         0,
         shape=None,
         dtype=dtypes.LIST,
-        element_dtype=dtypes.to_id(item.dtype),
-        shape_type=dtypes.to_id(dtypes.INT32),
     )
 
 
 def _append(items: Tensor, index: Tensor, item: Tensor) -> Tensor:
     element_dtype = dtypes.to_id(item.dtype)
-    return item.builder.emit("TensorListSetItem", items, index, item, element_dtype=element_dtype)
+    return item.builder.emit(TensorListSetItem(element_dtype=element_dtype), items, index, item)
 
 
 def _stacked(items: Tensor, item: Tensor, length: int) -> Tensor:
     return item.builder.emit(
-        "TensorListStack",
+        TensorListStack(num_elements=-1, element_dtype=dtypes.to_id(item.dtype)),
         items,
         symbols.declared(item.shape),
         shape=(length, *item.shape),
         dtype=item.dtype,
-        num_elements=-1,
-        element_dtype=dtypes.to_id(item.dtype),
     )
 
 

@@ -8,13 +8,23 @@ import numpy as np
 
 from ohai.converter.algebra import symbols
 from ohai.converter.algebra.tensor import Tensor
-from ohai.graph import Array, Node, dtypes
+from ohai.graph import Array, Node, Operator, dtypes
 from ohai.graph.evaluation import evaluate
+from ohai.ops import generation
+from ohai.ops.arithmetic import AddFusion, MulFusion, PowFusion, SubFusion
+from ohai.ops.comparison import Equal
+from ohai.ops.indexing import Gather
+from ohai.ops.joining import Concat
+from ohai.ops.reduction import ReduceFusion
+from ohai.ops.reshaping import Reshape, Squeeze, Unsqueeze
+from ohai.ops.selection import Where
+from ohai.ops.slicing import Split, StridedSlice
+from ohai.ops.unary import Cast
 
 _INT32 = np.iinfo(np.int32)
 _LONGEST_TRACE = 64
-_MOVES = {"Concat", "Gather", "Reshape", "Split", "Squeeze", "StridedSlice", "Unsqueeze"}
-_MAY_OVERFLOW = {"AddFusion", "SubFusion", "MulFusion", "PowFusion", "ReduceFusion"}
+_MOVES = (Gather, Reshape, Split, Squeeze, StridedSlice, Unsqueeze)
+_MAY_OVERFLOW = (AddFusion, SubFusion, MulFusion, PowFusion, ReduceFusion)
 
 
 def narrowed(data: Array) -> Array:
@@ -29,10 +39,10 @@ def fold(node: Node, arrays: Sequence[Array], integer_bits: int | None) -> list[
     """In int64, unless the source's node wraps at 32 bits."""
     if integer_bits == 32:
         return evaluate(node, arrays)
-    is_long_cast = integer_bits == 64 and node.op.primitive == "Cast"
+    is_long_cast = integer_bits == 64 and isinstance(node.op, Cast)
     if is_long_cast and dtypes.from_id(arrays[1].item()) == dtypes.INT32:
         return evaluate(node, [arrays[0], np.array([dtypes.to_id(dtypes.INT64)])])
-    grows = integer_bits == 64 or node.op.primitive in _MAY_OVERFLOW
+    grows = integer_bits == 64 or isinstance(node.op, _MAY_OVERFLOW)
     if grows or any(a.dtype == dtypes.INT64 for a in arrays):
         arrays = [a.astype(np.int64) if a.dtype == dtypes.INT32 else a for a in arrays]
     return evaluate(node, arrays)
@@ -40,11 +50,10 @@ def fold(node: Node, arrays: Sequence[Array], integer_bits: int | None) -> list[
 
 def trace(node: Node, inputs: Sequence[Tensor]) -> list[Array] | None:
     """The entries of the node's results, if it is a link in a shape chain."""
-    primitive = node.op.primitive
-    if primitive == "Shape":
+    if isinstance(node.op, generation.Shape):
         shape = inputs[0].stored_shape
         return None if shape is None else [np.array(shape, np.int64)]
-    if all(x.trace is None for x in inputs) and primitive != "Concat":
+    if all(x.trace is None for x in inputs) and not isinstance(node.op, Concat):
         return None
     if not all(map(_is_traceable, inputs)):
         return None
@@ -55,15 +64,17 @@ def trace(node: Node, inputs: Sequence[Tensor]) -> list[Array] | None:
     for array, value in zip(entries, node.inputs, strict=True):
         if value.data is not None:  # A number beyond int32 could be taken for a symbol.
             array[(array < _INT32.min) | (array > _INT32.max)] = symbols.UNKNOWN
-    if primitive == "Cast" and node.outputs[0].type == node.inputs[0].type:
+    if isinstance(node.op, Cast) and node.outputs[0].type == node.inputs[0].type:
         return entries[:1]
-    if primitive in _MOVES and (primitive == "Concat" or all(map(is_known, entries[1:]))):
+    if isinstance(node.op, Concat):
         return evaluate(node, entries)
-    if primitive == "Where" and len(entries) == 3 and is_known(entries[0]):
+    if isinstance(node.op, _MOVES) and all(map(is_known, entries[1:])):
+        return evaluate(node, entries)
+    if isinstance(node.op, Where) and len(entries) == 3 and is_known(entries[0]):
         return [np.where(entries[0], entries[1], entries[2])]
-    if primitive in ("AddFusion", "MulFusion", "Equal"):
+    if isinstance(node.op, (AddFusion, MulFusion, Equal)):
         pairs = np.broadcast(*entries)
-        traced = [_combine(primitive, int(a), int(b)) for a, b in pairs]
+        traced = [_combine(node.op, int(a), int(b)) for a, b in pairs]
         return [np.array(traced, np.int64).reshape(pairs.shape)]
     return None
 
@@ -78,15 +89,17 @@ def _is_traceable(x: Tensor) -> bool:
     return is_short and x.dtype in (dtypes.INT32, dtypes.BOOL)
 
 
-def _combine(primitive: str, a: int, b: int) -> int:
+def _combine(op: Operator, a: int, b: int) -> int:
     low, high = sorted((a, b))
     if low > symbols.UNKNOWN:
-        return {"AddFusion": a + b, "MulFusion": a * b, "Equal": int(a == b)}[primitive]
+        if isinstance(op, Equal):
+            return int(a == b)
+        return a + b if isinstance(op, AddFusion) else a * b
     if symbols.UNKNOWN in (a, b):
         return symbols.UNKNOWN
     is_negative = symbols.UNKNOWN < high < 0  # So it cannot be the size that `low` stands for.
-    if primitive == "Equal":
+    if isinstance(op, Equal):
         return 1 if a == b else 0 if is_negative else symbols.UNKNOWN
     if is_negative:
         return symbols.UNKNOWN
-    return symbols.total((a, b)) if primitive == "AddFusion" else symbols.product((a, b))
+    return symbols.total((a, b)) if isinstance(op, AddFusion) else symbols.product((a, b))

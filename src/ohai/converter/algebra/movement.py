@@ -11,8 +11,15 @@ from ohai.converter.algebra.builder import GraphBuilder, leading_order
 from ohai.converter.algebra.tensor import Tensor
 from ohai.errors import ShapeError
 from ohai.graph import DType, Shape, dtypes
+from ohai.ops import generation
 from ohai.ops.attributes import PaddingMode
+from ohai.ops.expanding import BroadcastTo, PadFusion
+from ohai.ops.generation import ConstantOfShape
+from ohai.ops.indexing import Gather
+from ohai.ops.joining import Concat
+from ohai.ops.reshaping import Squeeze, Unsqueeze
 from ohai.ops.shapes import inverse, resolve_axes
+from ohai.ops.slicing import ReverseV2, Split, StridedSlice
 
 # A size or an index: a number, or a scalar that a run computes.
 Size = Tensor | int
@@ -22,7 +29,7 @@ END = 2**31 - 1
 
 def sizes(x: Tensor) -> Tensor:
     """The shape of `x`, as a vector."""
-    stored = x.builder.emit("Shape", x.stored, shape=(x.rank,), dtype=dtypes.INT32)
+    stored = x.builder.emit(generation.Shape(), x.stored, shape=(x.rank,), dtype=dtypes.INT32)
     return stored if x.is_plain else gather(stored, inverse(x.order), 0)
 
 
@@ -59,7 +66,7 @@ def unsqueeze(x: Tensor, axes: Iterable[int]) -> Tensor:
     for axis in added:
         order.insert(axis, axis)
         shape.insert(axis, 1)
-    result = x.builder.emit("Unsqueeze", x.stored, shape=tuple(shape), axis=tuple(added))
+    result = x.builder.emit(Unsqueeze(axis=tuple(added)), x.stored, shape=tuple(shape))
     return result.viewed(tuple(order))
 
 
@@ -69,7 +76,7 @@ def squeeze(x: Tensor, axes: Iterable[int]) -> Tensor:
         return x
     shape = tuple(x.shape[axis] for axis in x.order if axis not in dropped)
     places = tuple(sorted(map(x.place, dropped)))
-    result = x.builder.emit("Squeeze", x.stored, shape=shape, axis=places)
+    result = x.builder.emit(Squeeze(axis=places), x.stored, shape=shape)
     return result.viewed(order_without(x.order, dropped))
 
 
@@ -95,7 +102,7 @@ def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     shape = [symbols.total(s) if i == axis else max(s) for i, s in enumerate(across)]
     stored = [x.transpose(order) for x in parts]
     stored_shape = tuple(shape[i] for i in order)
-    joined = first.builder.emit("Concat", *stored, shape=stored_shape, axis=order.index(axis))
+    joined = first.builder.emit(Concat(axis=order.index(axis)), *stored, shape=stored_shape)
     return joined.viewed(order)
 
 
@@ -109,7 +116,7 @@ def split(x: Tensor, lengths: Sequence[int], axis: int) -> list[Tensor]:
     place = x.place(axis)
     results = [(x.dtype, symbols.replaced(x.stored.shape, place, n)) for n in lengths]
     pieces = x.builder.emit_many(
-        "Split", [x.stored], results, axis=place, output_num=len(lengths), size_splits=(*lengths,)
+        Split(axis=place, output_num=len(lengths), size_splits=(*lengths,)), [x.stored], results
     )
     return [piece.viewed(x.order) for piece in pieces]
 
@@ -128,7 +135,7 @@ def strided_slice(
         shape[place] = _sliced_length(shape[place], *bounds)
     if tuple(shape) == x.stored.shape and set(steps.entries()) <= {1}:
         return x
-    sliced = x.builder.emit("StridedSlice", x.stored, starts, ends, places, steps, shape=(*shape,))
+    sliced = x.builder.emit(StridedSlice(), x.stored, starts, ends, places, steps, shape=(*shape,))
     return sliced.viewed(x.order)
 
 
@@ -152,7 +159,7 @@ def cut(x: Tensor, axis: int, start: Size, end: Size = END, step: Size = 1) -> T
 
 
 def flip(x: Tensor, axis: int) -> Tensor:
-    return x.apply("ReverseV2", axis=(x.place(axis),))
+    return x.apply(ReverseV2(axis=(x.place(axis),)))
 
 
 def gather(x: Tensor, indices: Tensor | int | Sequence[int], axis: int) -> Tensor:
@@ -167,7 +174,7 @@ def gather(x: Tensor, indices: Tensor | int | Sequence[int], axis: int) -> Tenso
     shape = symbols.replaced(x.stored.shape, place, *indices.shape)
     shifted = tuple(i if i < axis else i + indices.rank - 1 for i in x.order)
     order = symbols.replaced(shifted, place, *range(axis, axis + indices.rank))
-    return x.builder.emit("Gather", x.stored, indices, [place], shape=shape).viewed(order)
+    return x.builder.emit(Gather(), x.stored, indices, [place], shape=shape).viewed(order)
 
 
 def pad(
@@ -186,9 +193,7 @@ def pad(
     shape = tuple(map(symbols.total, zip(x.stored.shape, added[::2], added[1::2], strict=True)))
     value = x.like(value)
     filler = [] if value.number == 0 or mode != PaddingMode.CONSTANT else [value]
-    padded = x.builder.emit(
-        "PadFusion", x.stored, paddings, *filler, shape=shape, padding_mode=mode
-    )
+    padded = x.builder.emit(PadFusion(padding_mode=mode), x.stored, paddings, *filler, shape=shape)
     return padded.viewed(x.order)
 
 
@@ -201,7 +206,7 @@ def expand(x: Tensor, target: Tensor | Sequence[Size]) -> Tensor:
     target = vector(x.builder, [*[1] * (x.rank - target.shape[0]), target])
     stored_target = target if x.is_plain else gather(target, x.order, 0)
     stored_shape = tuple(shape[axis] for axis in x.order)
-    result = x.builder.emit("BroadcastTo", x.stored, stored_target, shape=stored_shape)
+    result = x.builder.emit(BroadcastTo(), x.stored, stored_target, shape=stored_shape)
     return result.viewed(x.order)
 
 
@@ -212,12 +217,10 @@ def full(
     if dtype not in (dtypes.FLOAT32, dtypes.INT32) or float(np.float32(number)) != number:
         return expand(builder.constant(np.array(number, dtype)), target)
     return builder.emit(
-        "ConstantOfShape",
+        ConstantOfShape(data_type=dtypes.to_id(dtype), value=(float(number),)),
         target,
         shape=dimensions(target),
         dtype=dtype,
-        data_type=dtypes.to_id(dtype),
-        value=(float(number),),
     )
 
 
@@ -225,7 +228,7 @@ def arange(start: Size, limit: Tensor, step: Size = 1) -> Tensor:
     start, step = limit.like(start), limit.like(step)
     counts_up = (start.number, step.number) == (0, 1) and limit.trace is not None
     shape = dimensions(limit) if counts_up else symbols.fresh_shape(1)
-    return limit.builder.emit("Range", start, limit, step, shape=shape)
+    return limit.builder.emit(generation.Range(), start, limit, step, shape=shape)
 
 
 def positions(x: Tensor, axis: int) -> Tensor:

@@ -12,6 +12,7 @@ from ohai.converter.algebra.movement import Size, dimensions, gather, size_list,
 from ohai.converter.algebra.tensor import Tensor
 from ohai.errors import ShapeError
 from ohai.graph import Shape
+from ohai.ops.reshaping import Reshape
 from ohai.support.text import dims
 
 
@@ -19,11 +20,11 @@ def reshape(x: Tensor, target: Tensor | Sequence[Size], zero_copies: bool = Fals
     """`zero_copies` says that a 0 in `target` stands for the size that `x` has there."""
     target = vector(x.builder, target)
     if not symbols.is_static(target.shape):
-        return x.builder.emit("Reshape", x if zero_copies else _flat(x), target, shape=None)
+        return x.builder.emit(Reshape(), x if zero_copies else _flat(x), target, shape=None)
     if x.stored_shape is None:
         shape = tuple(size or symbols.fresh() for size in dimensions(target))
         is_safe = zero_copies or len(_possible_zeros(target)) < 2
-        return x.builder.emit("Reshape", x if is_safe else _flat(x), target, shape=shape)
+        return x.builder.emit(Reshape(), x if is_safe else _flat(x), target, shape=shape)
     entries = target.entries()
     if zero_copies:
         entries = tuple(entry or x.shape[axis] for axis, entry in enumerate(entries))
@@ -50,7 +51,7 @@ def _reshaped(x: Tensor, target: Tensor | Shape, shape: Shape, zero_copies: bool
     target = x.builder.integers(target)
     if not zero_copies and _may_copy_wrongly(x.shape, target, shape):
         x = _flat(x)
-    result = x.builder.emit("Reshape", x, target, shape=shape)
+    result = x.builder.emit(Reshape(), x, target, shape=shape)
     if result.data is None:
         x.builder.before_reshape[result.value] = original
     return result
@@ -73,7 +74,7 @@ def _may_copy_wrongly(source: Shape, target: Tensor, shape: Shape) -> bool:
 def _flat(x: Tensor) -> Tensor:
     """With one axis. If a target holds a 0, so does this shape, and copying it does no harm."""
     count = symbols.product(x.shape) if x.has_rank else symbols.fresh()
-    return x.builder.emit("Reshape", x, [-1], shape=(count,))
+    return x.builder.emit(Reshape(), x, [-1], shape=(count,))
 
 
 def reshape_like(x: Tensor, model: Tensor) -> Tensor:

@@ -3,21 +3,36 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ohai.converter.algebra import symbols
 from ohai.errors import ShapeError, UnsupportedError
-from ohai.graph import Array, DType, Shape, Value, dtypes
+from ohai.graph import Array, DType, Operator, Shape, Value, dtypes
+from ohai.ops.arithmetic import AddFusion, DivFusion, FloorDiv, FloorMod, Mod, MulFusion, SubFusion
+from ohai.ops.comparison import (
+    Equal,
+    Greater,
+    GreaterEqual,
+    Less,
+    LessEqual,
+    LogicalAnd,
+    LogicalOr,
+    NotEqual,
+)
+from ohai.ops.layout import Transpose
+from ohai.ops.reshaping import Reshape
 from ohai.ops.shapes import inverse, resolve_axis
+from ohai.ops.unary import Abs, Cast, LogicalNot, Neg
 from ohai.support.text import dims
 
 if TYPE_CHECKING:
     from ohai.converter.algebra.builder import GraphBuilder
 
 TO_NHWC = (0, 2, 3, 1)
+SAME_SHAPE: Any = object()  # That of the first input.
 UNKNOWN_RANK = "only a run tells an operand's rank; give each Squeeze its axes, or fix input shapes"
 
 
@@ -144,12 +159,18 @@ class Tensor:
         moved = [axis for axis in self.order if shape[axis] != 1]
         target = symbols.declared(shape)
         if moved == sorted(moved) and target.count(-1) <= 1 and 0 not in target:
-            return self.builder.emit("Reshape", self.stored, target, shape=shape)
-        return self.builder.emit("Transpose", self.stored, inverse(self.order), shape=shape)
+            return self.builder.emit(Reshape(), self.stored, target, shape=shape)
+        return self.builder.emit(Transpose(), self.stored, inverse(self.order), shape=shape)
 
-    def apply(self, primitive: str, *parameters: Any, **attributes: Any) -> Tensor:
-        """An operator that keeps the shape, on the value as it is stored."""
-        result = self.builder.emit(primitive, self.stored, *parameters, **attributes)
+    def apply(
+        self,
+        op: Operator,
+        *parameters: Tensor | int | Sequence[int],
+        shape: Shape | None = SAME_SHAPE,
+        dtype: DType | None = None,
+    ) -> Tensor:
+        """An operator that keeps the order of the axes, on the value as it is stored."""
+        result = self.builder.emit(op, self.stored, *parameters, shape=shape, dtype=dtype)
         return result.viewed(self.order)
 
     def cast(self, dtype: DType) -> Tensor:
@@ -159,7 +180,7 @@ class Tensor:
             return self.differs(0)
         if (self.dtype, dtype) == (dtypes.UINT8, dtypes.INT32):  # Devices lack this cast.
             return self.real().cast(dtype)
-        return self.apply("Cast", [dtypes.to_id(dtype)], dtype=dtype)
+        return self.apply(Cast(), [dtypes.to_id(dtype)], dtype=dtype)
 
     def real(self) -> Tensor:
         """As floats. Doubles stay doubles."""
@@ -171,31 +192,31 @@ class Tensor:
             return number
         return self.builder.constant(np.asarray(number, self.dtype))
 
-    def combine(self, primitive: str, other: Tensor | float, dtype: DType | None = None) -> Tensor:
-        return self.builder.elementwise(primitive, self, self.like(other), dtype=dtype)
+    def combine(self, op: Operator, other: Tensor | float, dtype: DType | None = None) -> Tensor:
+        return self.builder.elementwise(op, self, self.like(other), dtype=dtype)
 
-    def _unless_neutral(self, primitive: str, other: Tensor | float, neutral: int) -> Tensor:
+    def _unless_neutral(self, op: Operator, other: Tensor | float, neutral: int) -> Tensor:
         other = self.like(other)
         if other.number == neutral and self.has_rank and other.rank <= self.rank:
             return self
-        return self.combine(primitive, other)
+        return self.combine(op, other)
 
     def __add__(self, other: Tensor | float) -> Tensor:
-        return self._unless_neutral("AddFusion", other, 0)
+        return self._unless_neutral(AddFusion(), other, 0)
 
     def __sub__(self, other: Tensor | float) -> Tensor:
-        return self._unless_neutral("SubFusion", other, 0)
+        return self._unless_neutral(SubFusion(), other, 0)
 
     def __mul__(self, other: Tensor | float) -> Tensor:
-        return self._unless_neutral("MulFusion", other, 1)
+        return self._unless_neutral(MulFusion(), other, 1)
 
     def __truediv__(self, other: Tensor | float) -> Tensor:
         """Integers are divided toward zero."""
         other = self.like(other)
         if self.is_float or set(other.shape) <= {1}:
-            return self._unless_neutral("DivFusion", other, 1)
+            return self._unless_neutral(DivFusion(), other, 1)
         # Devices divide integers only by a scalar. This division leaves nothing to round.
-        return (self - self.combine("Mod", other)).combine("FloorDiv", other)
+        return (self - self.combine(Mod(), other)).combine(FloorDiv(), other)
 
     def __rsub__(self, other: float) -> Tensor:
         return self.like(other) - self
@@ -204,40 +225,40 @@ class Tensor:
         return self.like(other) / self
 
     def __mod__(self, other: Tensor | float) -> Tensor:
-        return self.combine("FloorMod", other)
+        return self.combine(FloorMod(), other)
 
     def __neg__(self) -> Tensor:
-        return self.apply("Neg")
+        return self.apply(Neg())
 
     def __abs__(self) -> Tensor:
-        return self.apply("Abs")
+        return self.apply(Abs())
 
     def __invert__(self) -> Tensor:
-        return self.apply("LogicalNot")
+        return self.apply(LogicalNot())
 
     def __and__(self, other: Tensor) -> Tensor:
-        return self.combine("LogicalAnd", other)
+        return self.combine(LogicalAnd(), other)
 
     def __or__(self, other: Tensor) -> Tensor:
-        return self.combine("LogicalOr", other)
+        return self.combine(LogicalOr(), other)
 
     def __lt__(self, other: Tensor | float) -> Tensor:
-        return self.combine("Less", other, dtypes.BOOL)
+        return self.combine(Less(), other, dtypes.BOOL)
 
     def __le__(self, other: Tensor | float) -> Tensor:
-        return self.combine("LessEqual", other, dtypes.BOOL)
+        return self.combine(LessEqual(), other, dtypes.BOOL)
 
     def __gt__(self, other: Tensor | float) -> Tensor:
-        return self.combine("Greater", other, dtypes.BOOL)
+        return self.combine(Greater(), other, dtypes.BOOL)
 
     def __ge__(self, other: Tensor | float) -> Tensor:
-        return self.combine("GreaterEqual", other, dtypes.BOOL)
+        return self.combine(GreaterEqual(), other, dtypes.BOOL)
 
     def equals(self, other: Tensor | float) -> Tensor:
-        return self.combine("Equal", other, dtypes.BOOL)
+        return self.combine(Equal(), other, dtypes.BOOL)
 
     def differs(self, other: Tensor | float) -> Tensor:
-        return self.combine("NotEqual", other, dtypes.BOOL)
+        return self.combine(NotEqual(), other, dtypes.BOOL)
 
     def __bool__(self) -> bool:
         raise TypeError("a tensor has no truth value until the model runs")

@@ -8,11 +8,12 @@ from ohai.ops.arithmetic import AddFusion, MulFusion, ScaleFusion
 
 def spell_out_scales(graph: Graph) -> None:
     for node in graph.nodes:
-        x = node.inputs[0] if isinstance(node.op, ScaleFusion) else None
-        if x is None or x.type is None or any(v.data is None for v in node.inputs[1:]):
+        if not isinstance(node.op, ScaleFusion):
             continue
-        attributes = node.op.attributes
-        along_axis = (-1,) + (1,) * (x.type.rank - 1 - attributes["axis"])
+        x = node.inputs[0]
+        if x.type is None or any(v.data is None for v in node.inputs[1:]):
+            continue
+        along_axis = (-1,) + (1,) * (x.type.rank - 1 - node.op.axis)
         factor, offset = (
             v.replace(data=v.data.reshape(along_axis))
             for v in node.inputs[1:]
@@ -20,5 +21,5 @@ def spell_out_scales(graph: Graph) -> None:
         )
         product = graph.add(MulFusion(), x, factor, name=f"{node.name}/MulFusion")
         product.type = x.type
-        add = AddFusion(activation_type=attributes["activation_type"])
+        add = AddFusion(activation_type=node.op.activation_type)
         graph.insert(node.replace(op=add, inputs=[product, offset]))

@@ -63,7 +63,8 @@ def _redirect(main: Graph, caller: Graph, call: Node, live: Sequence[Value]) -> 
         graph, jump, passed = pending.pop()
         for closure in _closures(graph, jump):
             graph.insert(closure.replace(inputs=[*closure.inputs, *passed]))
-            callee = main.subgraphs[closure.op.attributes["sub_graph_index"] - 1]
+            assert isinstance(closure.op, PartialFusion)
+            callee = main.subgraphs[closure.op.sub_graph_index - 1]
             if callee in seen:
                 continue
             seen.add(callee)

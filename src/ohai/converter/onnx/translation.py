@@ -221,7 +221,8 @@ class Scope:
         producer = self.builder.graph.producer(tensor.value)
         if producer is not None:
             self.shared.named.add(tensor.value)
-            tensor.value.name, producer.name = name, self.builder.label
+            tensor.value.name = name
+            self.builder.graph.insert(producer.replace(name=self.builder.label))
 
     def _refuse(self, node: onnx.NodeProto, name: str, error: Exception) -> None:
         reason = reason_for(error)

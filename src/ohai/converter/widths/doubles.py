@@ -12,15 +12,42 @@ import numpy as np
 from ohai.converter.widths import operands
 from ohai.converter.widths.operands import cast_node, dtype_of
 from ohai.graph import Array, Graph, Node, Value, dtypes
+from ohai.ops import generation
+from ohai.ops.activation import Activation
+from ohai.ops.arithmetic import (
+    AddFusion,
+    DivFusion,
+    Maximum,
+    Minimum,
+    MulFusion,
+    PowFusion,
+    SubFusion,
+)
+from ohai.ops.softmax import Softmax
+from ohai.ops.unary import (
+    Abs,
+    Cast,
+    Ceil,
+    Cos,
+    Erf,
+    ExpFusion,
+    Floor,
+    Log,
+    Neg,
+    Reciprocal,
+    Round,
+    Sin,
+    Sqrt,
+)
 
 # On operands that float32 holds exactly, these give what rounding their float64 result gives.
 _ROUNDED_ONCE = (
-    *("AddFusion", "SubFusion", "MulFusion", "DivFusion", "PowFusion", "Reciprocal", "Sqrt"),
-    *("Activation", "Cos", "Erf", "ExpFusion", "Log", "Sin", "Softmax"),
+    *(AddFusion, SubFusion, MulFusion, DivFusion, PowFusion, Reciprocal, Sqrt),
+    *(Activation, Cos, Erf, ExpFusion, Log, Sin, Softmax),
 )
 # These commute with rounding.
-_SELECTIONS = ("Abs", "Maximum", "Minimum", "Neg")
-_WHOLE = ("Ceil", "Floor", "Round")
+_SELECTIONS = (Abs, Maximum, Minimum, Neg)
+_EXACT = (*_SELECTIONS, *operands.COMPARISONS, Cast, Ceil, Floor, Round)
 # Scaling by a factor within this of 1 keeps a relative error, and the result in range.
 _MILD_FACTOR = 2.0**20
 
@@ -60,26 +87,21 @@ def _is_in_range(data: Array) -> bool:
 
 def _is_exact(node: Node, exact: set[Value]) -> bool:
     """Whether the node gives the very same in float32."""
-    primitive = node.op.primitive
-    if primitive == "Cast" and _is_double(node.outputs[0]):
+    if isinstance(node.op, Cast) and _is_double(node.outputs[0]):
         return np.can_cast(dtype_of(node.inputs[0]) or dtypes.FLOAT64, dtypes.FLOAT32)
-    keeps = operands.is_move(node) or primitive in (
-        *(*_SELECTIONS, *_WHOLE, *operands.COMPARISONS),
-        "Cast",
-    )
+    keeps = operands.is_move(node) or isinstance(node.op, _EXACT)
     return keeps and all(value in exact for value in node.inputs if _is_double(value))
 
 
 def _only_rounds(node: Node, exact: set[Value]) -> bool:
     """Whether the node's result in float32 is off by no more than a few roundings."""
-    primitive = node.op.primitive
-    if primitive == "Cast":
+    if isinstance(node.op, Cast):
         return dtype_of(node.outputs[0]) in (dtypes.FLOAT32, dtypes.FLOAT64)
-    if operands.is_move(node) or primitive in (*_SELECTIONS, "Shape"):
+    if operands.is_move(node) or isinstance(node.op, (*_SELECTIONS, generation.Shape)):
         return True
-    if primitive in ("MulFusion", "DivFusion") and _is_mild(node.inputs[1].data):
+    if isinstance(node.op, (MulFusion, DivFusion)) and _is_mild(node.inputs[1].data):
         return True
-    return primitive in _ROUNDED_ONCE and exact.issuperset(node.inputs)
+    return isinstance(node.op, _ROUNDED_ONCE) and exact.issuperset(node.inputs)
 
 
 def _is_mild(factor: Array | None) -> bool:
@@ -109,5 +131,5 @@ def _narrow(graph: Graph, values: list[Value]) -> None:
     for value in values:
         if value.data is None and value.type:
             value.type = value.type.with_dtype(dtypes.FLOAT32)
-            if (node := graph.producer(value)) and node.op.primitive == "Cast":
+            if (node := graph.producer(value)) and isinstance(node.op, Cast):
                 graph.insert(cast_node(node.inputs[0], value).replace(name=node.name))

@@ -23,18 +23,35 @@ from ohai.converter.widths.ranges import Range
 from ohai.converter.widths.twins import Twins
 from ohai.graph import Graph, Node, Value, dtypes
 from ohai.graph.evaluation import evaluate
+from ohai.ops import generation
+from ohai.ops.arithmetic import (
+    AddFusion,
+    DivFusion,
+    FloorMod,
+    Maximum,
+    Minimum,
+    Mod,
+    MulFusion,
+    PowFusion,
+    SubFusion,
+)
 from ohai.ops.attributes import ReduceMode
+from ohai.ops.comparison import Greater, GreaterEqual, Less, LessEqual, LogicalAnd
 from ohai.ops.control import PartialFusion
+from ohai.ops.detection import NonMaxSuppression
+from ohai.ops.indexing import Gather
+from ohai.ops.matmul import MatMulFusion
+from ohai.ops.reduction import CumSum, ReduceFusion
+from ohai.ops.scatter import TensorScatterAdd
+from ohai.ops.slicing import StridedSlice
+from ohai.ops.unary import Cast, Neg
 
 _INT32 = np.iinfo(np.int32)
-_MODULAR = (
-    *("AddFusion", "SubFusion", "MulFusion", "MatMulFusion", "Neg", "PowFusion"),
-    *("CumSum", "TensorScatterAdd"),
-)
+_MODULAR = (AddFusion, SubFusion, MulFusion, MatMulFusion, Neg, PowFusion, CumSum, TensorScatterAdd)
 _MODULAR_REDUCTIONS = (ReduceMode.ReduceSum, ReduceMode.ReduceProd)
-_PRODUCTS = ("MulFusion", "MatMulFusion", "PowFusion")
-_REMAINDERS = ("Mod", "FloorMod", "LogicalAnd")
-_ORDERINGS = ("Less", "LessEqual", "Greater", "GreaterEqual", "Maximum", "Minimum")
+_PRODUCTS = (MulFusion, MatMulFusion, PowFusion)
+_REMAINDERS = (Mod, FloorMod, LogicalAnd)
+_ORDERINGS = (Less, LessEqual, Greater, GreaterEqual, Maximum, Minimum)
 
 
 class _Loss(IntEnum):
@@ -109,8 +126,12 @@ class _Mender:
     def _visit(self, node: Node) -> None:
         found = self._result_range(node)
         lossy = [value for value in data_inputs(node) if value in self._losses]
-        primitive, result = node.op.primitive, node.outputs[0]
-        if primitive == "Cast" and dtype_of(result) == dtypes.INT32 and result not in self._long:
+        result = node.outputs[0]
+        if (
+            isinstance(node.op, Cast)
+            and dtype_of(result) == dtypes.INT32
+            and result not in self._long
+        ):
             self._truncate(node, found)
         elif operands.is_move(node):
             self._move(node, found, lossy)
@@ -124,7 +145,11 @@ class _Mender:
     def _result_range(self, node: Node) -> Range | None:
         inputs = list(map(self.range_of, node.inputs))
         source = self._graph.producer(node.inputs[0]) if node.inputs else None
-        if source and source.op.primitive == "Shape" and (axes := _picked_axes(node, source)):
+        if (
+            source
+            and isinstance(source.op, generation.Shape)
+            and (axes := _picked_axes(node, source))
+        ):
             return ranges.of_sizes(source.inputs[0], axes)
         return ranges.of_result(node, inputs)
 
@@ -153,10 +178,10 @@ class _Mender:
     def _is_modular(self, node: Node, lossy: Sequence[Value]) -> bool:
         if any(self._losses[value] == _Loss.CLAMPED for value in lossy):
             return False
-        if node.op.primitive == "PowFusion" and node.inputs[1] in lossy:
+        if isinstance(node.op, PowFusion) and node.inputs[1] in lossy:
             return False
-        mode = node.op.attributes.get("mode")
-        return node.op.primitive in _MODULAR or mode in _MODULAR_REDUCTIONS
+        mode = node.op.mode if isinstance(node.op, ReduceFusion) else None
+        return isinstance(node.op, _MODULAR) or mode in _MODULAR_REDUCTIONS
 
     def _compute_modulo(self, node: Node) -> None:
         node = self._check_inputs(node, tolerated=_Loss.WRAPPED)
@@ -167,20 +192,20 @@ class _Mender:
             self._note_loss(result, node, _Loss.WRAPPED)
 
     def _needs_int64(self, node: Node, found: Range | None, lossy: Sequence[Value]) -> bool:
-        primitive, result = node.op.primitive, node.outputs[0]
-        if primitive == "Cast" and result in self._long and found is not None:
+        result = node.outputs[0]
+        if isinstance(node.op, Cast) and result in self._long and found is not None:
             is_double = dtype_of(node.inputs[0]) == dtypes.FLOAT64
             return not (found.fits if is_double else found.usually_fits)
         if self._only_bounds(node, found, lossy):
             return False
         # The remainder of a product is a hash, whose factors are as large as they can be.
-        is_hash = primitive in _REMAINDERS and node.inputs[0] in self._products
+        is_hash = isinstance(node.op, _REMAINDERS) and node.inputs[0] in self._products
         return is_hash or any(value in self._wide for value in lossy)
 
     def _only_bounds(self, node: Node, found: Range | None, lossy: Sequence[Value]) -> bool:
         """Whether the node gives the same for every bound beyond the range of its other operand."""
         is_bound = len(lossy) == 1 and self._losses[lossy[0]] == _Loss.CLAMPED
-        return is_bound and node.op.primitive in _ORDERINGS and (found is None or found.fits)
+        return is_bound and isinstance(node.op, _ORDERINGS) and (found is None or found.fits)
 
     def _compute_wide(self, node: Node, found: Range | None) -> None:
         twin = self._twins.insert(node, dtypes.INT64)
@@ -201,10 +226,10 @@ class _Mender:
             self._wide.add(narrow)
 
     def _compute_exactly(self, node: Node) -> None:
-        is_bounded = node.op.primitive in _ORDERINGS
+        is_bounded = isinstance(node.op, _ORDERINGS)
         node = self._check_inputs(node, tolerated=_Loss.CLAMPED if is_bounded else None)
         found, result = self._result_range(node), node.outputs[0]
-        if node.op.primitive == "Cast" and result in self._long and found and not found.fits:
+        if isinstance(node.op, Cast) and result in self._long and found and not found.fits:
             self._ranges[result] = found
             self._note_loss(result, node, _Loss.UNDEFINED)
         else:
@@ -216,7 +241,7 @@ class _Mender:
         is_large = loss == _Loss.WRAPPED and not self._ranges[result].usually_fits
         if is_large or self._wide.intersection(data):
             self._wide.add(result)
-        if recipe.op.primitive in _PRODUCTS or self._products.intersection(data):
+        if isinstance(recipe.op, _PRODUCTS) or self._products.intersection(data):
             self._products.add(result)
 
     def _check_inputs(self, node: Node, tolerated: _Loss | None) -> Node:
@@ -229,7 +254,7 @@ class _Mender:
             if position in operands.data_positions(node):
                 is_harmless = loss == tolerated
             else:
-                takes_bounds = node.op.primitive in ("StridedSlice", "NonMaxSuppression")
+                takes_bounds = isinstance(node.op, (StridedSlice, NonMaxSuppression))
                 is_harmless = takes_bounds and loss == _Loss.CLAMPED
             inputs[position] = value if is_harmless else self._exact(value)
         if inputs == list(node.inputs):
@@ -266,7 +291,7 @@ def _is_large_constant(value: Value) -> bool:
 
 def _has_large_operand(node: Node) -> bool:
     """Factors and masks serve small numbers too, and the ends of int64 mean "no limit"."""
-    if node.op.primitive not in ("SubFusion", "DivFusion", *operands.COMPARISONS):
+    if not isinstance(node.op, (SubFusion, DivFusion, *operands.COMPARISONS)):
         return False
     large = filter(_is_large_constant, node.inputs)
     return any(ranges.of_constant(value).magnitude < 2**63 for value in large)
@@ -275,7 +300,7 @@ def _has_large_operand(node: Node) -> bool:
 def _picked_axes(node: Node, shape: Node) -> list[int] | None:
     """The axes whose sizes `node` takes from a Shape's result, if they are constant."""
     hint = shape.outputs[0].type
-    if node.op.primitive not in ("Gather", "StridedSlice") or not (hint and hint.is_known):
+    if not isinstance(node.op, (Gather, StridedSlice)) or not (hint and hint.is_known):
         return None
     parameters = [value.data for value in node.inputs[1:]]
     if any(data is None for data in parameters):

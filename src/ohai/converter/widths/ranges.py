@@ -9,8 +9,31 @@ from typing import NamedTuple
 import numpy as np
 
 from ohai.converter.widths.operands import data_positions, dtype_of, is_move
-from ohai.graph import DType, Node, Value, dtypes
+from ohai.graph import DType, Node, Operator, Value, dtypes
+from ohai.ops import generation
+from ohai.ops.activation import Activation
+from ohai.ops.arithmetic import (
+    AddFusion,
+    DivFusion,
+    FloorDiv,
+    FloorMod,
+    Maximum,
+    Minimum,
+    Mod,
+    MulFusion,
+    PowFusion,
+    SubFusion,
+)
 from ohai.ops.attributes import ActivationType, ReduceMode
+from ohai.ops.comparison import LogicalAnd
+from ohai.ops.expanding import PadFusion
+from ohai.ops.generation import ConstantOfShape
+from ohai.ops.matmul import MatMulFusion
+from ohai.ops.reduction import CumSum, ReduceFusion
+from ohai.ops.scatter import TensorScatterAdd
+from ohai.ops.selection import ArgMaxFusion, ArgMinFusion, Tril, Triu, Where
+from ohai.ops.softmax import Softmax
+from ohai.ops.unary import Abs, Cast, Ceil, Cos, Floor, Log, Neg, Round, Sin, Sqrt
 
 _INT32 = np.iinfo(np.int32)
 # The limit of MindSpore Lite, and ohai's default one. It bounds every size.
@@ -99,38 +122,37 @@ def union(parts: Sequence[Range]) -> Range:
 def of_result(node: Node, inputs: Sequence[Range]) -> Range | None:
     """As if nothing overflowed. None if only the type of the result bounds it."""
     data = [inputs[position] for position in data_positions(node)]
-    primitive = node.op.primitive
     if is_move(node):
-        return union(data + [Range(0, 0, 0)] * (primitive in ("PadFusion", "Tril", "Triu")))
+        return union(data + [Range(0, 0, 0)] * isinstance(node.op, PadFusion | Tril | Triu))
     if dtype_of(node.outputs[0]) == dtypes.BOOL or not inputs:
         return None
-    match primitive, inputs:
-        case "Shape", _:
+    match node.op, inputs:
+        case generation.Shape(), _:
             x = node.inputs[0]
             return of_sizes(x, range(x.type.rank if x.type else 1))
-        case "ArgMaxFusion" | "ArgMinFusion", _:
+        case ArgMaxFusion() | ArgMinFusion(), _:
             return _index_into(node.inputs[0])
-        case "Where", [_]:
+        case Where(), [_]:
             return _index_into(node.inputs[0])
-        case "ConstantOfShape", _:
-            return _spanning(node.op.attributes["value"], math.inf)
-        case "Range", [start, limit, _]:
+        case ConstantOfShape(value=value), _:
+            return _spanning(value, math.inf)
+        case generation.Range(), [start, limit, _]:
             return union([start, limit])
-        case "Cast", [x, _]:
+        case Cast(), [x, _]:
             return x
-        case "ReduceFusion" | "CumSum", [x, _]:
+        case ReduceFusion() | CumSum(), [x, _]:
             return _reduced(node, x)
-        case "MatMulFusion", [a, b]:
+        case MatMulFusion(), [a, b]:
             return _summed(_product(a, b), node.inputs[0])
-        case "TensorScatterAdd", [x, _, updates]:
+        case TensorScatterAdd(), [x, _, updates]:
             return _sum(x, _summed(updates, node.inputs[2]))
-        case "DivFusion" | "FloorDiv", [a, b] if dtype_of(node.outputs[0]) == dtypes.INT32:
+        case DivFusion() | FloorDiv(), [a, b] if dtype_of(node.outputs[0]) == dtypes.INT32:
             # No whole divisor makes a number larger.
             return _quotient(a, b) or Range(-a.magnitude, a.magnitude, a.usual)
         case _, [x]:
-            return _unary(node, x)
+            return _unary(node.op, x)
         case _, [a, b]:
-            return _binary(primitive, a, b)
+            return _binary(node.op, a, b)
     return None
 
 
@@ -138,51 +160,52 @@ def _index_into(x: Value) -> Range:
     return _spanning((0, of_sizes(x, range(x.type.rank if x.type else 1)).high), _USUAL_SIZE)
 
 
-def _unary(node: Node, x: Range) -> Range | None:
-    fields = node.op.attributes
-    match node.op.primitive, fields.get("activation_type"):
-        case "Neg", _:
+def _unary(op: Operator, x: Range) -> Range | None:
+    match op:
+        case Neg():
             return _negated(x)
-        case "Abs", _:
+        case Abs():
             return _spanning((0, x.magnitude), x.usual)
-        case "Floor" | "Ceil" | "Round", _:
+        case Floor() | Ceil() | Round():
             return _spanning((float(np.floor(x.low)), float(np.ceil(x.high))), x.usual + 1)
-        case "Sqrt", _:
+        case Sqrt():
             return _spanning((0, math.sqrt(x.magnitude)), math.sqrt(x.usual))
-        case "Log", _:
+        case Log():
             return _spanning((-_LARGEST_LOGARITHM, _LARGEST_LOGARITHM), math.inf)
-        case ("Sin" | "Cos" | "Softmax", _) | (_, ActivationType.SIGMOID | ActivationType.TANH):
+        case Sin() | Cos() | Softmax():
             return Range(-1, 1, 1)
-        case _, ActivationType.HARD_TANH:
-            return _spanning((fields["min_val"], fields["max_val"]), x.usual)
+        case Activation(activation_type=ActivationType.SIGMOID | ActivationType.TANH):
+            return Range(-1, 1, 1)
+        case Activation(activation_type=ActivationType.HARD_TANH):
+            return _spanning((op.min_val, op.max_val), x.usual)
     return None
 
 
-def _binary(primitive: str, a: Range, b: Range) -> Range | None:
-    match primitive:
-        case "AddFusion":
+def _binary(op: Operator, a: Range, b: Range) -> Range | None:
+    match op:
+        case AddFusion():
             return _sum(a, b)
-        case "SubFusion":
+        case SubFusion():
             return _sum(a, _negated(b))
-        case "MulFusion":
+        case MulFusion():
             return _product(a, b)
-        case "DivFusion":
+        case DivFusion():
             return _quotient(a, b)
-        case "Mod":
+        case Mod():
             bound = min(a.magnitude, b.magnitude)
             return _spanning((-bound * (a.low < 0), bound), a.usual)
-        case "FloorMod":
+        case FloorMod():
             return _spanning((min(b.low + 1, 0), max(b.high - 1, 0)), b.usual)
-        case "Maximum" | "Minimum":
-            pick = max if primitive == "Maximum" else min
+        case Maximum() | Minimum():
+            pick = max if isinstance(op, Maximum) else min
             # A far bound on the other side, such as "no limit", is never what is picked.
             usuals = [x.usual for x in (a, b) if not x.is_constant or pick(x.low, 0) == x.low]
             return _spanning(
                 (pick(a.low, b.low), pick(a.high, b.high)), max(usuals, default=math.inf)
             )
-        case "LogicalAnd" if masks := [x.high for x in (a, b) if x.low >= 0]:
+        case LogicalAnd() if masks := [x.high for x in (a, b) if x.low >= 0]:
             return _spanning((0, min(masks)), max(a.usual, b.usual))
-        case "PowFusion":
+        case PowFusion():
             bound = _power(a.magnitude, b.high)
             usual = _power(a.usual, b.high) if b.is_constant else _USUAL_INTEGER
             return _spanning((-bound, bound), usual)
@@ -229,7 +252,8 @@ def _summed(x: Range, terms: Value) -> Range:
 
 
 def _reduced(node: Node, x: Range) -> Range | None:
-    mode, terms = node.op.attributes.get("mode", ReduceMode.ReduceSum), node.inputs[0]
+    mode = node.op.mode if isinstance(node.op, ReduceFusion) else ReduceMode.ReduceSum
+    terms = node.inputs[0]
     if mode in (ReduceMode.ReduceMax, ReduceMode.ReduceMin, ReduceMode.ReduceMean):
         return x
     if mode == ReduceMode.ReduceSum:

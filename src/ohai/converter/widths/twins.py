@@ -5,6 +5,8 @@ from __future__ import annotations
 from ohai.converter.widths import operands
 from ohai.converter.widths.operands import cast_node, data_inputs, dtype_of, retyped
 from ohai.graph import DType, Graph, Node, Value, dtypes
+from ohai.ops.selection import ArgExtreme, TopKFusion
+from ohai.ops.unary import Cast
 
 
 class Twins:
@@ -51,14 +53,14 @@ class Twins:
 
     def insert(self, node: Node, dtype: DType) -> Node:
         """The same operation on data of `dtype`."""
-        primitive, name = node.op.primitive, f"{node.name}:{dtype}"
+        name = f"{node.name}:{dtype}"
         data = [v if _is_float(v) else self.of(v, dtype) for v in data_inputs(node)]
         outputs = [
             retyped(v, dtype if _is_data(node, v) else v.type.dtype, f"{v.name}:{dtype}")
             for v in node.outputs
             if v.type
         ]
-        if primitive == "Cast":
+        if isinstance(node.op, Cast):
             return self._graph.insert(cast_node(data[0], outputs[0]).replace(name=name))
         inputs = operands.with_data(node, data)
         return self._graph.insert(node.replace(inputs=inputs, outputs=outputs, name=name))
@@ -70,7 +72,7 @@ def _is_float(value: Value) -> bool:
 
 def _is_data(node: Node, result: Value) -> bool:
     """As opposed to indices or truth values."""
-    is_index = node.op.primitive.startswith("Arg") or (
-        node.op.primitive == "TopKFusion" and result is not node.outputs[0]
+    is_index = isinstance(node.op, ArgExtreme) or (
+        isinstance(node.op, TopKFusion) and result is not node.outputs[0]
     )
     return dtype_of(result) == dtypes.INT32 and not is_index

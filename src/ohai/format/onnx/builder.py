@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 
 from ohai.errors import UnsupportedError
 from ohai.graph import Array, DType, Operand, Shape
+from ohai.support.names import Names
 from ohai.support.text import printable
 
 # Larger than any size that an attribute or a parameter will name.
@@ -93,16 +94,11 @@ class OnnxBuilder:
         self.label = ""  # New results are named after it.
         self._nodes: list[onnx.NodeProto] = []
         self._constants: dict[str, Array] = {}
-        self._uses: dict[str, int] = {}
+        self._taken = Names(separator="_")
         self._transposes: dict[str, tuple[str, Shape]] = {}
 
     def unique(self, wanted: str) -> str:
-        name = wanted = printable(wanted) or "tensor"
-        while name in self._uses:
-            self._uses[wanted] += 1
-            name = f"{wanted}_{self._uses[wanted]}"
-        self._uses[name] = 0
-        return name
+        return self._taken.unique(printable(wanted) or "tensor")
 
     def name(self, source: Source | None) -> str:
         """None is an optional input that is left out."""

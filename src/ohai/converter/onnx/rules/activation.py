@@ -9,6 +9,7 @@ from ohai.converter.algebra.movement import along
 from ohai.converter.algebra.reshaping import reshape
 from ohai.converter.algebra.tensor import TO_NHWC, Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
+from ohai.ops.activation import PReLUFusion
 from ohai.ops.attributes import ActivationType
 
 PLAIN = {
@@ -80,5 +81,5 @@ def prelu(node: SourceNode, x: Tensor, slope: Tensor) -> Tensor:
         and x.order == TO_NHWC
         and slope.shape in ((x.shape[1], 1, 1), (1, x.shape[1], 1, 1))
     ):
-        return x.apply("PReLUFusion", reshape(slope, [-1]))
+        return x.apply(PReLUFusion(), reshape(slope, [-1]))
     return maximum(x, 0) + minimum(x, 0) * slope

@@ -14,6 +14,7 @@ from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.errors import ShapeError
 from ohai.graph import DType, dtypes
+from ohai.ops.arithmetic import FloorDiv, FloorMod, Mod, PowFusion
 
 _BINARY: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "Add": operator.add,
@@ -61,7 +62,7 @@ def variadic(node: SourceNode, *terms: Tensor) -> Tensor:
 
 @rule("Mod")
 def mod(node: SourceNode, a: Tensor, b: Tensor) -> Tensor:
-    return a.combine("Mod" if node["fmod"] else "FloorMod", b)
+    return a.combine(Mod() if node["fmod"] else FloorMod(), b)
 
 
 @rule("Pow")
@@ -78,7 +79,7 @@ def power(node: SourceNode, x: Tensor, exponent: Tensor) -> Tensor:
         return x * x
     elif exponent.number == 0.5:
         return sqrt(x)
-    return x.combine("PowFusion", exponent)
+    return x.combine(PowFusion(), exponent)
 
 
 @rule("BitwiseNot")
@@ -103,7 +104,7 @@ def shift(node: SourceNode, x: Tensor, places: Tensor) -> Tensor:
     if declared.kind == "u":
         quotient = number / _power_of_two(places, dtype, bits, beyond=1)
         return _low_bits(quotient * (places < bits).cast(quotient.dtype), x.dtype)
-    quotient = number.combine("FloorDiv", _power_of_two(places, dtype, bits - 1, beyond=1))
+    quotient = number.combine(FloorDiv(), _power_of_two(places, dtype, bits - 1, beyond=1))
     return where(places >= bits - 1, -(number < 0).cast(dtypes.INT32), quotient).cast(x.dtype)
 
 

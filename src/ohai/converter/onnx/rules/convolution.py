@@ -27,6 +27,7 @@ from ohai.converter.onnx.rules.shared import windows
 from ohai.converter.onnx.rules.shared.windows import Axis
 from ohai.errors import ShapeError, UnsupportedError
 from ohai.graph import Format, Shape
+from ohai.ops.convolution import Conv2DFusion, Conv2dTransposeFusion
 
 
 def _kernel(node: SourceNode, w: Tensor) -> Shape:
@@ -68,15 +69,16 @@ def _convolve(
     image, (height, width) = windows.as_image(x), windows.planar(axes)
     batch, rows, columns, _ = image.shape
     y = x.builder.emit(
-        "Conv2DFusion",
+        Conv2DFusion(
+            group=group,
+            in_channel=w.shape[1] * group,
+            out_channel=w.shape[0],
+            **_attributes(height, width),
+        ),
         image,
         windows.as_image(w),
         *([] if bias is None else [bias]),
         shape=(batch, height.output(rows), width.output(columns), w.shape[0]),
-        group=group,
-        in_channel=w.shape[1] * group,
-        out_channel=w.shape[0],
-        **_attributes(height, width),
     )
     return windows.from_image(y, x.rank)
 
@@ -166,16 +168,17 @@ def _spread(x: Tensor, w: Tensor, bias: Tensor | None, axes: Sequence[Axis], gro
         for n, axis in zip(image.shape[1:3], plane, strict=True)
     ]
     y = x.builder.emit(
-        "Conv2dTransposeFusion",
+        Conv2dTransposeFusion(
+            group=group,
+            in_channel=w.shape[0],
+            out_channel=w.shape[1] * group,
+            pad=(0, 0, 0, 0),
+            output_paddings=tuple(max(0, -axis.after) for axis in plane),
+            **_attributes(*(axis._replace(after=max(0, axis.after)) for axis in plane)),
+        ),
         image,
         windows.as_image(w),
         *([] if bias is None else [bias]),
         shape=(image.shape[0], *outputs, w.shape[1] * group),
-        group=group,
-        in_channel=w.shape[0],
-        out_channel=w.shape[1] * group,
-        pad=(0, 0, 0, 0),
-        output_paddings=tuple(max(0, -axis.after) for axis in plane),
-        **_attributes(*(axis._replace(after=max(0, axis.after)) for axis in plane)),
     )
     return windows.from_image(y, x.rank)

@@ -6,6 +6,7 @@ from ohai.converter.algebra import symbols
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.graph import dtypes
+from ohai.ops.detection import NonMaxSuppression
 
 
 @rule("NonMaxSuppression")
@@ -18,7 +19,7 @@ def non_max_suppression(
     least_score: Tensor | None = None,
 ) -> Tensor:
     return node.builder.emit(
-        "NonMaxSuppression",
+        NonMaxSuppression(center_point_box=node["center_point_box"]),
         boxes,
         scores,
         [0] if most is None else most,
@@ -26,5 +27,4 @@ def non_max_suppression(
         boxes.like([float("-inf")]) if least_score is None else least_score,
         shape=(symbols.fresh(), 3),
         dtype=dtypes.INT32,
-        center_point_box=node["center_point_box"],
     )

@@ -10,6 +10,7 @@ from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.graph import dtypes
 from ohai.ops.attributes import PaddingMode
+from ohai.ops.expanding import TileFusion
 
 Widths = list[tuple[Tensor, Tensor]]
 
@@ -101,4 +102,4 @@ def tile(node: SourceNode, x: Tensor, repeats: Tensor) -> Tensor:
     shape = tuple(map(symbols.product, zip(x.shape, counts, strict=True)))
     if shape == x.shape:
         return x
-    return node.builder.emit("TileFusion", x, repeats, shape=shape, dims=tuple(range(x.rank)))
+    return node.builder.emit(TileFusion(dims=tuple(range(x.rank))), x, repeats, shape=shape)

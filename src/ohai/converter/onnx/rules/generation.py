@@ -21,6 +21,7 @@ from ohai.converter.onnx.rules.indexing import wrapped
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.errors import UnsupportedError
 from ohai.graph import dtypes
+from ohai.ops.generation import OneHot
 
 _LITERALS = {
     "value_int": np.int64,
@@ -77,7 +78,7 @@ def one_hot(node: SourceNode, indices: Tensor, depth: Tensor, values: Tensor) ->
             *indices.shape[axis:],
         )
         return node.builder.emit(
-            "OneHot", indices, depth, values, shape=shape, dtype=values.dtype, axis=axis
+            OneHot(axis=axis), indices, depth, values, shape=shape, dtype=values.dtype
         )
     hot = unsqueeze(wrapped(indices, depth), [-1]).equals(arange(0, depth))
     return where(hot, gather(values, 1, 0), gather(values, 0, 0)).move(-1, node["axis"])

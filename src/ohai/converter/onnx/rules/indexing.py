@@ -7,6 +7,7 @@ from ohai.converter.algebra.movement import cut, expand, positions, size, size_l
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.graph import dtypes
+from ohai.ops.indexing import GatherD, GatherNd, ReverseSequence
 
 
 def wrapped(indices: Tensor, lengths: Tensor) -> Tensor:
@@ -31,7 +32,7 @@ def gather_elements(node: SourceNode, x: Tensor, indices: Tensor) -> Tensor:
 
 
 def take_along(x: Tensor, indices: Tensor, axis: int) -> Tensor:
-    return x.builder.emit("GatherD", x, [x.axis(axis)], indices, shape=indices.shape)
+    return x.builder.emit(GatherD(), x, [x.axis(axis)], indices, shape=indices.shape)
 
 
 @rule("GatherND")
@@ -41,7 +42,7 @@ def gather_nd(node: SourceNode, x: Tensor, indices: Tensor) -> Tensor:
     column: list[movement.Size] = [*size_list(indices)[:-1], 1]
     leading = [expand(positions(indices, axis), column) for axis in range(batch)]
     shape = indices.shape[:-1] + x.shape[batch + depth :]
-    return node.builder.emit("GatherNd", x, movement.concat([*leading, indices], -1), shape=shape)
+    return node.builder.emit(GatherNd(), x, movement.concat([*leading, indices], -1), shape=shape)
 
 
 def _last_axis(indices: Tensor) -> range:
@@ -57,4 +58,4 @@ def wrapped_coordinates(indices: Tensor, axis: int) -> Tensor:
 @rule("ReverseSequence")
 def reverse_sequence(node: SourceNode, x: Tensor, lengths: Tensor) -> Tensor:
     time, batch = x.place(node["time_axis"]), x.place(node["batch_axis"])
-    return x.apply("ReverseSequence", lengths, seq_dim=time, batch_dim=batch)
+    return x.apply(ReverseSequence(seq_dim=time, batch_dim=batch), lengths)

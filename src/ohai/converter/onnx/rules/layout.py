@@ -8,6 +8,7 @@ from ohai.converter.algebra.reshaping import merge, reshape
 from ohai.converter.algebra.tensor import TO_NHWC, Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.graph import Format
+from ohai.ops.layout import DepthToSpace, SpaceToDepth
 
 
 @rule("Transpose")
@@ -24,12 +25,9 @@ def depth_to_space(node: SourceNode, x: Tensor) -> Tensor:
     plane = [symbols.product((n, block)) for n in plane]
     shape = (batch, *plane, channels // block**2 if channels >= 0 else symbols.fresh())
     return node.builder.emit(
-        "DepthToSpace",
+        DepthToSpace(block_size=block, format=Format.NHWC, mode=mode),
         x.transpose(TO_NHWC),
         shape=shape,
-        block_size=block,
-        format=Format.NHWC,
-        mode=mode,
     ).viewed(TO_NHWC)
 
 
@@ -40,7 +38,7 @@ def space_to_depth(node: SourceNode, x: Tensor) -> Tensor:
     plane = [n // block if n >= 0 else symbols.fresh() for n in plane]
     shape = (batch, *plane, symbols.product((channels, block**2)))
     y = node.builder.emit(
-        "SpaceToDepth", x.transpose(TO_NHWC), shape=shape, block_size=block, format=Format.NHWC
+        SpaceToDepth(block_size=block, format=Format.NHWC), x.transpose(TO_NHWC), shape=shape
     )
     if node.choice("mode", "DCR", "CRD") == "CRD":
         blocks = reshape(y, [*size_list(y)[:3], block**2, size(x, 1)])

@@ -8,7 +8,9 @@ from ohai.converter.algebra.reshaping import merge, reshape, reshape_like
 from ohai.converter.algebra.tensor import TO_NHWC, Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.converter.onnx.rules.shared.windows import Axis, taps
+from ohai.ops.arithmetic import PowFusion
 from ohai.ops.attributes import ReduceMode
+from ohai.ops.normalization import LRN, InstanceNorm, LayerNormFusion
 
 
 def _moments(x: Tensor, axes: list[int]) -> tuple[Tensor, Tensor]:
@@ -34,7 +36,7 @@ def batch_norm(
 
 def _instance_norm(x: Tensor, gamma: Tensor, beta: Tensor, epsilon: float) -> Tensor:
     image = x if x.rank == 4 else merge(x, 1, 1, x.rank - 2, 0)
-    return reshape_like(x.builder.emit("InstanceNorm", image, gamma, beta, epsilon=epsilon), x)
+    return reshape_like(x.builder.emit(InstanceNorm(epsilon=epsilon), image, gamma, beta), x)
 
 
 @rule("InstanceNormalization")
@@ -66,13 +68,11 @@ def layer_norm(
     if max(gamma.rank, beta.rank) > x.rank - axis:
         return [(x - centre) * inverse_deviation * gamma + beta, centre, inverse_deviation]
     y = node.builder.emit(
-        "LayerNormFusion",
+        LayerNormFusion(
+            begin_norm_axis=axis, begin_params_axis=axis, epsilon=epsilon, elementwise_affine=True
+        ),
         x,
         *(expand(parameter, size_list(x)[axis:]) for parameter in (gamma, beta)),
-        begin_norm_axis=axis,
-        begin_params_axis=axis,
-        epsilon=epsilon,
-        elementwise_affine=True,
     )
     return [y, centre, inverse_deviation]
 
@@ -98,10 +98,8 @@ def local_response(node: SourceNode, x: Tensor) -> Tensor:
     alpha = node["alpha"] / span
     if x.rank == 4 and span % 2:
         image = x.transpose(TO_NHWC)
-        y = node.builder.emit(
-            "LRN", image, depth_radius=span // 2, bias=bias, alpha=alpha, beta=beta
-        )
+        y = node.builder.emit(LRN(depth_radius=span // 2, bias=bias, alpha=alpha, beta=beta), image)
         return y.viewed(TO_NHWC)
     sums = total(taps(x * x, 1, Axis(span, before=(span - 1) // 2, after=span // 2), 0), [2])
     base: Tensor = sums * alpha + bias
-    return x * base.combine("PowFusion", -beta)
+    return x * base.combine(PowFusion(), -beta)

@@ -17,22 +17,19 @@ from ohai.converter.onnx.rules.shared import windows
 from ohai.converter.onnx.rules.shared.windows import Axis
 from ohai.errors import UnsupportedError
 from ohai.graph import Format
+from ohai.ops.arithmetic import PowFusion
 from ohai.ops.attributes import ReduceMode
+from ohai.ops.pooling import AvgPoolFusion, MaxPoolFusion, Pooling
+from ohai.ops.scatter import ScatterNdUpdate
 
 # Devices refuse a pool with more padding.
 _MOST_PADDING = 50
 
 
-def global_pool(x: Tensor, primitive: str) -> Tensor:
+def global_pool(x: Tensor, pool: type[Pooling]) -> Tensor:
     shape = (x.shape[0], 1, 1, x.shape[1])
-    y = x.builder.emit(
-        primitive,
-        windows.as_image(x),
-        shape=shape,
-        format=Format.NHWC,
-        global_=True,
-        strides=(1, 1),
-    )
+    op = pool(format=Format.NHWC, global_=True, strides=(1, 1))
+    y = x.builder.emit(op, windows.as_image(x), shape=shape)
     return windows.from_image(y, x.rank)
 
 
@@ -40,15 +37,15 @@ def global_pool(x: Tensor, primitive: str) -> Tensor:
 def whole_plane(node: SourceNode, x: Tensor) -> Tensor:
     is_max = node.op_type == "GlobalMaxPool"
     if x.rank == 4:
-        return global_pool(x, "MaxPoolFusion" if is_max else "AvgPoolFusion")
+        return global_pool(x, MaxPoolFusion if is_max else AvgPoolFusion)
     mode = ReduceMode.ReduceMax if is_max else ReduceMode.ReduceMean
     return reduce(x, mode, range(2, x.rank), keep=True)
 
 
 @rule("GlobalLpPool")
 def global_lp_pool(node: SourceNode, x: Tensor) -> Tensor:
-    sums = total(abs(x).combine("PowFusion", node["p"]), range(2, x.rank), keep=True)
-    return sums.combine("PowFusion", 1 / node["p"])
+    sums = total(abs(x).combine(PowFusion(), node["p"]), range(2, x.rank), keep=True)
+    return sums.combine(PowFusion(), 1 / node["p"])
 
 
 def _read(node: SourceNode, x: Tensor) -> tuple[list[Axis], list[Axis]]:
@@ -72,18 +69,18 @@ def _is_primitive(x: Tensor, axes: Sequence[Axis]) -> bool:
     return simple and x.is_float and len(axes) <= 2 and axes[0].same != "SAME_LOWER"
 
 
-def _pool(x: Tensor, axes: Sequence[Axis], primitive: str) -> Tensor:
+def _pool(x: Tensor, axes: Sequence[Axis], pool: type[Pooling]) -> Tensor:
     image, (height, width) = windows.as_image(x), windows.planar(axes)
     batch, rows, columns, channels = image.shape
-    y = x.builder.emit(
-        primitive,
-        image,
-        shape=(batch, height.output(rows), width.output(columns), channels),
+    op = pool(
         format=Format.NHWC,
         kernel_size=(height.kernel, width.kernel),
         strides=(height.stride, width.stride),
         pad_mode=windows.pad_mode(height, width),
         pad=windows.pad_list(height, width),
+    )
+    y = x.builder.emit(
+        op, image, shape=(batch, height.output(rows), width.output(columns), channels)
     )
     return windows.from_image(y, x.rank)
 
@@ -106,14 +103,14 @@ def average_pool(node: SourceNode, x: Tensor) -> Tensor:
             a.unpadded._replace(after=a.after - g.after) for a, g in zip(axes, given, strict=True)
         ]
     if _is_primitive(x, axes):
-        return _pool(x, axes, "AvgPoolFusion")
+        return _pool(x, axes, AvgPoolFusion)
     return _sums(x, axes) / _sums(full(node.builder, [1, 1, *size_list(x)[2:]], 1, x.dtype), axes)
 
 
 @rule("LpPool")
 def lp_pool(node: SourceNode, x: Tensor) -> Tensor:
-    sums = _sums(abs(x).combine("PowFusion", node["p"]), _read(node, x)[1])
-    return sums.combine("PowFusion", 1 / node["p"])
+    sums = _sums(abs(x).combine(PowFusion(), node["p"]), _read(node, x)[1])
+    return sums.combine(PowFusion(), 1 / node["p"])
 
 
 @rule("MaxPool")
@@ -124,7 +121,7 @@ def max_pool(node: SourceNode, x: Tensor) -> list[Tensor]:
     if 1 in node.wanted:
         return _with_indices(x, _flat_indices(x, column_major), axes, lowest)
     if _is_primitive(x, axes):
-        return [_pool(x, axes, "MaxPoolFusion")]
+        return [_pool(x, axes, MaxPoolFusion)]
     for place, axis in enumerate(axes, 2):
         x = reduce(windows.taps(x, place, axis, lowest), ReduceMode.ReduceMax, [place + 1])
     return [x]
@@ -165,5 +162,5 @@ def max_unpool(
     zeros = full(node.builder, lengths, 0, x.dtype)
     places = unsqueeze(reshape(indices, [-1]), [1])
     return reshape_like(
-        node.builder.emit("ScatterNdUpdate", reshape(zeros, [-1]), places, reshape(x, [-1])), zeros
+        node.builder.emit(ScatterNdUpdate(), reshape(zeros, [-1]), places, reshape(x, [-1])), zeros
     )

@@ -18,6 +18,7 @@ from ohai.converter.onnx.rules.convolution import conv
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.graph import DType, dtypes
 from ohai.ops.attributes import ReduceMode
+from ohai.ops.unary import Round
 from ohai.support.integers import divide_up
 
 # float32 holds every whole number up to this.
@@ -45,7 +46,7 @@ def _centred(q: Tensor, zero: Tensor | None, axis: int, block: int = 0) -> Tenso
 
 def _levels(scaled: Tensor, zero: Tensor | float, dtype: DType) -> Tensor:
     bounds = np.iinfo(dtype)
-    return clip(scaled.apply("Round") + zero, bounds.min, bounds.max).cast(dtype)
+    return clip(scaled.apply(Round()) + zero, bounds.min, bounds.max).cast(dtype)
 
 
 @rule("QuantizeLinear")
@@ -105,7 +106,7 @@ def conv_integer(
             (gather(x, (starts + s).ravel().tolist(), 1), gather(w, s.tolist(), 1)) for s in spans
         ]
     # A device's fast convolution may be a little off.
-    sums = (conv(node, *part).apply("Round").cast(dtypes.INT32) for part in parts)
+    sums = (conv(node, *part).apply(Round()).cast(dtypes.INT32) for part in parts)
     return functools.reduce(Tensor.__add__, sums)
 
 

@@ -7,6 +7,7 @@ from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.errors import UnsupportedError
 from ohai.graph import dtypes
+from ohai.ops.random import RandomNormal, UniformReal
 
 
 @rule("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
@@ -19,9 +20,9 @@ def random(node: SourceNode, like: Tensor | None = None) -> Tensor:
         raise UnsupportedError("only floats can be drawn")
     zeros, seed = full(builder, target, 0, dtypes.FLOAT32), node.get("seed", 0.0)
     if "Normal" in node.op_type:
-        drawn = zeros.apply("RandomNormal", mean=node["mean"], scale=node["scale"], seed=seed)
+        drawn = zeros.apply(RandomNormal(mean=node["mean"], scale=node["scale"], seed=seed))
         return drawn.cast(dtype)
     unit = builder.emit(
-        "UniformReal", target, shape=zeros.shape, dtype=zeros.dtype, seed=int(seed), seed2=int(seed)
+        UniformReal(seed=int(seed), seed2=int(seed)), target, shape=zeros.shape, dtype=zeros.dtype
     )
     return unit.cast(dtype) * float(node["high"] - node["low"]) + float(node["low"])

@@ -25,6 +25,8 @@ from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.activation import PLAIN
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.errors import UnsupportedError
+from ohai.graph import Operator
+from ohai.ops.recurrent import GRU, LSTM
 
 _LAST_CELL = 2  # Among an LSTM's outputs.
 _SATURATING = 1e6
@@ -91,14 +93,11 @@ def _primitive(
     count, _, width = weights[1].shape
     state = (count, x.shape[1], width)
     results = [(x.dtype, (x.shape[0], *state)), *[(x.dtype, state)] * len(states)]
-    sizes = {"hidden_size": width, "num_directions": count}
-    y, *states = node.builder.emit_many(
-        node.op_type,
-        [flip(x, 0) if direction == "reverse" else x, *weights, *states],
-        results,
-        bidirectional=count == 2,
-        **(sizes if node.op_type == "LSTM" else {}),
-    )
+    op: Operator = GRU(bidirectional=count == 2)
+    if node.op_type == "LSTM":
+        op = LSTM(bidirectional=count == 2, hidden_size=width, num_directions=count)
+    inputs = [flip(x, 0) if direction == "reverse" else x, *weights, *states]
+    y, *states = node.builder.emit_many(op, inputs, results)
     return [flip(y, 0) if direction == "reverse" else y, *states]
 
 

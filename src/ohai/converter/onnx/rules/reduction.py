@@ -13,6 +13,8 @@ from ohai.converter.onnx.rules.pooling import global_pool
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.graph import dtypes
 from ohai.ops.attributes import ReduceMode
+from ohai.ops.pooling import AvgPoolFusion
+from ohai.ops.reduction import CumSum, ReduceFusion
 
 MODES = {
     "ReduceMean": ReduceMode.ReduceMean,
@@ -36,10 +38,10 @@ def _reduced(
     if axes.data is None:
         count = len(axes.entries())  # It must be fixed, as an empty list means something else.
         shape = symbols.fresh_shape(x.rank if keep else x.rank - count)
-        return node.builder.emit("ReduceFusion", x, axes, shape=shape, mode=mode, keep_dims=keep)
+        return node.builder.emit(ReduceFusion(mode=mode, keep_dims=keep), x, axes, shape=shape)
     listed = sorted(map(x.axis, axes.entries()))
     if mode == ReduceMode.ReduceMean and x.is_float and x.order == TO_NHWC and listed == [2, 3]:
-        return squeeze(global_pool(x, "AvgPoolFusion"), () if keep else listed)
+        return squeeze(global_pool(x, AvgPoolFusion), () if keep else listed)
     return reduce(x, mode, listed, keep)
 
 
@@ -70,5 +72,5 @@ def log_sum_exp(node: SourceNode, x: Tensor, axes: Tensor | None = None) -> Tens
 def cumulative_sum(node: SourceNode, x: Tensor, axis: Tensor) -> Tensor:
     flags = {name: bool(node[name]) for name in ("exclusive", "reverse")}
     if axis.number is None:
-        return x.plain().apply("CumSum", axis, **flags)
-    return x.apply("CumSum", x.place(int(axis.number)), **flags)
+        return x.plain().apply(CumSum(**flags), axis)
+    return x.apply(CumSum(**flags), x.place(int(axis.number)))

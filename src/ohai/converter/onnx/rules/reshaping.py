@@ -9,6 +9,8 @@ from ohai.converter.algebra.reshaping import merge, reshape
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.graph import dtypes
+from ohai.ops.reshaping import ExpandDims, Flatten, Squeeze
+from ohai.ops.selection import ArgMinFusion
 
 
 @rule("Identity")
@@ -29,7 +31,7 @@ def flatten(node: SourceNode, x: Tensor) -> Tensor:
         return merge(x, axis, x.rank - axis)
     # Axes of 1 can stay where they are stored.
     source = x.stored if x.order[0] == 0 and x.shape[1:].count(1) >= x.rank - 2 else x
-    return node.builder.emit("Flatten", source, shape=(x.shape[0], symbols.product(x.shape[1:])))
+    return node.builder.emit(Flatten(), source, shape=(x.shape[0], symbols.product(x.shape[1:])))
 
 
 @rule("Squeeze")
@@ -37,11 +39,11 @@ def squeeze(node: SourceNode, x: Tensor, axes: Tensor | None = None) -> Tensor:
     axes = node.parameter("axes", axes)
     if axes is None or axes.is_empty:
         if not symbols.is_static(x.shape):
-            return node.builder.emit("Squeeze", x, shape=None)
+            return node.builder.emit(Squeeze(), x, shape=None)
         return movement.squeeze(x, [axis for axis, n in enumerate(x.shape) if n == 1])
     if axes.data is None:
         shape = symbols.fresh_shape(x.rank - len(axes.entries()))
-        return node.builder.emit("Squeeze", x, axes, shape=shape)
+        return node.builder.emit(Squeeze(), x, axes, shape=shape)
     return movement.squeeze(x, axes.entries())
 
 
@@ -55,7 +57,7 @@ def unsqueeze(node: SourceNode, x: Tensor, axes: Tensor | None = None) -> Tensor
     rank = x.rank + count
     pending = reshape(axes, [-1]) % rank
     for _ in range(count):
-        lowest = gather(pending, arg_best(pending, 0, "ArgMinFusion"), 0)
-        x = node.builder.emit("ExpandDims", x, lowest, shape=symbols.fresh_shape(x.rank + 1))
+        lowest = gather(pending, arg_best(pending, 0, ArgMinFusion), 0)
+        x = node.builder.emit(ExpandDims(), x, lowest, shape=symbols.fresh_shape(x.rank + 1))
         pending = pending + pending.equals(lowest).cast(dtypes.INT32) * rank
     return x

@@ -19,6 +19,7 @@ from ohai.converter.algebra.reshaping import element_count, merge, reshape
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.indexing import wrapped, wrapped_coordinates
 from ohai.converter.onnx.rules.registry import SourceNode, rule
+from ohai.ops.scatter import ScatterNdUpdate, TensorScatterAdd, TensorScatterMax
 
 
 @rule("ScatterND")
@@ -52,11 +53,11 @@ def _scatter(node: SourceNode, x: Tensor, indices: Tensor, updates: Tensor) -> T
     emit = node.builder.emit
     reduction = node.choice("reduction", "none", "add", "max", "min")
     if reduction == "max":
-        return emit("Custom", x, indices, updates, type="TensorScatterMax")
+        return emit(TensorScatterMax(), x, indices, updates)
     if reduction == "min":
-        return -emit("Custom", -x, indices, -updates, type="TensorScatterMax")
+        return -emit(TensorScatterMax(), -x, indices, -updates)
     return emit(
-        "TensorScatterAdd" if reduction == "add" else "ScatterNdUpdate", x, indices, updates
+        TensorScatterAdd() if reduction == "add" else ScatterNdUpdate(), x, indices, updates
     )
 
 
@@ -78,7 +79,7 @@ def columns_to_image(node: SourceNode, x: Tensor, image: Tensor, block: Tensor) 
     blocks = reshape(x, [batch, channels, size(offsets, 0), size(corners, 0)])
     zeros = full(node.builder, [element_count(x, padded), batch * channels], 0, x.dtype)
     places = unsqueeze(_flat_sums(offsets, corners), [1])
-    sums = node.builder.emit("TensorScatterAdd", zeros, places, merge(blocks, 2, 2).move(0, 1))
+    sums = node.builder.emit(TensorScatterAdd(), zeros, places, merge(blocks, 2, 2).move(0, 1))
     y = reshape(sums.move(0, 1), [batch, channels, *padded])
     for axis, length in enumerate(lengths):
         if pads[axis] or pads[count + axis]:

@@ -19,12 +19,14 @@ from ohai.converter.algebra.reshaping import merge, reshape, reshape_like, scala
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.graph import dtypes
+from ohai.ops.reduction import CumSum
+from ohai.ops.selection import ArgMaxFusion, ArgMinFusion, TopKFusion, Tril, Triu, Where
 
 
 @rule("NonZero")
 def non_zero(node: SourceNode, x: Tensor) -> Tensor:
     shape = (symbols.fresh(), x.rank)
-    found = node.builder.emit("Where", x.cast(dtypes.BOOL), shape=shape, dtype=dtypes.INT32)
+    found = node.builder.emit(Where(), x.cast(dtypes.BOOL), shape=shape, dtype=dtypes.INT32)
     return found.transpose((1, 0))
 
 
@@ -37,16 +39,16 @@ def compress(node: SourceNode, x: Tensor, condition: Tensor) -> Tensor:
 
 @rule("Trilu")
 def triangle(node: SourceNode, x: Tensor, k: Tensor | None = None) -> Tensor:
-    return node.builder.emit("Triu" if node["upper"] else "Tril", x, 0 if k is None else k)
+    return node.builder.emit(Triu() if node["upper"] else Tril(), x, 0 if k is None else k)
 
 
 @rule("ArgMax", "ArgMin")
 def arg(node: SourceNode, x: Tensor) -> Tensor:
-    axis, primitive = node["axis"], f"{node.op_type}Fusion"
+    axis, best = node["axis"], ArgMaxFusion if node.op_type == "ArgMax" else ArgMinFusion
     if node.get("select_last_index"):
-        indices = size(x, axis) - 1 - arg_best(flip(x, axis), axis, primitive)
+        indices = size(x, axis) - 1 - arg_best(flip(x, axis), axis, best)
     else:
-        indices = arg_best(x, axis, primitive)
+        indices = arg_best(x, axis, best)
     return indices if node["keepdims"] else squeeze(indices, [axis])
 
 
@@ -67,7 +69,7 @@ def top_k(node: SourceNode, x: Tensor, k: Tensor | None = None) -> list[Tensor]:
     shape = (*keys.shape[:-1], symbols.as_dimension(*k.entries()))
     results = [(x.dtype, shape), (dtypes.INT32, shape)]
     values, indices = node.builder.emit_many(
-        "TopKFusion", [keys, k], results, axis=keys.rank - 1, sorted=True, largest=1
+        TopKFusion(axis=keys.rank - 1, sorted=True, largest=1), [keys, k], results
     )
     values = values if largest else reversed_order(values)
     return [values.move(-1, node["axis"]), indices.move(-1, node["axis"])]
@@ -93,7 +95,7 @@ def unique(node: SourceNode, x: Tensor) -> list[Tensor]:
     starts = reshape(non_zero(node, is_new), [-1])
     firsts = gather(order, starts, 0)
     counts = cut(concat([starts, unsqueeze(count, [0])], 0), 0, 1) - starts
-    groups = gather(is_new.cast(dtypes.INT32).apply("CumSum", 0) - 1, _order(order), 0)
+    groups = gather(is_new.cast(dtypes.INT32).apply(CumSum(), 0) - 1, _order(order), 0)
     if not node["sorted"]:
         by_appearance = _order(firsts)
         firsts, counts = (gather(each, by_appearance, 0) for each in (firsts, counts))
@@ -105,7 +107,7 @@ def _order(keys: Tensor) -> Tensor:
     """The indices that sort a vector. Equal keys keep their order."""
     results = [(keys.dtype, keys.shape), (dtypes.INT32, keys.shape)]
     inputs = [reversed_order(keys), size(keys, 0)]
-    return keys.builder.emit_many("TopKFusion", inputs, results, sorted=True, largest=1)[1]
+    return keys.builder.emit_many(TopKFusion(sorted=True, largest=1), inputs, results)[1]
 
 
 def _lexical_order(rows: Tensor) -> Tensor:

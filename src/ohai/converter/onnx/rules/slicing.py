@@ -7,6 +7,7 @@ from ohai.converter.algebra.arithmetic import minimum
 from ohai.converter.algebra.movement import END, cut, gather, size
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
+from ohai.ops.slicing import StridedSlice
 
 
 @rule("Slice")
@@ -27,7 +28,7 @@ def sliced(
     steps = integers([1] * count) if steps is None else steps
     if axes.data is None:
         shape = symbols.fresh_shape(x.rank)
-        return node.builder.emit("StridedSlice", x, starts, ends, axes, steps, shape=shape)
+        return node.builder.emit(StridedSlice(), x, starts, ends, axes, steps, shape=shape)
     if steps.data is not None and min(steps.entries(), default=1) < 0:
         # Where just one axis gets shorter, devices copy the others, even one that is reversed.
         for index, axis in enumerate(axes.entries()):

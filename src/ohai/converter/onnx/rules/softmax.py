@@ -5,6 +5,7 @@ from __future__ import annotations
 from ohai.converter.algebra.reshaping import merge, reshape_like
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
+from ohai.ops.softmax import LogSoftmax, Softmax
 
 
 @rule("Softmax", "LogSoftmax")
@@ -17,5 +18,8 @@ def softmax(node: SourceNode, x: Tensor) -> Tensor:
 
 
 def _along_axis(node: SourceNode, x: Tensor, axis: int) -> Tensor:
-    place = x.place(axis)
-    return x.apply(node.op_type, axis=(place,) if node.op_type == "Softmax" else place)
+    return x.apply(operator_of(node, x.place(axis)))
+
+
+def operator_of(node: SourceNode, axis: int) -> Softmax | LogSoftmax:
+    return Softmax(axis=(axis,)) if node.op_type == "Softmax" else LogSoftmax(axis=axis)

@@ -8,13 +8,30 @@ from collections.abc import Callable
 from ohai.converter.algebra.arithmetic import exp, log, minimum, sqrt, tanh, where
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
-from ohai.graph import dtypes
+from ohai.graph import Operator, dtypes
+from ohai.ops.unary import (
+    Abs,
+    Cast,
+    Ceil,
+    Cos,
+    Erf,
+    ExpFusion,
+    Floor,
+    Log,
+    Log1p,
+    LogicalNot,
+    Neg,
+    Reciprocal,
+    Round,
+    Sin,
+    Sqrt,
+)
 
-_UNARY = {
-    **{name: name for name in ("Abs", "Ceil", "Cos", "Erf", "Floor", "Log", "Log1p", "Neg")},
-    **{name: name for name in ("Reciprocal", "Round", "Sin", "Sqrt")},
-    "Exp": "ExpFusion",
-    "Not": "LogicalNot",
+_SAME_IN_ONNX = (Abs, Ceil, Cos, Erf, Floor, Log, Log1p, Neg, Reciprocal, Round, Sin, Sqrt)
+_UNARY: dict[str, type[Operator]] = {
+    **{cls.primitive: cls for cls in _SAME_IN_ONNX},
+    "Exp": ExpFusion,
+    "Not": LogicalNot,
 }
 # Beyond this, 1 is lost beside x * x.
 _LARGE = 1e4
@@ -22,7 +39,7 @@ _LARGE = 1e4
 
 @rule(*_UNARY)
 def unary(node: SourceNode, x: Tensor) -> Tensor:
-    return x.apply(_UNARY[node.op_type])
+    return x.apply(_UNARY[node.op_type]())
 
 
 @rule("Sign")
@@ -50,7 +67,7 @@ def cast(node: SourceNode, x: Tensor, like: Tensor | None = None) -> Tensor:
     dtype = node.context.element_type(node["to"]) if like is None else like.dtype
     if dtype == x.dtype == dtypes.INT32 and node.builder.integer_bits == 32 and not x.is_int32:
         # It marks where int64 is cut to int32, and is dropped if that was never computed wide.
-        return x.apply("Cast", [dtypes.to_id(dtype)])
+        return x.apply(Cast(), [dtypes.to_id(dtype)])
     return x.cast(dtype)
 
 
@@ -95,21 +112,21 @@ def _acos(x: Tensor) -> Tensor:
 
 def _asinh(x: Tensor) -> Tensor:
     size = abs(x)
-    small = (size + x * x / (sqrt(x * x + 1) + 1)).apply("Log1p")
+    small = (size + x * x / (sqrt(x * x + 1) + 1)).apply(Log1p())
     return _with_sign(where(size > _LARGE, log(size) + math.log(2), small), x)
 
 
 def _acosh(x: Tensor) -> Tensor:
-    small = (x - 1 + sqrt(x - 1) * sqrt(x + 1)).apply("Log1p")
+    small = (x - 1 + sqrt(x - 1) * sqrt(x + 1)).apply(Log1p())
     return where(x > _LARGE, log(x) + math.log(2), small)
 
 
 def _atanh(x: Tensor) -> Tensor:
-    return (x.apply("Log1p") - (-x).apply("Log1p")) * 0.5
+    return (x.apply(Log1p()) - (-x).apply(Log1p())) * 0.5
 
 
 def _tan(x: Tensor) -> Tensor:
-    return x.apply("Sin") / x.apply("Cos")
+    return x.apply(Sin()) / x.apply(Cos())
 
 
 _FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {

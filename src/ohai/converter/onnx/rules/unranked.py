@@ -12,10 +12,17 @@ from ohai.converter.algebra.arithmetic import matmul
 from ohai.converter.algebra.movement import cut, size
 from ohai.converter.algebra.reshaping import reshape
 from ohai.converter.algebra.tensor import UNKNOWN_RANK, Tensor
+from ohai.converter.onnx.rules import softmax
 from ohai.converter.onnx.rules.reduction import MODES
 from ohai.converter.onnx.rules.registry import RULES, Rule, SourceNode
 from ohai.errors import UnsupportedError
 from ohai.graph import dtypes
+from ohai.ops import generation
+from ohai.ops.indexing import Gather
+from ohai.ops.joining import Concat
+from ohai.ops.reduction import ReduceFusion
+from ohai.ops.reshaping import Squeeze, Unsqueeze
+from ohai.ops.slicing import StridedSlice
 
 _FIXED_RANKS = {"Gemm": 2, "GRU": 3, "LSTM": 3, "RNN": 3, "DepthToSpace": 4, "SpaceToDepth": 4}
 
@@ -54,11 +61,14 @@ def _axes(node: SourceNode, given: Tensor | None) -> tuple[int, ...]:
 
 
 def _shape(node: SourceNode, x: Tensor) -> Tensor:
-    return node.builder.emit("Shape", x, shape=symbols.fresh_shape(1), dtype=dtypes.INT32)
+    return node.builder.emit(
+        generation.Shape(), x, shape=symbols.fresh_shape(1), dtype=dtypes.INT32
+    )
 
 
 def _unit_axes(node: SourceNode, x: Tensor, axes: Tensor | None = None) -> Tensor:
-    return x.apply(node.op_type, axis=tuple(sorted(_axes(node, axes))))
+    listed = tuple(sorted(_axes(node, axes)))
+    return x.apply(Squeeze(axis=listed) if node.op_type == "Squeeze" else Unsqueeze(axis=listed))
 
 
 def _product(node: SourceNode, a: Tensor, b: Tensor) -> Tensor:
@@ -70,7 +80,7 @@ def _product(node: SourceNode, a: Tensor, b: Tensor) -> Tensor:
 def _softmax(node: SourceNode, x: Tensor) -> Tensor:
     axis = node["axis"]
     _require(node.version >= 13 or axis == -1)
-    return x.apply(node.op_type, axis=(axis,) if node.op_type == "Softmax" else axis)
+    return x.apply(softmax.operator_of(node, axis))
 
 
 def _reduction(node: SourceNode, x: Tensor, axes: Tensor | None = None) -> Tensor:
@@ -78,15 +88,15 @@ def _reduction(node: SourceNode, x: Tensor, axes: Tensor | None = None) -> Tenso
     _require(listed and x.dtype != dtypes.BOOL)
     node.ignore("noop_with_empty_axes")
     mode, keep = MODES[node.op_type], bool(node["keepdims"])
-    return x.apply("ReduceFusion", listed, mode=mode, keep_dims=keep)
+    return x.apply(ReduceFusion(mode=mode, keep_dims=keep), listed)
 
 
 def _gather(node: SourceNode, x: Tensor, indices: Tensor) -> Tensor:
-    return node.builder.emit("Gather", x, indices, [node["axis"]], shape=None)
+    return node.builder.emit(Gather(), x, indices, [node["axis"]], shape=None)
 
 
 def _concat(node: SourceNode, *parts: Tensor) -> Tensor:
-    return node.builder.emit("Concat", *parts, shape=None, axis=node.get("axis", 1))
+    return node.builder.emit(Concat(axis=node.get("axis", 1)), *parts, shape=None)
 
 
 def _slice(
@@ -103,7 +113,7 @@ def _slice(
     count = len(starts.entries())
     strides = (1,) * count if steps is None else steps.ints("the steps")
     _require(min(strides) > 0)
-    return x.apply("StridedSlice", starts, ends, _axes(node, axes) or range(count), strides)
+    return x.apply(StridedSlice(), starts, ends, _axes(node, axes) or range(count), strides)
 
 
 _WITHOUT_RANK: dict[str, Rule] = {

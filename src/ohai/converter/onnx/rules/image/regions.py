@@ -13,6 +13,7 @@ from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.graph import dtypes
 from ohai.ops.attributes import ReduceMode
+from ohai.ops.unary import Ceil
 
 
 class _Tap(NamedTuple):
@@ -56,7 +57,7 @@ def _taps(
     if (ratio := node["sampling_ratio"]) > 0:
         count = most = boxes.like(ratio)
     else:
-        count = step.apply("Ceil")
+        count = step.apply(Ceil())
         most = reduce(concat([merge(count, 3), boxes.like([1])], 0), ReduceMode.ReduceMax, [0])
     samples, divisor = arange(0, most), maximum(count, 1)
     within = (minimum(samples, divisor - 1) + 0.5) * step / divisor

@@ -15,6 +15,8 @@ from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.errors import UnsupportedError
 from ohai.graph import Format, dtypes
 from ohai.ops.attributes import CoordinateTransformMode, NearestMode, ReduceMode, ResizeMethod
+from ohai.ops.image import Resize
+from ohai.ops.unary import Ceil, Floor, Round
 
 _TRANSFORMS = (
     "asymmetric",
@@ -91,7 +93,7 @@ def resize(node: SourceNode, x: Tensor, *parameters: Tensor | None) -> Tensor:
 
 def _to_integers(y: Tensor, x: Tensor) -> Tensor:
     bounds = np.iinfo(x.dtype)
-    return clip(y.apply("Round"), bounds.min, bounds.max).cast(x.dtype)
+    return clip(y.apply(Round()), bounds.min, bounds.max).cast(x.dtype)
 
 
 def _real(x: Tensor) -> Tensor:
@@ -156,15 +158,16 @@ def _primitive(options: _Options, x: Tensor, stretches: dict[int, _Stretch]) -> 
     are_whole = all(factor is not None and factor == int(factor) for factor in factors)
     image = x.transpose(order)
     return x.builder.emit(
-        "Resize",
+        Resize(
+            format=Format.NHWC,
+            method=options.method,
+            coordinate_transform_mode=transform,
+            cubic_coeff=options.cubic,
+            nearest_mode=NearestMode.FLOOR,
+        ),
         image,
         x.like([1, *factors, 1]) if are_whole else vector(x.builder, plane),
         shape=(image.shape[0], *outputs, image.shape[3]),
-        format=Format.NHWC,
-        method=options.method,
-        coordinate_transform_mode=transform,
-        cubic_coeff=options.cubic,
-        nearest_mode=NearestMode.FLOOR,
     ).viewed(order)
 
 
@@ -227,13 +230,13 @@ def _sampled(
     if options.method == ResizeMethod.NEAREST:
         shift = {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(options.rounding, 0)
         rounds_up = options.rounding in ("ceil", "round_prefer_floor")
-        nearest = (positions + shift).apply("Ceil" if rounds_up else "Floor")
+        nearest = (positions + shift).apply(Ceil() if rounds_up else Floor())
         if options.rounding == "up_if_shrinking":
-            nearest = where(stretch.scale < 1, positions.apply("Ceil"), nearest)
+            nearest = where(stretch.scale < 1, positions.apply(Ceil()), nearest)
         return gather(x, clip(nearest.cast(dtypes.INT32), 0, last), axis)
     is_cubic = options.method == ResizeMethod.CUBIC
     narrowing = minimum(stretch.scale, 1) if options.antialias else x.like(1)
-    reach = ((2 if is_cubic else 1) / narrowing).apply("Ceil").cast(dtypes.INT32)
+    reach = ((2 if is_cubic else 1) / narrowing).apply(Ceil()).cast(dtypes.INT32)
     taps = unsqueeze(floor(positions).cast(dtypes.INT32), [1]) + arange(1 - reach, reach + 1)
     distance = abs(_real(taps) - unsqueeze(positions, [1])) * narrowing
     weights = cubic_weights(distance, options.cubic) if is_cubic else maximum(1 - distance, 0)

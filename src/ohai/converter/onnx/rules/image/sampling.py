@@ -12,6 +12,7 @@ from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.image.resize import cubic_weights
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.graph import dtypes
+from ohai.ops.unary import Round
 
 _GRID_CUBIC_COEFFICIENT = -0.75
 
@@ -52,7 +53,7 @@ def _taps(node: SourceNode, coordinate: Tensor, length: Tensor) -> list[tuple[Te
     if padding != "zeros" and "cubic" not in mode:
         position = folded(position)
     if mode == "nearest":
-        taps = [(position.apply("Round"), position.like(1))]
+        taps = [(position.apply(Round()), position.like(1))]
     elif "linear" in mode:
         taps = [(tap := floor(position) + i, 1 - abs(tap - position)) for i in (0, 1)]
     else:
