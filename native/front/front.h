@@ -69,6 +69,13 @@ void interrupt_python(void);
 void python_before_fork(void);
 void python_after_fork(bool is_child);
 
+/* ---- sanitizers.c ---- */
+
+bool host_checks_leaks(void);
+
+/* Between true and false, what this thread allocates is never reported as a leak. It nests. */
+void excuse_allocations(bool is_excused);
+
 /* ---- slots.c ---- */
 
 Slot *slot_at(size_t index);

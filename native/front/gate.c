@@ -57,6 +57,7 @@ Front front = {
     .raise_interrupt_on_return = raise_interrupt_on_return,
     .guard_exit = guard_exit,
     .current_cpu = sched_getcpu,
+    .excuse_allocations = excuse_allocations,
 };
 
 static void conclude_start(Start outcome) {
@@ -72,8 +73,10 @@ static void *embed_python(void *unused) {
   static Installation installation;
   is_embedded = true;
   guard_exit();
+  excuse_allocations(true);
   bool is_up = find_python(&installation) && launch_python(&installation);
   conclude_start(is_up ? boot_package(true) : START_FAILED);
+  excuse_allocations(false);
   return unused;
 }
 

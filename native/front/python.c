@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <wchar.h>
@@ -24,20 +25,29 @@ typedef struct PyStatus {
 typedef struct PyPreConfig {
   int before[7];
   int utf8_mode;
-  int after[8]; /* Two, and room to spare. */
+  int dev_mode;
+  int allocator;
+  int spare[6];
 } PyPreConfig;
+
+typedef struct PyObjectArenaAllocator {
+  void *context;
+  void *(*allocate)(void *context, size_t size);
+  void (*release)(void *context, void *block, size_t size);
+} PyObjectArenaAllocator;
 
 /* Its layout changes with each version, so only Python reads and writes it. */
 typedef struct PyConfig {
   long opaque[512];
 } PyConfig;
 
-enum { PY_FILE_INPUT = 257, STREAM_COUNT = 3 };
+enum { PY_FILE_INPUT = 257, PYMEM_ALLOCATOR_MALLOC = 3, STREAM_COUNT = 3 };
 
 #define PYTHON_FUNCTIONS(X)                                                             \
   X(int, Py_IsInitialized, (void))                                                      \
   X(void, PyPreConfig_InitIsolatedConfig, (PyPreConfig *))                              \
   X(PyStatus, Py_PreInitialize, (const PyPreConfig *))                                  \
+  X(void, PyObject_SetArenaAllocator, (PyObjectArenaAllocator *))                       \
   X(wchar_t *, Py_DecodeLocale, (const char *, size_t *))                               \
   X(void, Py_SetProgramName, (const wchar_t *))                                         \
   X(void, PyConfig_InitIsolatedConfig, (PyConfig *))                                    \
@@ -113,11 +123,29 @@ static void restore(int descriptor, Stream stream) {
   close(stream.saved);
 }
 
+static void *allocate_frames(void *context, size_t size) {
+  (void)context;
+  return calloc(1, size);
+}
+
+static void release_frames(void *context, void *block, size_t size) {
+  (void)context, (void)size;
+  free(block);
+}
+
+/* A leak checker looks for pointers in the heap, and not in the pages that Python maps for its
+ * objects and frames. All that those point to would seem lost. */
+static void keep_to_the_heap(PyPreConfig *preconfig) {
+  preconfig->allocator = PYMEM_ALLOCATOR_MALLOC;
+  PyObject_SetArenaAllocator(&(PyObjectArenaAllocator){NULL, allocate_frames, release_frames});
+}
+
 /* Isolated, so that Python reads no variable and changes no locale, signal or stream. */
 static PyStatus initialize(const char *interpreter) {
   PyPreConfig preconfig;
   PyPreConfig_InitIsolatedConfig(&preconfig);
   preconfig.utf8_mode = 1;
+  if (host_checks_leaks()) keep_to_the_heap(&preconfig);
   PyStatus status = Py_PreInitialize(&preconfig);
   if (status.type != 0) return status;
   Py_SetProgramName(Py_DecodeLocale(interpreter, NULL)); /* This selects the environment. */

@@ -87,6 +87,7 @@ typedef struct Front {
   void (*raise_interrupt_on_return)(void);
   void (*guard_exit)(void);
   int (*current_cpu)(void);
+  void (*excuse_allocations)(bool is_excused);
 } Front;
 
 #endif

@@ -29,9 +29,17 @@ os.register_at_fork(
 
 def call(work: Callable[[], _T]) -> _T:
     """Do work that may import modules, for which a small thread stack has no room."""
+
+    def excused() -> _T:
+        front.excuse_allocations(True)  # Compiled modules lose track of some of what they set up.
+        try:
+            return work()
+        finally:
+            front.excuse_allocations(False)
+
     modules = len(sys.modules)
     try:
-        return _on_new_thread(work) if front.stack_is_small() else work()
+        return _on_new_thread(excused) if front.stack_is_small() else excused()
     finally:
         if len(sys.modules) > modules:
             front.guard_exit()

@@ -39,6 +39,22 @@ def import_onnxruntime() -> Any:
     return onnxruntime
 
 
+def aborts_on_throw() -> bool:
+    """AddressSanitizer looks for the C++ runtime only as the program starts."""
+    return hasattr(_libc, "__asan_init") and not hasattr(_libc, "__gxx_personality_v0")
+
+
+@contextlib.contextmanager
+def sparing_sanitizers() -> Iterator[None]:
+    """While oneTBB loads its parts. It would use RTLD_DEEPBIND, for which a sanitizer aborts."""
+    is_sanitized = hasattr(_libc, "__sanitizer_print_stack_trace")
+    with (
+        _lock,
+        _showing("TBB_ENABLE_SANITIZERS", "1") if is_sanitized else contextlib.nullcontext(),
+    ):
+        yield
+
+
 @contextlib.contextmanager
 def signals_blocked() -> Iterator[None]:
     """Threads that start meanwhile inherit this, and so never take one of the host's signals."""

@@ -148,11 +148,12 @@ CASE(a_manager_runs_the_declared_shapes) {
   GIVES(UNINITIALIZED_OBJ,
         OHAI_ManagerSubmit(manager, id, TENSORS(fill(blank(DIMS(1, 4)), FEATURES)), NULL));
 
+  Tensor shown = info.inputs.handle_list[0];
   OK(OHAI_ManagerUnload(manager, id, false));
   GIVES(PARAM_INVALID, OHAI_ManagerDescribe(manager, id, &info));
   OHAI_Memory memory;
   OK(OHAI_ManagerGetMemory(manager, &memory));
-  CHECK(memory.constants == 0 && !OH_AI_TensorGetName(info.inputs.handle_list[0]));
+  CHECK(memory.constants == 0 && !OH_AI_TensorGetName(shown));
   GIVES(ERROR, OHAI_ManagerLoadFromFile(manager, "missing.ms", NULL, &id));
   CHECK(id == 0);
   OHAI_ManagerDestroy(&manager);

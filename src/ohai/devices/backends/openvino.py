@@ -19,7 +19,7 @@ from ohai.devices.backends.onnx_device import (
 from ohai.devices.device import Device, DeviceType, Executable, Feature
 from ohai.devices.options import CompileOptions, PerformanceMode, Priority
 from ohai.errors import DeviceError
-from ohai.support.foreign import signals_blocked
+from ohai.support.foreign import aborts_on_throw, signals_blocked, sparing_sanitizers
 from ohai.support.locks import Lock
 
 if TYPE_CHECKING:
@@ -173,4 +173,13 @@ def _library() -> Any:
 
 @functools.cache
 def _core() -> Any:
-    return _library().Core()
+    if aborts_on_throw():
+        raise DeviceError(
+            "OpenVINO throws C++ exceptions, which abort a C program under AddressSanitizer; "
+            "link it with -Wl,--no-as-needed -lstdc++"
+        )
+    library = _library()
+    with sparing_sanitizers():
+        core = library.Core()
+        core.get_property("CPU", "AVAILABLE_DEVICES")  # Loads the plug-in, and oneTBB with it.
+    return core
