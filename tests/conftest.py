@@ -10,6 +10,7 @@ for name in (
     "OHAI_LOG",
     "OHAI_SIM_DEVICE",
     "OHAI_STRICT",
+    "OHAI_STRICT_IGNORE",
     "OHAI_PROFILE",
     "OHAI_DUMP",
     "MINDSPORE_DUMP_CONFIG",

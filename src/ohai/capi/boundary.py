@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
+from ohai.capi.misuse import ENFORCED, STRICT, Rule
 from ohai.capi.native import CData, ffi, front, lib
 from ohai.errors import Error
 from ohai.support import log
-from ohai.support.text import encode, printable, quoted
+from ohai.support.text import encode, printable
 
 _Body = TypeVar("_Body", bound=Callable[..., Any])
 _COUNT = ffi.typeof("size_t *")
@@ -26,18 +26,6 @@ class Export(NamedTuple):
 
 exported: dict[str, Export] = {}
 _current_function = ContextVar("function", default="ohai")
-
-
-def _strict_mode() -> str:
-    """Empty for off, 1 to report, error to fail as well. Whoever misspells it wanted it on."""
-    mode = os.environ.get("OHAI_STRICT", "").strip().lower()
-    if mode not in ("", "0", "1", "error"):
-        log.warning(f"OHAI_STRICT must be 0, 1 or error, not {quoted(mode)}; taking it as 1")
-        return "1"
-    return "" if mode == "0" else mode
-
-
-STRICT = _strict_mode()
 
 
 class Status:
@@ -75,24 +63,28 @@ def read_string(pointer: CData, what: str, status: int = Status.NULLPTR) -> byte
     return bytes(ffi.string(required(pointer, what, status)))
 
 
-def forgive(misuse: str) -> None:
+def forgive(rule: Rule, misuse: str) -> None:
     """Note a call that ohai takes in its stride, and that would crash or leak on a phone.
 
     With OHAI_STRICT=error the call fails instead, unless it is a Destroy, which must not leak.
     """
-    if STRICT == "error" and "Destroy" not in _current_function.get():
-        raise Refusal(Status.ERROR, f"strict: {misuse}")
-    note(misuse)
+    if STRICT == "error" and rule in ENFORCED and "Destroy" not in _current_function.get():
+        raise Refusal(Status.ERROR, _breach(rule, misuse))
+    note(rule, misuse)
 
 
-def note(misuse: str) -> None:
+def note(rule: Rule, misuse: str) -> None:
     """As `forgive`, in a call that is about to fail with a status of its own."""
-    if not STRICT:
+    if rule not in ENFORCED:
         log.debug(f"{_current_function.get()}: {misuse}")
     elif STRICT == "error":
-        report(_current_function.get(), Error(f"strict: {misuse}"))
+        report(_current_function.get(), Error(_breach(rule, misuse)))
     else:
-        log.warning(f"{_current_function.get()}: strict: {misuse}")
+        log.warning(f"{_current_function.get()}: {_breach(rule, misuse)}")
+
+
+def _breach(rule: Rule, misuse: str) -> str:
+    return f"strict: {misuse} [{rule}]"
 
 
 def export(body: _Body) -> _Body:

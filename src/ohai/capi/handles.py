@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 from typing import ClassVar, TypeVar
 
-from ohai.capi.boundary import STRICT, Refusal, Status, forgive, note
+from ohai.capi.boundary import Refusal, Status, forgive, note
+from ohai.capi.misuse import STRICT
 from ohai.capi.native import CData, front, lib
 
 _GENERATION = 1 << lib.INDEX_BITS
@@ -75,7 +76,7 @@ def find(handle: int, kind: type[_T]) -> _T | None:
     """The object behind a handle that the caller gave as one of that kind."""
     found = peek(handle, kind)
     if found is None and handle:
-        forgive(f"{_complaint(handle, kind)}, and acts as NULL")
+        forgive("dead-handle", f"{_complaint(handle, kind)}, and acts as NULL")
     return found
 
 
@@ -83,7 +84,7 @@ def get(handle: int, kind: type[_T], status: int = Status.NULLPTR) -> _T:
     found = peek(handle, kind)
     if found is None:
         if handle:
-            note(f"{_complaint(handle, kind)}; a phone would use it all the same")
+            note("dead-handle", f"{_complaint(handle, kind)}; a phone would use it all the same")
         raise Refusal(status, _complaint(handle, kind))
     return found
 

@@ -66,7 +66,10 @@ class Model(Inspected):
         if getattr(self._thread, "has_turn", False):
             raise Refusal(Status.ERROR, "a callback cannot run or change its own model")
         if self._is_busy:
-            forgive("another thread is using the model; this call waits, where a phone refuses")
+            forgive(
+                "threads",
+                "another thread is using the model; this call waits, where a phone refuses",
+            )
         with self._lock:
             try:
                 self._is_busy = self._thread.has_turn = True
@@ -78,7 +81,9 @@ class Model(Inspected):
 
     def destroy(self) -> None:
         if self._is_busy:
-            forgive("a call on the model is under way; its memory goes when that returns")
+            forgive(
+                "threads", "a call on the model is under way; its memory goes when that returns"
+            )
         self.end()
         self._settle()
 

@@ -29,7 +29,10 @@ class DeviceInfo(Handled):
 
     def destroy(self) -> None:
         if self.contexts:
-            forgive("a context holds this device info, and on a phone would free it again")
+            forgive(
+                "shared-settings",
+                "a context holds this device info, and on a phone would free it again",
+            )
         self.end()
 
 
@@ -48,10 +51,13 @@ class Context(Handled):
 
     def add(self, device: DeviceInfo) -> None:
         if self.handle in device.contexts:
-            forgive("the context already holds this device info")
+            forgive("shared-settings", "the context already holds this device info")
             return
         if device.contexts:
-            forgive("another context holds this device info, and on a phone both would free it")
+            forgive(
+                "shared-settings",
+                "another context holds this device info, and on a phone both would free it",
+            )
         device.contexts.add(self.handle)
         self.devices.append(device)
 
@@ -78,5 +84,8 @@ class TrainConfig(Handled):
 
     def destroy(self) -> None:
         if self.has_built:
-            forgive("a model was built with this configuration, and on a phone would own it")
+            forgive(
+                "shared-settings",
+                "a model was built with this configuration, and on a phone would own it",
+            )
         self.end()

@@ -40,7 +40,10 @@ class Side:
         for index, tensor in enumerate(self.tensors):
             if handles.peek(self.handle_list[index], NdkTensor) is None:
                 self.handle_list[index] = tensor.handle
-                forgive(f"the array no longer holds a live tensor in the place of {tensor}")
+                forgive(
+                    "model-tensor",
+                    f"the array no longer holds a live tensor in the place of {tensor}",
+                )
 
     def restore(self) -> None:
         for index, tensor in enumerate(self.tensors):

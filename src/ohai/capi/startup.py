@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from ohai.capi import boundary, exports, importing, native
+from ohai.capi import boundary, exports, importing, misuse, native
 from ohai.capi.native import ffi, lib
 from ohai.errors import Error
 
@@ -14,7 +14,7 @@ _SWITCH_SECONDS = 100e-6
 
 def _bind_exports() -> None:
     functions = boundary.exported
-    if boundary.STRICT:
+    if misuse.STRICT:
         from ohai.capi import strict
 
         functions = strict.switch_on(functions)

@@ -119,7 +119,7 @@ class NdkTensor(Handled):
 
     def destroy(self) -> None:
         if self.belongs_to_model:
-            forgive(f"{self} belongs to a model, and lives on")
+            forgive("model-tensor", f"{self} belongs to a model, and lives on")
         else:
             self.end()
 

@@ -44,7 +44,10 @@ def supplied_outputs(outputs: CData, inputs: CData, own: Side) -> list[NdkTensor
         tensors = [tensor for tensor in found if tensor]
         if len(tensors) == len(own.tensors):
             return tensors
-    forgive("*outputs is neither empty nor a list of live tensors, and is overwritten")
+    forgive(
+        "uninitialised-outputs",
+        "*outputs is neither empty nor a list of live tensors, and is overwritten",
+    )
     return None
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ohai.capi.arrays import describe, model_tensor, show, view
-from ohai.capi.boundary import STRICT, Refusal, Status, forgive
+from ohai.capi.boundary import Refusal, Status, forgive
 from ohai.capi.instance import Instance
+from ohai.capi.misuse import STRICT
 from ohai.capi.ports import Ports
 from ohai.capi.shortcut import Shortcut
 from ohai.capi.tensor import NdkTensor, element_size, spell
@@ -39,8 +40,9 @@ class TrainingInstance(Instance):
     def set_training(self, training: bool) -> None:
         if training and self.engine.training and self.engine.pending_steps:
             forgive(
+                "virtual-batch",
                 "on a phone, setting train mode again restarts the virtual batch's count, "
-                "so that its update may never come; set the mode once"
+                "so that its update may never come; set the mode once",
             )
         self.engine.training = training
         self.outputs = self._outputs_of[training]

@@ -2,7 +2,9 @@
 
 #include "../programs/check.h"
 
-static bool is_failing_mode(void) { return same(getenv("OHAI_STRICT"), "error"); }
+static bool is_failing_mode(void) {
+  return same(getenv("OHAI_STRICT"), "error") && !getenv("OHAI_STRICT_IGNORE");
+}
 
 /* A call that succeeds, unless strict mode is to fail it. */
 #define FORGIVEN(call) CHECK(((call) == OH_AI_STATUS_SUCCESS) != is_failing_mode())
@@ -32,6 +34,10 @@ CASE(correct_use) {
   CHECK(holds(sum, VALUES(1, 2)));
   OH_AI_TensorDestroy(&sum);
   OH_AI_ModelDestroy(&model);
+
+  Tensor made = OH_AI_TensorCreate("made", FLOAT32, DIMS(1), lent, sizeof(float));
+  OH_AI_TensorSetData(made, lent + 1);
+  OH_AI_TensorDestroy(&made);
 }
 
 /* ---- Memory ---- */
@@ -96,8 +102,16 @@ CASE(buffer_outgrown) { OH_AI_TensorSetShape(fill(blank(DIMS(1)), VALUES(1)), DI
 CASE(set_data_is_freed) {
   float stack[1];
   Tensor tensor = blank(DIMS(1));
+  OK(OH_AI_TensorSetAllocator(tensor, OH_AI_TensorGetAllocator(input(build("pair.ms"), 0))));
   OH_AI_TensorSetData(tensor, stack);
   OH_AI_TensorDestroy(&tensor);
+}
+
+CASE(set_data_is_freed_with_the_model) {
+  float stack[3];
+  Model model = build("pair.ms");
+  OH_AI_TensorSetData(input(model, 0), stack);
+  OH_AI_ModelDestroy(&model);
 }
 
 CASE(own_buffer_put_back) {
@@ -236,7 +250,7 @@ CASE(destroyed_while_running) { during_a_run(destroy_watched); }
 static pthread_t rival;
 
 static void *run_watched(void *unused) {
-  FORGIVEN(predict(watched));
+  CHECK((predict(watched) == OH_AI_STATUS_SUCCESS) != same(getenv("OHAI_STRICT"), "error"));
   return unused;
 }
 
@@ -256,12 +270,20 @@ CASE(two_threads_on_one_model) {
 
 CASE(outputs_uninitialised) {
   Model model = filled_pair();
-  FORGIVEN(predict_with(model, OH_AI_ModelGetInputs(model), (Tensors){12345, (Tensor *)8}));
+  OK(predict_with(model, OH_AI_ModelGetInputs(model), (Tensors){12345, (Tensor *)8}));
 }
 
 CASE(outputs_uninitialised_with_the_right_count) {
   Model model = filled_pair();
-  FORGIVEN(predict_with(model, OH_AI_ModelGetInputs(model), (Tensors){2, (Tensor *)8}));
+  OK(predict_with(model, OH_AI_ModelGetInputs(model), (Tensors){2, (Tensor *)8}));
+}
+
+CASE(output_destroyed) {
+  Model model = filled_pair();
+  Tensor sum = blank(DIMS(1, 3));
+  Tensors outputs = TENSORS(sum, output(model, 1));
+  OH_AI_TensorDestroy(&sum);
+  FORGIVEN(predict_with(model, OH_AI_ModelGetInputs(model), outputs));
 }
 
 CASE(outputs_null) {
@@ -335,6 +357,24 @@ CASE(device_list_destroyed_twice) {
   NNRTDeviceDesc *list = OH_AI_GetAllNNRTDeviceDescs(&count), *stale = list;
   OH_AI_DestroyAllNNRTDeviceDescs(&list);
   OH_AI_DestroyAllNNRTDeviceDescs(&stale);
+}
+
+static OH_AI_Status build_cached(const char *path, const char *name, const char *version) {
+  Context context = cpu_context();
+  Device npu = OH_AI_DeviceInfoCreate(OH_AI_DEVICETYPE_NNRT);
+  OK(OH_AI_DeviceInfoAddExtension(npu, "CachePath", getenv("CACHE"), strlen(getenv("CACHE"))));
+  OK(OH_AI_DeviceInfoAddExtension(npu, "ModelName", name, strlen(name)));
+  OK(OH_AI_DeviceInfoAddExtension(npu, "CacheVersion", version, strlen(version)));
+  OH_AI_ContextAddDeviceInfo(context, npu);
+  return build_into(OH_AI_ModelCreate(), path, context);
+}
+
+CASE(cache_shared) {
+  OK(build_cached("dense.ms", "net", "1"));
+  OK(build_cached("dense.ms", "net", "1"));
+  OK(build_cached("pair.ms", "other", "1"));
+  OK(build_cached("pair.ms", "net", "2"));
+  FORGIVEN(build_cached("dense.ms", "net", "2"));
 }
 
 CASE(rate_of_no_model) { CHECK(OH_AI_ModelGetLearningRate(NULL) == 0); }

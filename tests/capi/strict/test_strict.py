@@ -3,11 +3,13 @@
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 from helpers.c_programs import ROOT, compile_c, run
 
+from ohai.capi.misuse import RULES
 from ohai.cli import config
 
 SOURCE = Path(__file__).parent / "misuse.c"
@@ -24,6 +26,7 @@ REPORTS = {
     "request_never_written": ("ManagerRun", "tensor 'mine' was never written"),
     "buffer_outgrown": ("TensorSetShape", "tensor 'mine' outgrew its buffer"),
     "set_data_is_freed": ("TensorDestroy", "OH_AI_TensorSetData gave to tensor 'mine'"),
+    "set_data_is_freed_with_the_model": ("ModelDestroy", "OH_AI_TensorSetData gave to tensor 'a'"),
     "own_buffer_put_back": ("TensorSetData", "tensor 'mine' is given back its own buffer"),
     "data_kept_through_a_resize": ("ModelPredict", "has freed the data of tensor 'b'"),
     "allocator_outlived": ("TensorSetAllocator", "get it again for tensor 'mine'"),
@@ -44,6 +47,7 @@ REPORTS = {
     "two_threads_on_one_model": ("ModelPredict", "another thread is using the model"),
     "outputs_uninitialised": ("ModelPredict", "*outputs is uninitialised"),
     "outputs_uninitialised_with_the_right_count": ("ModelPredict", "*outputs is neither empty"),
+    "output_destroyed": ("ModelPredict", "output 0 is a tensor that was destroyed [dead-handle]"),
     "outputs_null": ("ModelPredict", "the place for the outputs is NULL"),
     "output_without_a_size": ("ModelPredict", "tensor 'mine' has no size"),
     "inputs_unreadable": ("ModelPredict", "the list of inputs is NULL or cannot be read"),
@@ -59,6 +63,7 @@ REPORTS = {
     "past_the_device_list": ("GetElementOfNNRTDeviceDescs", "past the end of the device list"),
     "device_list_read_after_its_end": ("GetNameFromNNRTDeviceDesc", "a device list that is gone"),
     "device_list_destroyed_twice": ("DestroyAllNNRTDeviceDescs", "not the start of a live"),
+    "cache_shared": ("ModelBuildFromFile", "the ModelName 'net' and the CacheVersion 2"),
     "rate_of_no_model": ("ModelGetLearningRate", "an error code as the rate"),
     "export_without_a_path": ("ExportModel", "the path is NULL"),
     "export_without_names": ("ExportModel", "the list of 2 names is NULL"),
@@ -81,7 +86,8 @@ def program(tmp_path_factory):
 def strict_lines(program, models, environment):
     """By case. The log is a file, so that one case can wait for a report."""
     log = program.with_suffix(".log")
-    with open(log, "wb") as stderr:
+    with open(log, "wb") as stderr, tempfile.TemporaryDirectory(dir=program.parent) as cache:
+        environment = environment | {"CACHE": cache}
         done = subprocess.run(
             [program, "all"], cwd=models, env=environment, stderr=stderr, timeout=240
         )
@@ -92,15 +98,42 @@ def strict_lines(program, models, environment):
 
 
 @pytest.fixture(scope="module", params=["1", "error"])
-def reported(request, program, models, device):
-    return strict_lines(program, models, {"OHAI_STRICT": request.param, **device})
+def mode(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def reported(mode, program, models, device):
+    return strict_lines(program, models, {"OHAI_STRICT": mode, **device})
+
+
+def rules_in(reported):
+    return {line.rpartition("[")[2].rstrip("]") for lines in reported.values() for line in lines}
 
 
 @pytest.mark.parametrize("case", REPORTS)
-def test_each_misuse_is_reported_once(reported, case):
+def test_each_misuse_is_reported_once(reported, mode, case):
     function, text = REPORTS[case]
-    (line,) = reported[case]
+    if mode == "error" and case.startswith("outputs_uninitialised"):
+        assert reported[case] == []
+        return
+    line, *others = reported[case]
+    assert len(others) == (case == "output_destroyed" and mode == "1")  # It is overwritten, too.
     assert re.match(rf"ohai: (warning: )?OH_?AI_{function}: strict: ", line) and text in line
+
+
+def test_each_rule_is_tried_and_documented(reported):
+    assert rules_in(reported) | {"uninitialised-outputs"} == set(RULES)
+    manual = (ROOT / "docs" / "debugging.md").read_text().partition("| Rule |")[2]
+    assert tuple(re.findall(r"^\| `([a-z-]+)` \|", manual, re.MULTILINE)) == RULES
+
+
+def test_ignored_rules_neither_report_nor_fail(program, models, device):
+    kept = {"threads", "format", "null-argument"}
+    ignored = ", ".join(sorted(set(RULES) - kept))
+    environment = {"OHAI_STRICT": "error", "OHAI_STRICT_IGNORE": f"{ignored},colour", **device}
+    assert rules_in(strict_lines(program, models, environment)) == kept
+    assert "has no rule 'colour'" in program.with_suffix(".log").read_text()
 
 
 def test_correct_use_is_not_reported(reported):

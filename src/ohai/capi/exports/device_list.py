@@ -30,11 +30,11 @@ def _devices() -> tuple[Device, ...]:
 def _entry(pointer: CData, offset: int = 0) -> CData:
     found = _entries.get(address_of(required(pointer, "the device description")))
     if found is None:
-        note("a phone would read a device list that is gone")
+        note("device-list", "a phone would read a device list that is gone")
         raise InputError("the device description was destroyed, or is not from a device list")
     entries, index = found
     if index + offset >= len(entries):
-        note("a phone would point past the end of the device list")
+        note("device-list", "a phone would point past the end of the device list")
         raise InputError(f"there is no entry {index + offset} in a list of {len(entries)} devices")
     return entries + index + offset
 
@@ -70,7 +70,7 @@ def OH_AI_DestroyAllNNRTDeviceDescs(variable: CData) -> None:
     entries, position = _entries.get(address_of(variable[0]), (None, None))
     variable[0] = ffi.NULL
     if entries is None or position != 0:
-        forgive("this is not the start of a live device list")
+        forgive("device-list", "this is not the start of a live device list")
         return
     for index in range(len(entries)):
         _entries.pop(address_of(entries + index), None)

@@ -94,7 +94,7 @@ def OH_AI_ModelResize(handle: int, inputs: CData, shape_infos: CData, count: int
         if read_tensors(inputs, "input", Status.NULLPTR) != own.tensors:
             raise Refusal(Status.PARAM_INVALID, "the tensors must be the model's inputs, in order")
         if any(info.shape and not shape for shape, info in zip(asked, own.infos, strict=True)):
-            forgive("a shape with no dimensions is taken to keep its input's shape")
+            forgive("rank", "a shape with no dimensions is taken to keep its input's shape")
         shapes = [shape or info.shape for shape, info in zip(asked, own.infos, strict=True)]
         importing.call(lambda: instance.resize(shapes))
 

@@ -47,7 +47,9 @@ def OH_AI_TensorCreate(
     if length and not data:
         raise InputError(f"the data is NULL, but its length is {length}")
     if rank > _HIGHEST_RANK_ON_A_PHONE:
-        forgive(f"a phone refuses {wanted}: it has over {_HIGHEST_RANK_ON_A_PHONE} dimensions")
+        forgive(
+            "rank", f"a phone refuses {wanted}: it has over {_HIGHEST_RANK_ON_A_PHONE} dimensions"
+        )
     tensor = NdkTensor(text, data_type, shape)
     tensor.borrow(address_of(data), length)
     return tensor.handle
@@ -111,7 +113,7 @@ def _retype(tensor: NdkTensor, data_type: int, shape: tuple[int, ...]) -> None:
     had_data = bool(tensor.address)
     tensor.retype(data_type, shape)
     if had_data and not tensor.address:
-        forgive(f"{tensor} outgrew its buffer and has no data; a phone would overrun it")
+        forgive("overrun", f"{tensor} outgrew its buffer and has no data; a phone would overrun it")
 
 
 @export

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ohai.capi import handles
 from ohai.capi.boundary import forgive, note
+from ohai.capi.misuse import Rule
 from ohai.capi.native import CData, can_read, lib
 from ohai.capi.strict.registry import before
 from ohai.capi.tensor import NdkTensor
@@ -13,14 +14,14 @@ _PADDED_FORMATS = {
 }
 
 
-def _crashes_on(what: str) -> None:
-    note(f"a phone would crash, because {what}")
+def _crashes_on(what: str, rule: Rule = "null-argument") -> None:
+    note(rule, f"a phone would crash, because {what}")
 
 
 @before("OH_AI_(TensorGetShape|ContextGetThreadAffinityCoreList|TrainCfgGetLossName)")
 def getter_with_a_count(handle: int, count: CData) -> None:
     if count and handle not in handles.live:
-        note("a phone would leave the count uninitialised, because the call fails")
+        note("null-argument", "a phone would leave the count uninitialised, because the call fails")
 
 
 @before("OH_AI_TensorGetShape")
@@ -35,9 +36,13 @@ def format_that_is_more_than_a_label(handle: int, format: int) -> None:
     if tensor is None or format == tensor.state.format:
         return
     if format in _PADDED_FORMATS:
-        forgive(f"on a phone, {_PADDED_FORMATS[format]} would change the size of {tensor}")
+        forgive(
+            "format", f"on a phone, {_PADDED_FORMATS[format]} would change the size of {tensor}"
+        )
     elif tensor.belongs_to_model:
-        forgive(f"on a phone, another format for {tensor} could change the model's results")
+        forgive(
+            "format", f"on a phone, another format for {tensor} could change the model's results"
+        )
 
 
 @before("OH_AI_Model(Predict|PredictWithConfig|Resize)")
@@ -60,13 +65,16 @@ def bad_resize(handle: int, inputs: CData, shapes: CData, count: int) -> None:
                 _crashes_on(f"input {index} is NULL")
     for index in range(count if can_read(shapes, count) else 0):
         if shapes[index].shape_num > lib.OH_AI_MAX_SHAPE_NUM:
-            _crashes_on(f"shape {index} has {shapes[index].shape_num} dimensions")
+            _crashes_on(f"shape {index} has {shapes[index].shape_num} dimensions", "rank")
 
 
 @before("OH_AI_ModelGetLearningRate")
 def rate_of_no_model(handle: int) -> None:
     if not handle:
-        note("a phone would give an error code as the rate, because the model is NULL")
+        note(
+            "null-argument",
+            "a phone would give an error code as the rate, because the model is NULL",
+        )
 
 
 @before("OH_AI_Export(Model|WeightsCollaborateWithMicro)")

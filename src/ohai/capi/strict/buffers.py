@@ -33,8 +33,9 @@ class GuardedBuffer(Buffer):
             self._guard[:] = _GUARD
             reach = next(i for i in range(len(found), 0, -1) if found[i - 1] != _GUARD[i - 1])
             forgive(
+                "overrun",
                 f"{tensor} is {spell(tensor.data_type, tensor.shape)}, or {self.size} bytes, and "
-                f"at least {reach} more were written; check the type and the count of the values"
+                f"at least {reach} more were written; check the type and the count of the values",
             )
 
     def check_written(self, tensor: NdkTensor) -> None:
@@ -45,7 +46,10 @@ class GuardedBuffer(Buffer):
         if missing := content.count(_UNWRITTEN) * len(_UNWRITTEN):
             is_all = missing > len(content) - len(_UNWRITTEN)
             what = f"{tensor} was" if is_all else f"{missing} bytes of {tensor} were"
-            forgive(f"{what} never written; a phone would run on whatever its memory held")
+            forgive(
+                "unwritten-input",
+                f"{what} never written; a phone would run on whatever its memory held",
+            )
             self._content[: len(content)] = content.replace(_UNWRITTEN, bytes(len(_UNWRITTEN)))
         self._is_written = True
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import weakref
 from collections.abc import Iterable
 
@@ -17,13 +18,18 @@ from ohai.capi.tensor import NdkTensor
 _given_by_set_data: weakref.WeakSet[NdkTensor] = weakref.WeakSet()
 _first_models: weakref.WeakKeyDictionary[Context, int] = weakref.WeakKeyDictionary()
 _forgotten_allocators: set[int] = set()
+# The latest handles, which tell a list of outputs that was kept too long from one never set.
+destroyed_tensors: collections.deque[int] = collections.deque(maxlen=1024)
 
 
 @before("OH_AI_Tensor(?!Create|Destroy).*")
 def tensor_of_a_callback(handle: int, *_: object) -> None:
     tensor = handles.peek(handle, NdkTensor)
     if tensor and tensor.is_of_callback:
-        forgive(f"{tensor} was passed to a callback, and on a phone such a handle dangles")
+        forgive(
+            "callback-tensor",
+            f"{tensor} was passed to a callback, and on a phone such a handle dangles",
+        )
 
 
 @before("OH_AI_TensorSetData")
@@ -33,7 +39,9 @@ def data_handed_over(handle: int, data: CData) -> None:
         return
     is_own = tensor.buffer is not None and tensor.buffer.address == address_of(data)
     if is_own and tensor in _given_by_set_data:
-        forgive(f"{tensor} is given back its own buffer, which a phone has freed by now")
+        forgive(
+            "set-data", f"{tensor} is given back its own buffer, which a phone has freed by now"
+        )
     if is_own:
         _given_by_set_data.discard(tensor)
     else:
@@ -49,8 +57,14 @@ def data_lent(handle: int, *_: object) -> None:
 @before("OH_AI_TensorDestroy")
 def end_of_a_tensor(variable: CData) -> None:
     tensor = handles.peek(variable[0], NdkTensor) if variable else None
-    if tensor and not tensor.belongs_to_model:
+    if tensor is None or tensor.belongs_to_model:
+        return
+    destroyed_tensors.append(tensor.handle)
+    # A phone leaves the data of a tensor that the caller made, until that is given an allocator.
+    if tensor.state.allocator:
         check_release([tensor])
+    else:
+        check_end(tensor)
 
 
 @before("OH_AI_ModelDestroy")
@@ -63,7 +77,10 @@ def end_of_a_model(variable: CData) -> None:
         check_release(side.tensors)
         for index, own in enumerate(side.tensors):
             if side.handle_list[index] not in (0, own.handle):
-                forgive(f"a phone would destroy the tensor that was stored in the place of {own}")
+                forgive(
+                    "model-tensor",
+                    f"a phone would destroy the tensor that was stored in the place of {own}",
+                )
 
 
 def check_release(tensors: Iterable[NdkTensor]) -> None:
@@ -72,8 +89,9 @@ def check_release(tensors: Iterable[NdkTensor]) -> None:
         check_end(tensor)
         if tensor in _given_by_set_data and tensor.is_borrowed:
             forgive(
+                "set-data",
                 f"a phone would free the memory that OH_AI_TensorSetData gave to {tensor}; "
-                "lend it with OH_AI_TensorSetUserData"
+                "lend it with OH_AI_TensorSetUserData",
             )
 
 
@@ -87,7 +105,8 @@ def allocator_fetched(handle: int) -> None:
 def allocator_outlived(handle: int, allocator: int) -> None:
     if allocator in _forgotten_allocators and (tensor := handles.peek(handle, NdkTensor)):
         forgive(
-            f"a phone forgot this allocator when a model was destroyed; get it again for {tensor}"
+            "stale-allocator",
+            f"a phone forgot this allocator when a model was destroyed; get it again for {tensor}",
         )
 
 
@@ -95,7 +114,10 @@ def allocator_outlived(handle: int, allocator: int) -> None:
 def context_of_a_failed_build(model: int, *given: int) -> None:
     context = handles.peek(given[-1], Context)
     if context and _first_models.setdefault(context, model) != model and not context.model:
-        forgive("on a phone, the context still belongs to the model whose build failed")
+        forgive(
+            "shared-settings",
+            "on a phone, the context still belongs to the model whose build failed",
+        )
 
 
 @before("OH_AI_TrainModelBuild(FromFile)?")
@@ -103,4 +125,7 @@ def settings_used_again(model: int, *given: int) -> None:
     context_of_a_failed_build(model, *given[:-1])
     config = handles.peek(given[-1], TrainConfig)
     if config and config.has_built:
-        forgive("another model was built with this configuration, and on a phone both would own it")
+        forgive(
+            "shared-settings",
+            "another model was built with this configuration, and on a phone both would own it",
+        )

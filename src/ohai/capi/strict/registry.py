@@ -1,4 +1,4 @@
-"""Which rule applies to which functions."""
+"""Which check applies to which functions."""
 
 from __future__ import annotations
 
@@ -6,16 +6,26 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
-_Rule = TypeVar("_Rule", bound=Callable[..., None])
-
-RULES: list[tuple[re.Pattern[str], Callable[..., None]]] = []
+_Check = TypeVar("_Check", bound=Callable[..., None])
 
 
-def before(pattern: str) -> Callable[[_Rule], _Rule]:
-    """The rule gets the arguments of each call to a function whose whole name matches."""
+class Checks:
+    """Called with a pattern, it decorates a check. That gets the arguments of each call to a
+    function whose whole name matches."""
 
-    def register(rule: _Rule) -> _Rule:
-        RULES.append((re.compile(pattern), rule))
-        return rule
+    def __init__(self) -> None:
+        self._checks: list[tuple[str, Callable[..., None]]] = []
 
-    return register
+    def __call__(self, pattern: str) -> Callable[[_Check], _Check]:
+        def register(check: _Check) -> _Check:
+            self._checks.append((pattern, check))
+            return check
+
+        return register
+
+    def of(self, function: str) -> list[Callable[..., None]]:
+        return [check for pattern, check in self._checks if re.fullmatch(pattern, function)]
+
+
+before = Checks()
+after = Checks()  # Only a call that succeeded.

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from ohai.capi import handles
 from ohai.capi.boundary import forgive
 from ohai.capi.model import Model
-from ohai.capi.native import CData, can_read
+from ohai.capi.native import CData, can_read, front
 from ohai.capi.shortcut import is_library_array
 from ohai.capi.strict.buffers import GuardedBuffer, check_end, check_written
-from ohai.capi.strict.lifetimes import check_release
+from ohai.capi.strict.lifetimes import check_release, destroyed_tensors
 from ohai.capi.strict.registry import before
 from ohai.capi.tensor import NdkTensor
 
@@ -79,7 +79,10 @@ def run_with_config(handle: int, inputs: CData, outputs: CData, config: CData, *
 @before("OH_AI_ModelPredict")
 def plain_run_after_config(handle: int, *_: object) -> None:
     if (instance := _instance(handle)) and instance in _ran_with_config:
-        forgive("a phone would still use the text that OH_AI_ModelPredictWithConfig was given")
+        forgive(
+            "stale-config",
+            "a phone would still use the text that OH_AI_ModelPredictWithConfig was given",
+        )
 
 
 def _check_tensors(inputs: Sequence[NdkTensor], outputs: Sequence[NdkTensor]) -> None:
@@ -88,19 +91,32 @@ def _check_tensors(inputs: Sequence[NdkTensor], outputs: Sequence[NdkTensor]) ->
     for tensor in inputs:
         check_written(tensor)
         if tensor.address and tensor in _kept_through_resize:
-            forgive(f"on a phone, OH_AI_ModelResize has freed the data of {tensor}; fill it again")
+            forgive(
+                "data-after-resize",
+                f"on a phone, OH_AI_ModelResize has freed the data of {tensor}; fill it again",
+            )
 
 
 def _check_outputs(outputs: CData, own: Sequence[NdkTensor]) -> None:
     """The run itself reports a list of the right length that holds something else."""
     listed = outputs.handle_list
     if outputs.handle_num == len(own) and listed:
+        is_readable = can_read(listed, len(own)) and not front.is_below_caller(listed)
+        for index in range(len(own) if is_readable else 0):
+            if listed[index] in destroyed_tensors:
+                forgive("dead-handle", f"output {index} is a tensor that was destroyed")
         for tensor in _live_tensors(outputs):
             check_end(tensor)
             if tensor not in own and not tensor.byte_size:
-                forgive(f"{tensor} has no size, and a phone would not give it its result's")
+                forgive(
+                    "sizeless-output",
+                    f"{tensor} has no size, and a phone would not give it its result's",
+                )
     elif outputs.handle_num and not is_library_array(listed):
-        forgive("*outputs is uninitialised, and a phone may take it for a list; zero it first")
+        forgive(
+            "uninitialised-outputs",
+            "*outputs is uninitialised, and a phone may take it for a list; zero it first",
+        )
 
 
 def _instance(handle: int) -> Instance | None:
