@@ -19,10 +19,12 @@ from ohai.converter import deviation
 from ohai.converter.formats import parse_source
 from ohai.diagnostics import Reproducer, save_node
 from ohai.errors import InputError, UnsupportedError
-from ohai.format.reader import read_file
+from ohai.format.reader import read_graph
 from ohai.format.schema import IDENTIFIER
 from ohai.graph import Array, Graph, Node, Shape, Value
-from ohai.shapes.survey import Shapes, input_types
+from ohai.graph.inputs import Shapes
+from ohai.shapes.samples import made_up
+from ohai.shapes.survey import input_types
 from ohai.support.files import Path, read_bytes, write_atomically
 from ohai.support.text import quoted
 
@@ -84,7 +86,7 @@ def compare(
     """`inputs` are in the order and layout of `model`. By default they are random, at `shapes`."""
     if not tolerance >= 0:
         raise InputError(f"the tolerance must not be negative, and is {tolerance}")
-    graph = read_file(model)[1].graph
+    graph = read_graph(model)
     given = _random_inputs(graph, shapes, seed) if inputs is None else list(map(np.asarray, inputs))
     trace = Trace(graph, given, functools.partial(progress, "run"))
     real = list(map(to_real, given, graph.inputs))
@@ -133,27 +135,20 @@ def _upstream(graph: Graph, values: Sequence[Value], stops: set[Value]) -> list[
 def _reference(path: Path, graph: Graph, inputs: Sequence[Array], progress: Counter) -> Reference:
     content = read_bytes(path)
     if content[4:8] == IDENTIFIER:
-        return MsReference(read_file(path)[1].graph, graph, inputs, progress)
+        return MsReference(read_graph(path), graph, inputs, progress)
     return SourceReference(parse_source(content, os.fspath(path)), graph, inputs, progress)
 
 
 def _random_inputs(graph: Graph, shapes: Shapes | None, seed: int) -> list[Array]:
-    """Whole numbers are 0 or 1, which are valid as tokens, as masks and as flags."""
     random, arrays = np.random.default_rng(seed), []
-    array: Array
     for value, wanted in zip(graph.inputs, input_types(graph, shapes), strict=True):
         if not wanted.is_known or wanted.dtype.kind not in "biuf":
             raise InputError(
                 f"cannot make up input {quoted(value.name)}, which is {wanted}; "
                 "give its shape or its values"
             )
-        if wanted.dtype.kind == "f":
-            array = random.normal(size=wanted.shape)
-        elif wanted.dtype.kind != "b" and wanted.dtype.itemsize == 1:
-            array = random.integers(0, 256, wanted.shape)
-        else:
-            array = random.integers(0, 2, wanted.shape)
-        arrays.append(np.asarray(array).astype(wanted.dtype))
+        is_picture = wanted.dtype.kind in "iu" and wanted.dtype.itemsize == 1
+        arrays.append(made_up(wanted, random, integers=(0, 255 if is_picture else 1)))
     return arrays
 
 

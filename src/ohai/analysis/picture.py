@@ -9,10 +9,11 @@ from collections.abc import Iterable, Iterator
 
 from ohai.devices.split.node_choice import CPU, Placement
 from ohai.errors import FileError, InputError, UnsupportedError
-from ohai.format.reader import read_file
+from ohai.format.reader import read_graph
 from ohai.graph import Graph, Node, Value
+from ohai.graph.inputs import Shapes
 from ohai.ops.control import PartialFusion
-from ohai.shapes.survey import Shapes, Survey, operator_name
+from ohai.shapes.survey import Survey, operator_name
 from ohai.support.files import Path, spare_inputs, write_atomically
 from ohai.support.text import printable, quoted
 
@@ -36,7 +37,7 @@ def draw(
         suffixes = ", ".join(f".{name}" for name in _RENDERED_FORMATS + _TEXT_FORMATS)
         raise InputError(f"{quoted(os.fspath(destination))} must end in one of {suffixes}")
     spare_inputs([destination], [model])
-    text = to_dot(Survey(read_file(model)[1].graph, shapes), placement).encode()
+    text = to_dot(Survey(read_graph(model), shapes), placement).encode()
     write_atomically(destination, text if kind in _TEXT_FORMATS else _render(text, kind))
 
 

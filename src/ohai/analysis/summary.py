@@ -14,13 +14,14 @@ from ohai.errors import Error
 from ohai.format.reader import read_file
 from ohai.format.schema import Framework
 from ohai.graph import Graph, Node, Shape, TensorType, Value, dtypes
+from ohai.graph.inputs import Shapes
 from ohai.normalize import normalize, require_supported
+from ohai.passes.editing import with_input_types
 from ohai.runtime.model import Model
 from ohai.runtime.needs import memory_needs
 from ohai.shapes.outputs import output_types
-from ohai.shapes.survey import Shapes, Survey, all_nodes, operator_name
+from ohai.shapes.survey import Survey, all_nodes, operator_name
 from ohai.support.files import Path
-from ohai.train.graphs import with_input_types
 
 
 class Port(NamedTuple):

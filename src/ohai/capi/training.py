@@ -11,9 +11,9 @@ from ohai.capi.misuse import STRICT
 from ohai.capi.ports import Ports
 from ohai.capi.shortcut import Shortcut
 from ohai.capi.tensor import NdkTensor, element_size, spell
+from ohai.format.reader import Source
 from ohai.graph import Array, TensorType
 from ohai.runtime.context import Context
-from ohai.runtime.loading import Source
 from ohai.runtime.model import Model
 from ohai.support.text import decode
 from ohai.train import NotTrainable, Trainer, WrongWeightType

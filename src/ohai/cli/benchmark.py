@@ -162,14 +162,16 @@ def _random_inputs(model: Model) -> list[Array]:
     """Floats from 0.1 to 1, and whole numbers of 0 or 1."""
     import numpy as np
 
+    from ohai.shapes.samples import made_up
+
     random, arrays = np.random.default_rng(0), []
-    for name, dtype, shape, _ in model.inputs:
-        if -1 in shape:
-            raise InputError(f"input {quoted(name)} is {dims(shape)}; give its sizes with --shape")
-        if dtype.kind not in "biuf":
-            raise InputError(f"input {quoted(name)} holds strings; give them with --input")
-        array = random.uniform(0.1, 1, shape) if dtype.kind == "f" else random.integers(0, 2, shape)
-        arrays.append(np.asarray(array).astype(dtype))
+    for info in model.inputs:
+        name = quoted(info.name)
+        if -1 in info.shape:
+            raise InputError(f"input {name} is {dims(info.shape)}; give its sizes with --shape")
+        if info.dtype.kind not in "biuf":
+            raise InputError(f"input {name} holds strings; give them with --input")
+        arrays.append(made_up(info.type, random, floats=(0.1, 1)))
     return arrays
 
 

@@ -147,8 +147,10 @@ def _made_up_batch(model: Model) -> list[list[Array]]:
     """Floats from 0 to 1, and whole numbers of 0, which is a valid label."""
     import numpy as np
 
+    from ohai.shapes.samples import made_up
+
     random = np.random.default_rng(0)
-    return [[np.asarray(random.random(info.shape)).astype(info.dtype) for info in model.inputs]]
+    return [[made_up(info.type, random, floats=(0, 1), integers=(0, 0)) for info in model.inputs]]
 
 
 def _read_batches(model: Model, prefix: str) -> list[list[Array]]:

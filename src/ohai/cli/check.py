@@ -21,9 +21,9 @@ def check(
     on the release, the build or the data. The status is 1 if anything is refused or wrong.
     """
     from ohai import phone
-    from ohai.format.reader import read_file
+    from ohai.format.reader import read_graph
 
-    graph = read_file(model)[1].graph
+    graph = read_graph(model)
     findings = phone.check(graph, options.parse_shapes(shape, [v.name for v in graph.inputs]))
     warnings = sum(finding.severity == phone.Severity.WARNING for finding in findings)
     errors = len(findings) - warnings

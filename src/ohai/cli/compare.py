@@ -54,13 +54,13 @@ def compare(
     from ohai.cli.files.images import Preparation
     from ohai.cli.files.inputs import files_of, read_inputs
     from ohai.diagnostics.reproducer import replaced_files
-    from ohai.format.reader import read_file
+    from ohai.format.reader import read_graph
 
     if save is not None:
         spare_inputs(replaced_files(save), [model, reference, *files_of(files)])
     if model.lower().endswith(".onnx"):
         model, reference = reference, model
-    values = read_file(model)[1].graph.inputs
+    values = read_graph(model).inputs
     shapes = options.parse_shapes(shape, [value.name for value in values])
     how = Preparation.of(resize, mean, scale, std, bgr)
     inputs = read_inputs(values, files, shapes, layout, how) if files else None

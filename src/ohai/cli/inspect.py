@@ -38,9 +38,9 @@ def inspect(
 ) -> None:
     """Show a model's inputs, outputs, operators, weights, FLOPs and memory."""
     from ohai import analysis
-    from ohai.format.reader import read_file
+    from ohai.format.reader import read_graph
 
-    names = [value.name for value in read_file(model)[1].graph.inputs] if shape else []
+    names = [value.name for value in read_graph(model).inputs] if shape else []
     shapes = options.parse_shapes(shape, names)
     summary = analysis.summarize(model, shapes, device, threads)
     if graph is not None:

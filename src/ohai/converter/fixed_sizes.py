@@ -196,10 +196,6 @@ def _guard_shape(graph: Graph, x: Value, declared: TensorType, fixed: FixedAxis)
     builder.finish()
 
 
-def _parts(graph: Graph) -> tuple[Graph, ...]:
-    return graph, *graph.subgraphs
-
-
 def _subgraph_count(graph: Graph) -> int:
     return len(graph.subgraphs)
 
@@ -208,7 +204,7 @@ def _late_shape_count(graph: Graph) -> int:
     """From such a node on, a device must work out shapes and prepare kernels at each run."""
     return sum(
         any(value.data is None for value in node.inputs[_FIRST_SIZE_INPUT[type(node.op)] :])
-        for part in _parts(graph)
+        for part in graph.parts
         for node in part.nodes
         if type(node.op) in _FIRST_SIZE_INPUT
     )
@@ -217,7 +213,7 @@ def _late_shape_count(graph: Graph) -> int:
 def _work_count(graph: Graph) -> int:
     """The nodes that compute or move data. Integer arithmetic on sizes is next to nothing."""
     count = 0
-    for part in _parts(graph):
+    for part in graph.parts:
         from_sizes: set[Value] = set()
         for node in part.nodes:
             are_sizes = all(v.data is not None or v in from_sizes for v in node.inputs)

@@ -20,6 +20,7 @@ from ohai.converter.source import Counter, Source, SourceInput
 from ohai.converter.widths import settle_widths
 from ohai.errors import Error, InputError, ModelError
 from ohai.graph import Array, Format, Graph, Shape, Value, dtypes
+from ohai.graph.inputs import require_inputs
 from ohai.ops.layout import TO_NCHW, TO_NHWC
 from ohai.ops.shapes import inverse
 from ohai.passes.for_file import fuse_converted
@@ -93,9 +94,7 @@ def import_source(
         {name: _sizes(name, given) for name, given in (input_shapes or {}).items()},
         avoid_loops,
     )
-    if unknown := set(request.shapes) - {info.name for info in source.inputs}:
-        listed = ", ".join(quoted(info.name) for info in source.inputs)
-        raise InputError(f"there is no input {quoted(min(unknown))}; the model takes {listed}")
+    require_inputs(request.shapes, [info.name for info in source.inputs])
     return fixed_sizes.most_resizable(
         lambda free: _draft(source, request, free, None if free else progress)
     )
@@ -141,14 +140,14 @@ def _run_passes(
     graph = builder.main
     flow.drop_unused(graph)
     settle_widths(graph, builder.long, inputs)
-    for part in (graph, *graph.subgraphs):
+    for part in graph.parts:
         drop_idle_roundings(part)
         fuse_converted(part)
         if builder.must_resize:
             spell_out_scales(part)
     fixed_sizes.settle(graph, fixed_axes, free)
     make_tail_calls(graph)
-    for part in (graph, *graph.subgraphs):
+    for part in graph.parts:
         settle_labels(part, is_entry=part is graph)
         shield_transposes(part)
         store_quantized(part)
@@ -233,14 +232,13 @@ def _add_output(name: str, x: Tensor | None, source: Source, layout: Format) -> 
 
 def _make_names_unique(graph: Graph) -> None:
     """The inputs and outputs keep their names, and after them the results."""
-    parts = [graph, *graph.subgraphs]
     fixed = {*graph.inputs, *graph.outputs}
-    values = dict.fromkeys(v for part in parts for v in part.values() if v not in fixed)
+    values = dict.fromkeys(v for part in graph.parts for v in part.values() if v not in fixed)
     names = Names(v.name for v in fixed)
     for value in sorted(values, key=lambda v: v.data is not None):
         value.name = names.unique(value.name)
     names = Names()
-    for part in parts:
+    for part in graph.parts:
         for node in part.nodes:
             if (name := names.unique(node.name)) != node.name:
                 part.insert(node.replace(name=name))

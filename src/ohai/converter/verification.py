@@ -18,7 +18,7 @@ from ohai.graph import Array, DType, Graph, Shape, TensorType, dtypes
 from ohai.ops.generation import ConstantOfShape
 from ohai.ops.random import RandomNormal, UniformReal
 from ohai.runtime.model import Model
-from ohai.shapes.samples import candidate_types
+from ohai.shapes.samples import candidate_types, made_up
 from ohai.support.text import dims, quoted
 
 if TYPE_CHECKING:
@@ -172,19 +172,17 @@ class Verifier:
 
 
 def _made_up(random: np.random.Generator, dtype: DType, shape: Shape) -> Array:
-    """0 and 1 are valid as tokens, masks and flags. A few numbers are settings, like a length."""
-    is_setting = len(shape) <= 1 and math.prod(shape) <= 4
-    if dtype.kind in "biu":
-        return np.asarray(random.integers(int(is_setting), 2, shape), dtype)
-    return np.asarray(
-        random.uniform(0.5, 1, shape) if is_setting else random.normal(size=shape), dtype
-    )
+    """A few numbers are settings, like a length, and must be positive."""
+    wanted = TensorType(dtype, shape)
+    if wanted.rank <= 1 and wanted.size <= 4:
+        return made_up(wanted, random, floats=(0.5, 1), integers=(1, 1))
+    return made_up(wanted, random)
 
 
 def _without_chance(graph: Graph) -> Graph:
     """Each random number becomes its mean, as in the source's runner."""
     graph = graph.shallow_copy()
-    for part in (graph, *graph.subgraphs):
+    for part in graph.parts:
         for node in part.nodes:
             if isinstance(node.op, RandomNormal):
                 part.insert(node.replace(op=node.op.replace(scale=0.0)))

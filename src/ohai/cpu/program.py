@@ -42,7 +42,7 @@ class Program:
     def constant_bytes(self) -> int:
         """The memory behind the constants of all these graphs, apart from their packed forms."""
         with self._lock:
-            graphs = [self.source, *self.source.subgraphs, self.graph, *self.graph.subgraphs]
+            graphs = [*self.source.parts, *self.graph.parts]
             graphs += [*self._fused.values(), *(graph for graph, _ in self._plain.values())]
             ops = [node.op for graph in graphs for node in graph.nodes]
             graphs += [op.body for op in ops if isinstance(op, Repeat)]
@@ -60,7 +60,7 @@ class Program:
             if index not in self._plain:
                 graph = self.normalized(index).shallow_copy()
                 folded = simplify(graph)
-                source = [self.source, *self.source.subgraphs][index]
+                source = self.source.parts[index]
                 self._plain[index] = graph, Reports(source, graph, folded)
             return self._plain[index]
 

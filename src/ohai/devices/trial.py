@@ -11,6 +11,7 @@ from ohai.errors import DeviceError, Error
 from ohai.graph import Array, Graph, Operand, TensorType, dtypes
 from ohai.ops.quantization import Quantize
 from ohai.ops.unary import Round
+from ohai.shapes.samples import made_up
 
 Runner = Callable[[Sequence[Array]], Sequence[Array]]
 
@@ -88,10 +89,8 @@ def _rounds(graph: Graph) -> bool:
 def _made_up(given: Operand, random: np.random.Generator, least: float, most: int) -> Array:
     if given.data is not None:  # It follows from the sizes.
         return given.data
-    if given.dtype.kind == "f":
-        return np.asarray(random.uniform(least, 1, given.shape), given.dtype)
     is_data = given.dtype in (dtypes.INT8, dtypes.UINT8) and least < 0
-    return np.asarray(random.integers(0, 128 if is_data else most + 1, given.shape), given.dtype)
+    return made_up(given, random, floats=(least, 1), integers=(0, 127 if is_data else most))
 
 
 def _nudged(x: Array, random: np.random.Generator) -> Array:

@@ -31,7 +31,7 @@ class Attribution:
 
     def __init__(self, source: Graph) -> None:
         self._producers: dict[Value, Node] = {}  # Without those of constants and sizes.
-        for graph in (source, *source.subgraphs):
+        for graph in source.parts:
             varying = {*graph.inputs, *(value for value in graph.values() if value.is_variable)}
             for node in graph.nodes:
                 if not node.op.ignores_values and not varying.isdisjoint(node.inputs):

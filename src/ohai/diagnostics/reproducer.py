@@ -13,7 +13,7 @@ import numpy as np
 from ohai.cpu import Executor, Program
 from ohai.diagnostics.folders import make_folder
 from ohai.errors import Error, FileError, UnsupportedError
-from ohai.format.reader import read_file
+from ohai.format.reader import read_graph
 from ohai.format.writer import save_model
 from ohai.graph import Array, Graph, Node, QuantType, TensorType, Value, dtypes
 from ohai.support.files import Path, read_bytes, write_atomically
@@ -70,7 +70,7 @@ def replaced_files(folder: Path) -> list[str]:
 
 def replay(folder: Path) -> list[Array]:
     """Run what `save_node` wrote. Gives the node's outputs, or raises its error."""
-    program = Program(read_file(_files(folder, 0).model)[1].graph)
+    program = Program(read_graph(_files(folder, 0).model))
     types = program.input_types
     inputs = list(map(_read_input, _files(folder, len(types)).inputs, types))
     executor = Executor(program)
@@ -81,7 +81,7 @@ def replay(folder: Path) -> list[Array]:
 def _is_one_node(model: str) -> bool:
     """Whether `save_node` wrote it, which names the graph after the node."""
     try:
-        graph = read_file(model)[1].graph
+        graph = read_graph(model)
     except Error:
         return False
     return [node.name for node in graph.nodes] == [graph.name]

@@ -15,7 +15,7 @@ from ohai.support.text import quoted
 
 
 def check_closures(graph: Graph) -> None:
-    for number, owner in enumerate([graph, *graph.subgraphs]):
+    for number, owner in enumerate(graph.parts):
         for node in owner.nodes:
             if node.op.primitive != "PartialFusion":
                 continue

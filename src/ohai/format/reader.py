@@ -25,6 +25,8 @@ from ohai.support.text import quoted
 
 _T = TypeVar("_T")
 
+Source = Path | bytes | bytearray | memoryview | Graph
+
 
 class ModelFile(NamedTuple):
     graph: Graph
@@ -35,6 +37,14 @@ class ModelFile(NamedTuple):
     @property
     def has_external_data(self) -> bool:
         return bool(self.weight_files)
+
+
+def read_graph(source: Source, weights_dir: Path | None = None) -> Graph:
+    if isinstance(source, Graph):
+        return source
+    if isinstance(source, bytes | bytearray | memoryview):
+        return read_model(bytes(source), weights_dir).graph
+    return read_file(source, weights_dir)[1].graph
 
 
 def read_file(path: Path, weights_dir: Path | None = None) -> tuple[Content, ModelFile]:
@@ -157,7 +167,7 @@ def _check_sources(model: Graph) -> None:
     """Every value has a source in each graph that reads it, and no node depends on itself."""
     computed = {
         graph: {*graph.inputs, *(value for node in graph.nodes for value in node.outputs)}
-        for graph in (model, *model.subgraphs)
+        for graph in model.parts
     }
     anywhere = set().union(*computed.values())
     for graph, available in computed.items():

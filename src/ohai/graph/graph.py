@@ -52,6 +52,11 @@ class Graph:
             self._order = self._sorted(sorted(self._positions, key=self._positions.__getitem__))
         return self._order
 
+    @property
+    def parts(self) -> tuple[Graph, ...]:
+        """This graph and its subgraphs, each at its `sub_graph_index`."""
+        return self, *self.subgraphs
+
     def __contains__(self, node: Node) -> bool:
         return node in self._positions
 
@@ -83,7 +88,7 @@ class Graph:
 
     def stored_bytes(self) -> int:
         """Of the constants and variables, with those of the subgraphs."""
-        values = {value for part in (self, *self.subgraphs) for value in part._users}
+        values = {value for part in self.parts for value in part._users}
         return sum(v.data.nbytes for v in values.union(self.outputs) if v.data is not None)
 
     def values(self) -> list[Value]:
@@ -101,7 +106,7 @@ class Graph:
 
         Only read-only arrays, such as a file's weights, are shared.
         """
-        stored = (value.data for part in (self, *self.subgraphs) for value in part.values())
+        stored = (value.data for part in self.parts for value in part.values())
         shared = {
             id(data): data for data in stored if data is not None and not data.flags.writeable
         }

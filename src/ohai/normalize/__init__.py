@@ -40,7 +40,7 @@ def require_supported(graph: Graph) -> None:
     """Raise one UnsupportedError that names every operator that the CPU cannot run."""
     first_names: dict[str, str] = {}
     counts: Counter[str] = Counter()
-    for node in (node for part in (graph, *graph.subgraphs) for node in part.nodes):
+    for node in (node for part in graph.parts for node in part.nodes):
         if isinstance(node.op, Unsupported):
             first_names.setdefault(node.op.label, node.name)
             counts[node.op.label] += 1

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from ohai.errors import Error
-from ohai.format.reader import read_file
+from ohai.format.reader import read_graph
 from ohai.graph import Graph, Node
+from ohai.graph.inputs import Shapes
 from ohai.phone import kernels
 from ohai.phone import rules as rules
 from ohai.phone.registry import RULES, Fault, Finding, Severity, Site
-from ohai.shapes.survey import Shapes, Survey, all_nodes, operator_name
+from ohai.shapes.survey import Survey, all_nodes, operator_name
 from ohai.support.files import Path
 from ohai.support.text import quoted
 
@@ -22,7 +23,7 @@ def check(model: Path | Graph, shapes: Shapes | None = None) -> list[Finding]:
 
     Rules that need sizes use `shapes`, or else sizes that the model accepts.
     """
-    graph = model if isinstance(model, Graph) else read_file(model)[1].graph
+    graph = read_graph(model)
     survey = Survey(graph, shapes)
     findings = [Finding("", "", *fault) for fault in kernels.whole_model(graph)]
     for node in all_nodes(graph):

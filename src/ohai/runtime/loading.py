@@ -15,15 +15,13 @@ from ohai.cpu import Program
 from ohai.cpu.memory.blocks import MAPPED_FROM, address, mapped
 from ohai.cpu.weights import WeightStore
 from ohai.errors import InputError
-from ohai.format.reader import from_file, read_model
+from ohai.format.reader import Source, from_file, read_model
 from ohai.graph import Array, Graph
 from ohai.runtime.sharing import Origin, SharedPrograms
 from ohai.runtime.state import drop_updates, make_variables
 from ohai.support import collector
 from ohai.support.files import Content, Path
 from ohai.support.locks import Lock
-
-Source = Path | bytes | bytearray | memoryview | Graph
 
 _lock = Lock()
 _shared = SharedPrograms()

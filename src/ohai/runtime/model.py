@@ -11,10 +11,10 @@ from ohai.cpu import Memory, NativeCall, Observer
 from ohai.cpu.memory.blocks import as_bytes
 from ohai.cpu.timing import planning, timed_by
 from ohai.errors import InputError
+from ohai.format.reader import Source
 from ohai.graph import Array, Graph, TensorType
 from ohai.runtime import cores, execution, loading
 from ohai.runtime.context import Context
-from ohai.runtime.loading import Source
 from ohai.runtime.tensor import TensorInfo, as_input, describe, in_order, resized_types
 from ohai.support.files import Path
 from ohai.support.locks import Lock

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ohai.cpu import Executor, Memory, Program
 from ohai.errors import InputError
+from ohai.format.reader import Source
 from ohai.runtime import cores
 from ohai.runtime.context import Context
-from ohai.runtime.loading import Source, load
+from ohai.runtime.loading import load
 from ohai.runtime.tensor import describe, resized_types
 from ohai.support.files import Path
 from ohai.support.text import dims, quoted

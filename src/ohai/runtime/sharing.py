@@ -95,7 +95,7 @@ class SharedPrograms:
 
 def _parts(model: Graph) -> Iterator[object]:
     """Every object that an edit could replace. A file's arrays are read-only."""
-    for graph in (model, *model.subgraphs):
+    for graph in model.parts:
         yield from (graph.name, *graph.inputs, None, *graph.outputs)
         for node in graph.nodes:
             yield from (getattr(node, field) for field in Node.__slots__)

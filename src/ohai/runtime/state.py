@@ -26,7 +26,7 @@ def make_variables(graph: Graph) -> bool:
     """Give what nodes overwrite its own memory. True if the graph has such state."""
     written = {
         value
-        for part in (graph, *graph.subgraphs)
+        for part in graph.parts
         for node in part.nodes
         for position, value in enumerate(node.inputs)
         if position in node.op.writes and value.data is not None

@@ -11,6 +11,7 @@ import numpy as np
 
 from ohai.errors import InputError
 from ohai.graph import Array, DType, Format, Shape, TensorType, Value, dtypes
+from ohai.graph.inputs import listed_inputs, require_inputs
 from ohai.support.text import dims, quoted
 
 if TYPE_CHECKING:
@@ -102,19 +103,13 @@ def _takes(info: TensorInfo) -> str:
 
 
 def _check_names(inputs: Sequence[TensorInfo], names: Iterable[str]) -> None:
-    known = {info.name for info in inputs}
-    for name in names:
-        if name not in known:
-            raise InputError(f"there is no input {quoted(name)}; {_listed(inputs)}")
+    require_inputs(names, dict.fromkeys(info.name for info in inputs))
 
 
 def _check_count(inputs: Sequence[TensorInfo], count: int, what: str) -> None:
     if count != len(inputs):
-        raise InputError(f"{count} {what} were given; {_listed(inputs)}")
-
-
-def _listed(inputs: Sequence[TensorInfo]) -> str:
-    return "the model takes " + ", ".join(quoted(info.name) for info in inputs)
+        listed = listed_inputs(info.name for info in inputs)
+        raise InputError(f"{count} {what} were given; {listed}")
 
 
 def _as_shape(sizes: Iterable[int], info: TensorInfo) -> Shape:

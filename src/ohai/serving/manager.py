@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from ohai.cpu import Memory
 from ohai.errors import InputError
+from ohai.format.reader import Source
 from ohai.graph import Array
 from ohai.runtime.context import Context
 from ohai.runtime.cores import cpu_count
-from ohai.runtime.loading import Source
 from ohai.runtime.model import Model
 from ohai.serving.errors import NoSuchModel
 from ohai.serving.queues import Answer, Queue

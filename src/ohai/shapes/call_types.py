@@ -42,7 +42,7 @@ class _Walker:
     """Raises NeedsData if it cannot tell where a run may go."""
 
     def __init__(self, main: Graph, folder: Folder) -> None:
-        self._graphs = [main, *main.subgraphs]
+        self._graphs = main.parts
         self._budget = _MOST_PASSES * sum(1 + len(graph.values()) for graph in self._graphs)
         self._folder = folder
 

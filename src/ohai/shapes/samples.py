@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from ohai.errors import Error
-from ohai.graph import Graph, TensorType
+from ohai.graph import Array, Graph, TensorType
 from ohai.shapes.inference import infer_types
 
 # For an unknown dimension: (as the first, elsewhere). Multiples of 32 suit networks that halve an
@@ -52,6 +54,25 @@ def valid_types(graph: Graph, declared: Sequence[TensorType]) -> list[TensorType
             continue
         return types
     return None
+
+
+def made_up(
+    wanted: TensorType,
+    random: np.random.Generator,
+    floats: tuple[float, float] | None = None,
+    integers: tuple[int, int] = (0, 1),
+) -> Array:
+    """Random values within these bounds. Floats without any are normally distributed.
+
+    The integers 0 and 1 are valid as tokens, as masks and as flags.
+    """
+    if wanted.dtype.kind != "f":
+        drawn: Array = random.integers(*integers, size=wanted.shape, endpoint=True)
+    elif floats is None:
+        drawn = random.normal(size=wanted.shape)
+    else:
+        drawn = random.uniform(*floats, size=wanted.shape)
+    return np.asarray(drawn).astype(wanted.dtype)
 
 
 def _filled(declared: TensorType, first: int, other: int) -> TensorType:

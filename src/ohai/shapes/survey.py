@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
-from ohai.errors import Error, InputError, UnsupportedError
+from ohai.errors import Error, UnsupportedError
 from ohai.graph import Graph, Node, Operand, TensorType, Value
 from ohai.graph.evaluation import checked_type
+from ohai.graph.inputs import Shapes, declared_types
 from ohai.normalize import normalize
 from ohai.ops.registry import CustomOperator, Unsupported
 from ohai.shapes.inference import Types
 from ohai.shapes.samples import valid_types
-from ohai.support.text import dims, quoted
-
-Shapes = Mapping[str, Sequence[int]]
 
 
 def all_nodes(graph: Graph) -> Iterator[Node]:
-    return (node for part in (graph, *graph.subgraphs) for node in part.nodes)
+    return (node for part in graph.parts for node in part.nodes)
 
 
 def operator_name(node: Node) -> str:
@@ -26,22 +24,9 @@ def operator_name(node: Node) -> str:
     return node.op.label if isinstance(node.op, Unsupported) else node.op.primitive
 
 
-def declared_types(graph: Graph, shapes: Shapes, least_size: int = 0) -> list[TensorType]:
-    """The inputs' types, with `shapes` in the place of the file's."""
-    names = [value.name for value in graph.inputs]
-    for name, shape in shapes.items():
-        if name not in names:
-            listed = ", ".join(map(quoted, names))
-            raise InputError(f"there is no input {quoted(name)}; the model takes {listed}")
-        if min(shape, default=0) < least_size:
-            raise InputError(f"input {quoted(name)} cannot take the shape {dims(shape)}")
-    declared = {value: value.type for value in graph.inputs if value.type}
-    return [t.with_shape(tuple(shapes.get(v.name, t.shape))) for v, t in declared.items()]
-
-
 def input_types(graph: Graph, shapes: Shapes | None = None) -> list[TensorType]:
     """The inputs at `shapes`. Sizes that are still open get ones that the model accepts, if any."""
-    types = declared_types(graph, shapes or {})
+    types = declared_types(graph.inputs, shapes or {}, least_size=0)
     if all(given.is_known for given in types):
         return list(map(checked_type, types))
     return valid_types(normalize(graph), types) or types

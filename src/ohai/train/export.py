@@ -15,6 +15,7 @@ from ohai.graph import Array, Graph, Operand, TensorType, Value, dtypes
 from ohai.normalize import normalize
 from ohai.ops.dropout import Dropout
 from ohai.ops.recurrent import GRU
+from ohai.passes.editing import bypass, clone
 from ohai.passes.folding import fold_constants
 from ohai.passes.for_file import fuse_trained
 from ohai.passes.quantizer import quantize_dynamic, quantize_full, quantize_weights
@@ -23,7 +24,6 @@ from ohai.support import log
 from ohai.support.files import Path, drafting
 from ohai.support.text import quoted
 from ohai.train import modes, quantization, roles, shape_operands
-from ohai.train.graphs import bypass, clone
 from ohai.train.rebatching import with_batch_size
 from ohai.train.recurrent import unflatten_lstms
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ohai.converter.deviation import relative_error
 from ohai.errors import Error, InputError, UnsupportedError
 from ohai.graph import (
     Array,
@@ -29,10 +30,11 @@ from ohai.ops.layout import Transpose
 from ohai.ops.reshaping import Reshape
 from ohai.ops.shapes import without_axes
 from ohai.ops.slicing import SliceFusion
+from ohai.passes.editing import with_input_types
 from ohai.runtime.model import Model
 from ohai.shapes.inference import Types, infer_types, stored_operands
+from ohai.shapes.samples import made_up
 from ohai.support.text import quoted
-from ohai.train.graphs import with_input_types
 from ohai.train.recurrent import state_positions
 
 # Of an output's largest value. Another batch size may choose other kernels, which round otherwise.
@@ -207,7 +209,7 @@ def _compare(source: Graph, rebatched: Graph, old_size: int) -> None:
     """Run different samples through the copy, and the last of them through the original."""
     random = np.random.default_rng(0)
     old_model, new_model = Model(source), Model(rebatched)
-    new_inputs = [_sample(info.type, random) for info in new_model.inputs]
+    new_inputs = [made_up(info.type, random, floats=(0, 1)) for info in new_model.inputs]
     old_inputs = [
         array if array.shape == info.shape else np.repeat(array[-1:], old_size, 0)
         for array, info in zip(new_inputs, old_model.inputs, strict=True)
@@ -215,15 +217,8 @@ def _compare(source: Graph, rebatched: Graph, old_size: int) -> None:
     results = zip(source.outputs, old_model.run(old_inputs), new_model.run(new_inputs), strict=True)
     for value, old, new in results:
         last = _last_sample(old.shape, new.shape, old_size)
-        if last is None or not _agree(old[last], new[last]):
+        if last is None or relative_error(new[last], old[last]) > _TOLERANCE:
             raise UnsupportedError(f"output {quoted(value.name)} would change")
-
-
-def _sample(wanted: TensorType, random: np.random.Generator) -> Array:
-    """Zeros and ones are valid as masks and as indices into any table."""
-    if wanted.dtype.kind == "f":
-        return random.random(wanted.shape).astype(wanted.dtype)
-    return random.integers(2, size=wanted.shape).astype(wanted.dtype)
 
 
 def _last_sample(old: Shape, new: Shape, old_size: int) -> tuple[slice, ...] | None:
@@ -232,8 +227,3 @@ def _last_sample(old: Shape, new: Shape, old_size: int) -> tuple[slice, ...] | N
         return None
     sizes = zip(old, new, strict=True)
     return tuple(slice(None if a == b else -(a // old_size), None) for a, b in sizes)
-
-
-def _agree(old: Array, new: Array) -> bool:
-    tolerance = _TOLERANCE * np.abs(np.nan_to_num(old.astype(float))).max(initial=0)
-    return old.shape == new.shape and np.allclose(old, new, 0, tolerance, equal_nan=True)

@@ -10,10 +10,11 @@ import numpy as np
 
 from ohai.cpu import Memory, Observer
 from ohai.errors import DeviceError, InputError, ShapeError, UnsupportedError
+from ohai.format.reader import Source, read_graph
 from ohai.graph import Array, Graph, Shape, TensorType, Value, dtypes
 from ohai.ops.normalization import FusedBatchNorm
+from ohai.passes.editing import with_input_types
 from ohai.runtime.context import Context
-from ohai.runtime.loading import Source
 from ohai.runtime.model import Model
 from ohai.runtime.tensor import TensorInfo
 from ohai.support.files import Path
@@ -21,7 +22,6 @@ from ohai.support.text import dims
 from ohai.train import batches, checkpoints, export, modes, roles, shape_operands
 from ohai.train.draws import Draws
 from ohai.train.errors import NotTrainable
-from ohai.train.graphs import read_graph, with_input_types
 from ohai.train.quantization import SeenBatches
 from ohai.train.rates import Rates, checked_rate
 from ohai.train.recurrent import record_passes

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ohai.errors import InputError, ModelError
-from ohai.graph import Array, Format, Graph, TensorType, Value, dtypes
+from ohai.graph import Array, Format, Graph, QuantType, TensorType, Value, dtypes
 from ohai.graph.evaluation import checked_type
+from ohai.normalize.layouts import resolve_layouts
+from ohai.passes.editing import clone
 from ohai.support.text import quoted
 from ohai.train import roles
 from ohai.train.errors import WrongWeightType
-from ohai.train.graphs import with_float_weights
 
 NewWeights = Mapping[str, Array | TensorType] | Iterable[tuple[str, Array | TensorType]]
 
@@ -105,3 +106,22 @@ def _new_data(name: str, old: Array, new: Array | TensorType) -> Array:
     if isinstance(new, TensorType):
         return np.resize(old, checked_type(new).shape)
     return np.array(new.reshape(()) if old.ndim == 0 and new.size == 1 else new, order="C")
+
+
+def with_float_weights(graph: Graph) -> Graph:
+    """A clone whose float16 and quantised constants are float32: small updates need the digits."""
+    expanded = clone(graph, _as_float)
+    expanded = Graph(expanded.inputs, expanded.outputs, resolve_layouts(expanded.nodes), graph.name)
+    for node in expanded.nodes:
+        if node.quant_type == QuantType.WEIGHT:
+            expanded.insert(node.replace(quant_type=QuantType.NONE))
+    expanded.subgraphs = list(map(with_float_weights, graph.subgraphs))
+    return expanded
+
+
+def _as_float(value: Value) -> Value:
+    if value.data is not None and value.quantization is not None:
+        return value.replace(data=value.quantization.dequantize(value.data), quantization=None)
+    if value.data is not None and value.data.dtype == dtypes.FLOAT16:
+        return value.replace(data=value.data.astype(dtypes.FLOAT32))
+    return value.replace()

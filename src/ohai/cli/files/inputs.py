@@ -15,19 +15,12 @@ from ohai.cli.options import Layout, Shapes
 from ohai.errors import Error, InputError
 from ohai.graph import Array, Format, Shape, TensorType, Value, dtypes
 from ohai.graph.evaluation import checked_type
+from ohai.graph.inputs import declared_types
 from ohai.ops.layout import TO_NCHW, TO_NHWC
 from ohai.support.files import read_bytes
 from ohai.support.text import dims, quoted
 
 _UNPREPARED = Preparation()
-
-
-def wanted_types(values: Sequence[Value], shapes: Shapes) -> list[TensorType]:
-    for name in shapes:
-        if all(name != value.name for value in values):
-            raise InputError(f"there is no input {quoted(name)}; {_listed(values)}")
-    declared = {value: value.type for value in values if value.type}
-    return [t.with_shape(shapes.get(value.name, t.shape)) for value, t in declared.items()]
 
 
 def read_inputs(
@@ -47,7 +40,7 @@ def read_inputs(
         raise InputError(f"{len(given)} inputs were given; {_listed(values)}")
     by_name, in_order = dict(given), (source for name, source in given if name is None)
     arrays = []
-    for value, wanted in zip(values, wanted_types(values, shapes), strict=True):
+    for value, wanted in zip(values, declared_types(values, shapes, least_size=-1), strict=True):
         source = by_name.pop(value.name) if value.name in by_name else next(in_order)
         arrays.append(read_input(source, value, wanted, layout, how))
         if value.name in shapes and not _fits(arrays[-1].shape, wanted.shape):

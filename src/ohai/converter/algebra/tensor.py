@@ -31,7 +31,6 @@ from ohai.support.text import dims
 if TYPE_CHECKING:
     from ohai.converter.algebra.builder import GraphBuilder
 
-TO_NHWC = (0, 2, 3, 1)
 SAME_SHAPE: Any = object()  # That of the first input.
 UNKNOWN_RANK = "only a run tells an operand's rank; give each Squeeze its axes, or fix input shapes"
 

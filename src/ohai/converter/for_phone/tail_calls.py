@@ -20,7 +20,7 @@ def make_tail_calls(main: Graph) -> None:
     if not main.subgraphs:
         return
     outputs = main.outputs
-    for graph in [main, *main.subgraphs]:
+    for graph in main.parts:
         _split(main, graph)
     # A `Graph` gives its own outputs; the writer moves them to the subgraph that runs last.
     jump = main.nodes[-1]

@@ -25,7 +25,7 @@ def settle_widths(main: Graph, long: Collection[Value], inputs: Sequence[Tensor]
     mend_overflows(main, long, {x.value for x in inputs if not x.is_int32})
     _set_shapes(main.inputs, declared)
     flow.drop_unused(main)
-    for graph in (main, *main.subgraphs):
+    for graph in main.parts:
         drop_idle_casts(graph)
 
 

@@ -54,7 +54,7 @@ _MILD_FACTOR = 2.0**20
 
 def narrow_doubles(main: Graph) -> None:
     """Each connected group of doubles is narrowed as a whole, or not at all."""
-    for graph in (main, *main.subgraphs):
+    for graph in main.parts:
         exact: set[Value] = set()
         unsafe = set() if graph is main else {*graph.inputs, *graph.outputs}
         for value in filter(_is_double, graph.values()):

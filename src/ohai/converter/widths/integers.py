@@ -64,7 +64,7 @@ class _Loss(IntEnum):
 
 def mend_overflows(main: Graph, long: Collection[Value], long_inputs: Collection[Value]) -> None:
     """A subgraph that has one caller takes the ranges of its inputs from there."""
-    graphs = [main, *main.subgraphs]
+    graphs = main.parts
     closures = [n.op for graph in graphs for n in graph.nodes if isinstance(n.op, PartialFusion)]
     callers = Counter(closure.sub_graph_index for closure in closures)
     known: dict[Value, Range] = {}

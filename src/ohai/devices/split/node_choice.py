@@ -33,7 +33,7 @@ def operator_name(node: Node) -> str:
 
 
 def all_on_cpu(graph: Graph, reason: str = "") -> list[Placement]:
-    nodes = (node for part in (graph, *graph.subgraphs) for node in part.nodes)
+    nodes = (node for part in graph.parts for node in part.nodes)
     return [Placement(node.name, node.op.primitive, CPU, reason) for node in nodes]
 
 

@@ -8,11 +8,11 @@ from google.protobuf.message import EncodeError
 from ohai.errors import LimitError, UnsupportedError
 from ohai.format.onnx.translation import translate
 from ohai.graph import Graph, Operand
+from ohai.graph.inputs import Shapes, declared_types
 from ohai.normalize import normalize, require_supported
 from ohai.ops.third_party import blob_of
 from ohai.shapes import declared_form, infer_types, prove_types
 from ohai.shapes.samples import valid_types
-from ohai.shapes.survey import Shapes, declared_types
 from ohai.support.files import Path, write_atomically
 
 
@@ -28,7 +28,7 @@ def export_onnx(model: Graph, input_shapes: Shapes | None = None) -> onnx.ModelP
         raise UnsupportedError("a third-party model has no operators to write as ONNX")
     graph = normalize(model)
     graph.prune()
-    types = declared_types(graph, input_shapes or {}, least_size=-1)
+    types = declared_types(graph.inputs, input_shapes or {}, least_size=-1)
     if all(given.is_known for given in types):
         return translate(graph, infer_types(graph, types), as_file=True)
     proved = prove_types(graph, types).items()

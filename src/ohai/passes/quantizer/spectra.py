@@ -21,7 +21,7 @@ def spectral_nodes(main: Graph) -> set[Node]:
     """The products by a Fourier basis, or by a bank of filters over a spectrum."""
     return {
         node
-        for graph in (main, *main.subgraphs)
+        for graph in main.parts
         for node in graph.nodes
         if node.op.primitive in _PRODUCTS and _is_spectral(graph, node)
     }

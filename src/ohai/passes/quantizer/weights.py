@@ -117,7 +117,7 @@ def quantize_dynamic(graph: Graph, *, min_size: int = 0, skip: Iterable[str] = (
 
     result = _substituted(graph, quantized, QuantType.DYNAMIC)
     weights = set(quantized.values())
-    for each in (result, *result.subgraphs):
+    for each in result.parts:
         _quantize_left_operands(each, weights)
     return result
 
@@ -150,7 +150,7 @@ def _candidates(
     """The float constants that no graph returns and that only accepted float nodes read."""
     uses: dict[Value, list[_Use]] = {}
     returned, spectral = set(), spectral_nodes(graph)
-    for each in (graph, *graph.subgraphs):
+    for each in graph.parts:
         returned.update(each.outputs)
         for node in each.nodes:
             for position, value in enumerate(node.inputs):
@@ -172,7 +172,7 @@ def _agreed_axis(data: Array, uses: list[_Use]) -> int | None:
 def _substituted(graph: Graph, constants: Mapping[Value, Value], kind: QuantType | None) -> Graph:
     """A copy that reads the new constants, with their readers marked as `kind`."""
     result = graph.shallow_copy()
-    for each in (result, *result.subgraphs):
+    for each in result.parts:
         for node in each.nodes:
             if any(value in constants for value in node.inputs):
                 inputs = [constants.get(value, value) for value in node.inputs]

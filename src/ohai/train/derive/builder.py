@@ -27,6 +27,7 @@ from ohai.shapes.arithmetic import has_values
 from ohai.shapes.inference import Types, infer_types, stored_operands
 from ohai.shapes.proof import ProvingFolder
 from ohai.sizes import Symbol
+from ohai.support.names import Names
 from ohai.support.text import quoted
 from ohai.train import shape_operands
 from ohai.train.derive.lengths import Axis, Dim, Dims, Entry, Length, example_of
@@ -49,7 +50,7 @@ class TermBuilder:
         for node in graph.nodes:
             if all(map(self.knows, node.outputs)):
                 self._prove(node)
-        self._names = {value.name for value in graph.values()}
+        self._names = Names(value.name for value in graph.values())
         self._named: dict[str, Term] = {}
         self._computed: dict[Hashable, Term] = {}
         # A size is read off an input or else the last tensor that has it, which stops no fusion.
@@ -84,7 +85,7 @@ class TermBuilder:
         return tuple(_dim(size, number, Entry(sizes.value, at)) for at, (size, number) in pairs)
 
     def input(self, name: str, shape: Shape, dtype: DType) -> Term:
-        value = self.graph.input(self._unique(name), shape, dtype)
+        value = self.graph.input(self._names.unique(name), shape, dtype)
         self._examples[value] = Operand(dtype, shape)
         self._proved[value] = self._any_like(value)
         return self.term(value)
@@ -94,7 +95,7 @@ class TermBuilder:
         if name in self._named:
             return self._named[name]
         array = np.array(data, dtype)
-        value = Value(self._unique(name or f"Default/data-{len(self._names)}"), data=array)
+        value = Value(self._names.unique(name or f"Default/data-{len(self._names)}"), data=array)
         self._examples[value] = self._proved[value] = Operand.of(array)
         if name:
             self._named[name] = self.term(value)
@@ -120,7 +121,7 @@ class TermBuilder:
         return self.apply_many(op, inputs, 1)[0]
 
     def apply_many(self, op: Operator, inputs: Sequence[Term], count: int) -> list[Term]:
-        name = self._unique(f"{self.scope}/{op.primitive}-op{len(self._names)}")
+        name = self._names.unique(f"{self.scope}/{op.primitive}-op{len(self._names)}")
         outputs = [Value(f"{name}:{index}" if index else name) for index in range(count)]
         return self.insert(Node(op, [term.value for term in inputs], outputs, name))
 
@@ -182,12 +183,6 @@ class TermBuilder:
         outer, self.scope = self.scope, shape_operands.SCOPE
         yield
         self.scope = outer
-
-    def _unique(self, name: str) -> str:
-        while name in self._names:
-            name += "_"
-        self._names.add(name)
-        return name
 
 
 def _dim(example: int, proved: object, source: Axis | Entry) -> Dim:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import fnmatch
-from collections import Counter
 from collections.abc import Collection, Iterable
 
 from ohai.errors import InputError
@@ -22,14 +21,16 @@ from ohai.ops.recurrent import GRU, LSTM
 from ohai.ops.reshaping import Reshaping
 from ohai.ops.slicing import Slicing
 from ohai.ops.unary import Cast
+from ohai.passes.editing import bypass
+from ohai.support.names import Names
 from ohai.support.text import quoted
 from ohai.train.derive.backward import fused_activation, varying
 from ohai.train.derive.builder import TermBuilder
 from ohai.train.derive.recurrent import prepare_layer, use_layers
 from ohai.train.derive.rules.arithmetic import aligned
 from ohai.train.derive.terms import Term
-from ohai.train.graphs import bypass, with_float_weights
 from ohai.train.recurrent import state_positions
+from ohai.train.weights import with_float_weights
 
 # Operators whose first three inputs are weights, if they are constant.
 _LAYERS = (
@@ -93,17 +94,15 @@ def _is_uniform_vector(data: Array | None) -> bool:
 
 
 def _name_constants(graph: Graph) -> None:
-    taken = {value.name for value in graph.values()}
-    seen: Counter[str] = Counter()
+    names, seen = Names((value.name for value in graph.values()), "."), set[str]()
     for value in graph.values():
-        if value.data is not None:
-            stem = value.name or "weight"
-            if seen[stem] or not value.name:
-                while (name := f"{stem}.{seen[stem]}") in taken:
-                    seen[stem] += 1
-                value.name = name
-                taken.add(name)
-            seen[stem] += 1
+        if value.data is None:
+            continue
+        if not value.name:
+            value.name = names.numbered("weight", first=0)
+        elif value.name in seen:
+            value.name = names.numbered(value.name)
+        seen.add(value.name)
 
 
 def choose_weights(graph: Graph, patterns: Iterable[str] | None) -> list[Value]:

@@ -11,10 +11,10 @@ from ohai.ops.joining import Concat, Stack
 from ohai.ops.recurrent import GRU, LSTM, CustomGRU
 from ohai.ops.reshaping import Identity, Reshape, Squeeze, Unsqueeze
 from ohai.ops.slicing import ReverseV2, Split, StridedSlice
+from ohai.passes.editing import bypass
 from ohai.passes.flattening import flatten
 from ohai.train.derive.builder import TermBuilder
 from ohai.train.derive.terms import Term
-from ohai.train.graphs import bypass
 
 # Where MindIR's gates, i, f, c and o, lie among ONNX's.
 _ONNX_PLACES = (0, 2, 3, 1)

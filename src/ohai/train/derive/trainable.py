@@ -6,10 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from ohai.errors import Error, InputError, ModelError
+from ohai.format.reader import Source, read_graph
 from ohai.graph import Graph, Value, dtypes
+from ohai.graph.inputs import require_inputs
 from ohai.normalize import require_supported
 from ohai.ops.generation import Shape
-from ohai.runtime.loading import Source
+from ohai.passes.editing import with_input_types
 from ohai.runtime.model import Model
 from ohai.shapes import infer_types
 from ohai.support.files import Path, write_atomically
@@ -21,7 +23,6 @@ from ohai.train.derive.builder import TermBuilder
 from ohai.train.derive.objectives import LOSSES, cross_entropy, has_classes
 from ohai.train.derive.terms import Term
 from ohai.train.derive.updating import OPTIMIZERS, Settings
-from ohai.train.graphs import read_graph, with_input_types
 from ohai.train.rates import checked_rate
 from ohai.train.rebatching import with_batch_size, with_free_batch
 
@@ -116,11 +117,7 @@ def _network(source: Graph) -> Graph:
 
 def _with_shapes(graph: Graph, batch_size: int | None, given: Mapping[str, Sequence[int]]) -> Graph:
     declared = {value: value.type for value in graph.inputs if value.type is not None}
-    names = [value.name for value in declared]
-    for name in given:
-        if name not in names:
-            listed = ", ".join(map(quoted, names))
-            raise InputError(f"there is no input {quoted(name)}; the model takes {listed}")
+    require_inputs(given, [value.name for value in declared])
     if batch_size is not None and batch_size < 1:
         raise InputError(f"the batch size must be at least 1, not {batch_size}")
     types, is_made_up = [], False

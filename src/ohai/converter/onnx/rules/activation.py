@@ -7,10 +7,11 @@ import math
 from ohai.converter.algebra.arithmetic import activation, clip, maximum, minimum, tanh
 from ohai.converter.algebra.movement import along
 from ohai.converter.algebra.reshaping import reshape
-from ohai.converter.algebra.tensor import TO_NHWC, Tensor
+from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.ops.activation import PReLUFusion
 from ohai.ops.attributes import ActivationType
+from ohai.ops.layout import TO_NHWC
 
 PLAIN = {
     "Relu": ActivationType.RELU,

@@ -5,10 +5,10 @@ from __future__ import annotations
 from ohai.converter.algebra import symbols
 from ohai.converter.algebra.movement import size, size_list
 from ohai.converter.algebra.reshaping import merge, reshape
-from ohai.converter.algebra.tensor import TO_NHWC, Tensor
+from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.graph import Format
-from ohai.ops.layout import DepthToSpace, SpaceToDepth
+from ohai.ops.layout import TO_NHWC, DepthToSpace, SpaceToDepth
 
 
 @rule("Transpose")

@@ -5,11 +5,12 @@ from __future__ import annotations
 from ohai.converter.algebra.arithmetic import mean, reduce, scale, sqrt, total, where
 from ohai.converter.algebra.movement import expand, full, size, size_list, sizes
 from ohai.converter.algebra.reshaping import merge, reshape, reshape_like
-from ohai.converter.algebra.tensor import TO_NHWC, Tensor
+from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.converter.onnx.rules.shared.windows import Axis, taps
 from ohai.ops.arithmetic import PowFusion
 from ohai.ops.attributes import ReduceMode
+from ohai.ops.layout import TO_NHWC
 from ohai.ops.normalization import LRN, InstanceNorm, LayerNormFusion
 
 

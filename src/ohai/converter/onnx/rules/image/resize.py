@@ -10,12 +10,13 @@ import numpy as np
 from ohai.converter.algebra import symbols
 from ohai.converter.algebra.arithmetic import clip, floor, maximum, minimum, reduce, total, where
 from ohai.converter.algebra.movement import along, arange, gather, size, unsqueeze, vector
-from ohai.converter.algebra.tensor import TO_NHWC, Tensor
+from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.errors import UnsupportedError
 from ohai.graph import Format, dtypes
 from ohai.ops.attributes import CoordinateTransformMode, NearestMode, ReduceMode, ResizeMethod
 from ohai.ops.image import Resize
+from ohai.ops.layout import TO_NHWC
 from ohai.ops.unary import Ceil, Floor, Round
 
 _TRANSFORMS = (

@@ -8,11 +8,12 @@ from typing import NamedTuple
 from ohai.converter.algebra import symbols
 from ohai.converter.algebra.arithmetic import maximum
 from ohai.converter.algebra.movement import Size, arange, gather, pad, size, squeeze, unsqueeze
-from ohai.converter.algebra.tensor import TO_NHWC, Tensor
+from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode
 from ohai.errors import ShapeError
 from ohai.graph import Shape
 from ohai.ops.attributes import PadMode
+from ohai.ops.layout import TO_NHWC
 from ohai.support.text import dims
 
 
