@@ -42,10 +42,7 @@ def run_probed(
     timers = [probe.timer(source) for probe in probes]
     watchers = list(itertools.compress(probes, (timer is None for timer in timers)))
     observers = watchers if observer is None else [observer, *watchers]
-    probes = [
-        *watchers,
-        *itertools.compress(probes, timers),
-    ]  # Those that time start last and end first.
+    probes = [*watchers, *itertools.compress(probes, timers)]  # Timers start last and end first.
     for probe in probes:
         probe.begin()
     try:
