@@ -46,6 +46,19 @@ OH_AI_API OH_AI_Status OHAI_ModelSetWeightBlock(OH_AI_ModelHandle model, void *b
 OH_AI_API OH_AI_Status OHAI_ModelSetWorkspace(OH_AI_ModelHandle model, void *workspace,
                                               size_t size);
 
+/* ---- Devices ---- */
+
+typedef struct OHAI_Placement {
+  const char *node;
+  const char *type;
+  const char *device; /* An NNRT device's name, or "CPU". */
+  const char *reason; /* Why the context's device left it to the CPU; otherwise "". */
+} OHAI_Placement;
+
+/* Where each node of a built model runs at the current shapes, in order. The list lasts until the
+ * next such call on the model, or the model's end. */
+OH_AI_API const OHAI_Placement *OHAI_ModelGetPlacement(OH_AI_ModelHandle model, size_t *num);
+
 /* ---- Profiles and dumps. During a dump, a model runs node by node. ---- */
 
 /* Totals over the profiled runs. Nodes that run as one are timed under the name of one of them. */
@@ -155,7 +168,7 @@ typedef struct OHAI_ModelInfo {
   const OHAI_ShapeSet *shape_sets; /* Those allowed; none if any will do. */
   size_t shape_set_num;
   int32_t priority;
-  OH_AI_ModelHandle model; /* Only for OHAI_ModelGetMemory, profiles and dumps. */
+  OH_AI_ModelHandle model; /* Only for OHAI_ModelGetMemory, placement, profiles and dumps. */
 } OHAI_ModelInfo;
 
 /* Answers a request, exactly once, on a worker or on the thread that cancelled it. The outputs

@@ -26,7 +26,10 @@ class Inspected(Handled):
     noun = "model"
 
     profile: Profile | None = None
-    shown_profile: object = None  # Keeps alive what OHAI_ModelGetProfile last gave.
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.shown: dict[str, object] = {}  # Keeps alive the last list of each type that C got.
 
     @property
     def engine(self) -> Engine:

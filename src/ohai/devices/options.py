@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from ohai.devices.device import Device
 
 EXTENSION_NAMES = frozenset(
     {
@@ -42,10 +45,10 @@ class Priority(IntEnum):
 class DeviceOptions(NamedTuple):
     """An NNRT entry of a context. Nothing is checked until a model is built.
 
-    `device` is a name or an id; 0 is the first device. `extensions` are (key, value) pairs.
+    `device` is a name, an id or a `Device`; 0 is the first. `extensions` are (key, value) pairs.
     """
 
-    device: int | str = 0
+    device: int | str | Device = 0
     performance_mode: int = PerformanceMode.NONE
     priority: int = Priority.NONE
     fp16: bool = False

@@ -30,10 +30,12 @@ _reported: set[str] = set()
 
 def list_devices() -> tuple[Device, ...]:
     """Every device, NPUs first. A plug-in that fails is reported on stderr, once, and skipped."""
-    require_requested()
+    is_only_simulated = require_requested()
     found: dict[str, Device] = {}
     with _lock:
         for entry in _entry_points():
+            if is_only_simulated and entry.name != "simulated":
+                continue
             try:
                 devices = [_checked(device) for device in entry.load()()]
             except (Exception, SystemExit) as error:
@@ -45,12 +47,13 @@ def list_devices() -> tuple[Device, ...]:
     return tuple(sorted(found.values(), key=lambda device: not device.name.startswith("NPU_")))
 
 
-def require_requested() -> None:
-    """Raises ConfigError if OHAI_SIM_DEVICE asks for a device in vain."""
-    if os.environ.get("OHAI_SIM_DEVICE"):
-        from ohai.devices.backends import simulated
+def require_requested() -> bool:
+    """Raises ConfigError if OHAI_SIM_DEVICE is faulty. Gives whether it hides other back ends."""
+    if not os.environ.get("OHAI_SIM_DEVICE"):
+        return False
+    from ohai.devices.backends import simulated
 
-        simulated.devices()
+    return simulated.requested().hides_installed
 
 
 def find_device(wanted: int | str) -> Device | None:
@@ -58,8 +61,10 @@ def find_device(wanted: int | str) -> Device | None:
     return next((d for d in list_devices() if wanted in (0, d.name, d.id)), None)
 
 
-def choose_device(wanted: int | str) -> Device | None:
+def choose_device(wanted: int | str | Device) -> Device | None:
     """As `find_device`, except that an unknown name is an error: it is likely to be a typo."""
+    if isinstance(wanted, Device):
+        return wanted
     device = find_device(wanted)
     if device is None and isinstance(wanted, str):
         names = ", ".join(quoted(device.name) for device in list_devices())

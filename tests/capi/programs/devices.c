@@ -62,6 +62,32 @@ CASE(the_device_list) {
   CHECK(OH_AI_GetTypeFromNNRTDeviceDesc(NULL) == OH_AI_NNRTDEVICE_OTHERS);
 }
 
+CASE(a_kirin_phone_lists_its_two_devices_and_no_others) {
+  setenv("OHAI_SIM_DEVICE", "kirin", 1);
+  size_t count;
+  NNRTDeviceDesc *all = OH_AI_GetAllNNRTDeviceDescs(&count);
+  CHECK(count == 2 && strncmp(OH_AI_GetNameFromNNRTDeviceDesc(all), "NPU_", 4) == 0);
+  CHECK(same(OH_AI_GetNameFromNNRTDeviceDesc(OH_AI_GetElementOfNNRTDeviceDescs(all, 1)), "HIAI_F"));
+  CHECK(
+      build_on("dense.ms", OH_AI_CreateNNRTDeviceInfoByType(OH_AI_NNRTDEVICE_ACCELERATOR), false));
+  CHECK(!build_on("dense.ms", OH_AI_CreateNNRTDeviceInfoByName("HIAI_F"), true));
+  SAYS("takes only third-party models");
+}
+
+CASE(placement_says_where_each_node_runs) {
+  simulate("except_operators = SubFusion");
+  size_t count = 9;
+  CHECK(!OHAI_ModelGetPlacement(OH_AI_ModelCreate(), &count) && count == 0);
+  Model model = build_on("pair.ms", npu(), true);
+  CHECK(!OHAI_ModelGetPlacement(model, NULL));
+  const OHAI_Placement *places = OHAI_ModelGetPlacement(model, &count);
+  CHECK(count == 2 && same(places[0].type, "AddFusion") && *places[0].node);
+  CHECK(same(places[0].device, NAME) && same(places[0].reason, ""));
+  CHECK(same(places[1].device, "CPU") && strstr(places[1].reason, "not configured to take"));
+  places = OHAI_ModelGetPlacement(build("pair.ms"), &count);
+  CHECK(count == 2 && same(places[0].device, "CPU") && same(places[0].reason, ""));
+}
+
 CASE(a_missing_device_needs_the_cpu) {
   Device missing[] = {OH_AI_DeviceInfoCreate(OH_AI_DEVICETYPE_NNRT),
                       OH_AI_DeviceInfoCreate(OH_AI_DEVICETYPE_NNRT)};

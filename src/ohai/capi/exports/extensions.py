@@ -1,9 +1,9 @@
-"""What ohai.h adds for a single model: memory, profiles, dumps and custom kernels."""
+"""What ohai.h adds for a single model: memory, placement, profiles, dumps and custom kernels."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import ohai
@@ -70,6 +70,14 @@ def OHAI_ModelSetWorkspace(handle: int, workspace: CData, size: int) -> None:
 
 
 @export
+def OHAI_ModelGetPlacement(handle: int, count: CData) -> CData:
+    model = handles.get(handle, Inspected)
+    required(count, "the place for the count")
+    rows = [tuple(map(_text, place)) for place in importing.call(lambda: model.engine.placement)]
+    return _shown(model, "OHAI_Placement", rows, count)
+
+
+@export
 def OHAI_ModelStartProfile(handle: int) -> None:
     with _turn(handle) as model:
         kind = importing.imported(lambda: ohai.Profile)
@@ -89,11 +97,7 @@ def OHAI_ModelGetProfile(handle: int, by_type: bool, count: CData) -> CData:
     required(count, "the place for the count")
     timings = _profile(model).by_type() if by_type else _profile(model).by_node()
     rows = [(_text(name), _text(kind), calls, seconds) for name, kind, calls, seconds in timings]
-    array = ffi.new("OHAI_Timing[]", max(len(rows), 1))  # Never NULL, which means failure.
-    array[0 : len(rows)] = rows
-    model.shown_profile = array, rows
-    count[0] = len(rows)
-    return array
+    return _shown(model, "OHAI_Timing", rows, count)
 
 
 @export
@@ -149,6 +153,14 @@ def _profile(model: Inspected) -> Profile:
     if model.profile is None:
         raise InputError("the model has no profile; call OHAI_ModelStartProfile, then run it")
     return model.profile
+
+
+def _shown(model: Inspected, row_type: str, rows: Sequence[object], count: CData) -> CData:
+    array = ffi.new(f"{row_type}[]", max(len(rows), 1))  # Never NULL, which means failure.
+    array[0 : len(rows)] = rows
+    model.shown[row_type] = array, rows
+    count[0] = len(rows)
+    return array
 
 
 def _text(text: str) -> CData:

@@ -1,6 +1,6 @@
-"""A simulated accelerator, for testing an app's device and fallback paths without hardware.
+"""Simulated accelerators, for testing an app's device and fallback paths without hardware.
 
-It is listed when OHAI_SIM_DEVICE names its configuration file, and computes on the CPU.
+They are listed when OHAI_SIM_DEVICE names a configuration file or a preset, and compute on the CPU.
 """
 
 from __future__ import annotations
@@ -9,9 +9,9 @@ import collections
 import functools
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from ohai.devices.backends.simulated_config import Config, parse_config
+from ohai.devices.backends.simulated_config import PRESETS, Config, parse_config
 from ohai.devices.device import Device, Executable, Feature, Preprocessor
 from ohai.devices.errors import DeviceLostError
 from ohai.devices.options import CompileOptions
@@ -27,21 +27,36 @@ if TYPE_CHECKING:
 _SAVED = b"simulated executable"
 
 
+class Simulator(NamedTuple):
+    devices: Sequence[Device] = ()
+    hides_installed: bool = False
+
+
 def devices() -> list[Device]:
-    path = os.environ.get("OHAI_SIM_DEVICE")
+    return list(requested().devices)
+
+
+def requested() -> Simulator:
+    """What OHAI_SIM_DEVICE asks for."""
+    source = os.environ.get("OHAI_SIM_DEVICE")
+    if not source:
+        return Simulator()
     try:
-        return [_device(path, read_text(path, "surrogateescape"))] if path else []
+        is_preset = source in PRESETS and not os.path.isfile(source)
+        text = PRESETS[source] if is_preset else read_text(source, "surrogateescape")
+        return _simulator(source, text)
     except Error as error:
         raise ConfigError(f"OHAI_SIM_DEVICE: {error}") from None
 
 
 @functools.lru_cache(maxsize=16)
-def _device(path: str, text: str) -> Device:
-    """One device for as long as the file stays the same, since it counts what it has done."""
+def _simulator(source: str, text: str) -> Simulator:
+    """The same devices for as long as the file stays the same, since they count what they do."""
     try:
-        return SimulatedDevice(parse_config(text))
+        machine = parse_config(text)
     except Error as error:
-        raise error.at(quoted(path)) from None
+        raise error.at(quoted(source)) from None
+    return Simulator(list(map(SimulatedDevice, machine.devices)), machine.hides_installed)
 
 
 class SimulatedDevice(Device):
@@ -70,24 +85,23 @@ class SimulatedDevice(Device):
         return [None if self._config.takes(operator_name(n)) else refusal for n in graph.nodes]
 
     def compile(self, graph: Graph, options: CompileOptions) -> Executable:
-        self.begin("compile")
-        self.options = options
-        if options.quantization is not None:
-            self.begin("quantize")
+        self._begin_compiling(options)
         return _Simulation(self, graph, options)
 
     def compile_offline(self, blob: bytes, graph: Graph, options: CompileOptions) -> Executable:
         """Its own format is the `.ms` file."""
-        self.begin("compile")
-        self.options = options
-        return _Simulation(self, _unwrap(blob, graph), options)
+        self.begin("query")
+        self._begin_compiling(options)
+        return _Simulation(self, self._unwrap(blob, graph), options)
 
     def load(self, saved: bytes, graph: Graph, options: CompileOptions) -> Executable:
         from ohai.ops.third_party import blob_of
 
+        if (blob := blob_of(graph)) is not None:
+            self.begin("query")
+            graph = self._unwrap(blob.tobytes(), graph)
         self.begin("load")
-        blob = blob_of(graph)
-        return _Simulation(self, graph if blob is None else _unwrap(blob.tobytes(), graph), options)
+        return _Simulation(self, graph, options)
 
     def preprocessor(self, defaults: str | None, inputs: Sequence[Value]) -> Preprocessor:
         from ohai.devices.preprocessing import ImagePreprocessor
@@ -105,6 +119,24 @@ class SimulatedDevice(Device):
             raise DeviceLostError("it has gone away, as its configuration asks")
         if due and step == self._config.fail:
             raise DeviceError(f"its configuration asks for a failure at {step}")
+
+    def _begin_compiling(self, options: CompileOptions) -> None:
+        self.begin("compile")
+        self.options = options
+        if options.quantization is not None:
+            self.begin("quantize")
+
+    def _unwrap(self, blob: bytes, wrapper: Graph) -> Graph:
+        from ohai.format.schema import IDENTIFIER
+
+        if blob[4:8] == IDENTIFIER:
+            return _wrapped_graph(blob, wrapper)
+        if not self._config.fakes_vendor_models:
+            raise DeviceError(
+                "it can compute only a wrapped .ms file; to run any other with results of 0, "
+                "configure it with vendor_models = zeros"
+            )
+        return _giving_zeros(wrapper)
 
 
 class _Simulation(Executable):
@@ -132,7 +164,7 @@ class _Simulation(Executable):
         return _SAVED
 
 
-def _unwrap(blob: bytes, wrapper: Graph) -> Graph:
+def _wrapped_graph(blob: bytes, wrapper: Graph) -> Graph:
     from ohai.cpu import Executor, Program
     from ohai.format.reader import read_model
 
@@ -145,3 +177,12 @@ def _unwrap(blob: bytes, wrapper: Graph) -> Graph:
             f"into {declared[1]}"
         )
     return program.graph
+
+
+def _giving_zeros(wrapper: Graph) -> Graph:
+    import numpy as np
+
+    from ohai.graph import Graph
+
+    types = [value.type for value in wrapper.outputs if value.type]
+    return Graph(wrapper.inputs, [Graph.constant(np.zeros(t.shape, t.dtype)) for t in types])

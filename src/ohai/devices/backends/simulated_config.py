@@ -1,4 +1,4 @@
-"""The simulated device's configuration file. docs/devices.md lists the keys."""
+"""The simulator's configuration file. docs/devices.md lists the keys."""
 
 from __future__ import annotations
 
@@ -23,6 +23,20 @@ _DEFAULTS = {
     "features": "fp16, performance_mode, priority, cache, preprocessing",
     "fail": "never",
     "fail_after": "0",
+    "vendor_models": "refuse",
+}
+# As Kirin phones list their devices. Which operators their drivers take is not published.
+PRESETS = {
+    "kirin": """
+        [simulator]
+        hide_installed = true
+        [device npu]
+        name = NPU_ohos.boot.hardware.kirin9020_v2_0
+        route = whole_graph
+        [device hiai]
+        name = HIAI_F
+        route = offline_only
+        """
 }
 _FAILURES = {step: step for step in ("never", "query", "compile", "quantize", "run", "lost")}
 # Quantised nodes need these around them, although the file may show none.
@@ -38,17 +52,40 @@ class Config(NamedTuple):
     features: Feature
     fail: str
     fail_after: int
+    fakes_vendor_models: bool
 
     def takes(self, primitive: str) -> bool:
         listed = self.operators is None or primitive in self.operators or primitive in _IMPLIED
         return listed and primitive not in self.except_operators
 
 
-def parse_config(text: str) -> Config:
-    sections = parse_ini(text)
-    if "device" not in sections:
+class Machine(NamedTuple):
+    devices: list[Config]
+    hides_installed: bool
+
+
+def parse_config(text: str) -> Machine:
+    """The file's keys go over those of its preset, section by section."""
+    own, known = parse_ini(text), ("preset", "hide_installed")
+    preset = settings(own, "simulator", known).get("preset")
+    base = parse_ini(_choose("preset", preset, PRESETS)) if preset else {}
+    general = settings(base, "simulator") | settings(own, "simulator", known)
+    devices = [
+        _device(_DEFAULTS | settings(base, section) | settings(own, section, _DEFAULTS))
+        for section in base | own
+        if section.split()[:1] == ["device"]
+    ]
+    hides = general.get("hide_installed", "false")
+    hides_installed = _choose("hide_installed", hides, {"false": False, "true": True})
+    if not devices and not hides_installed:
         raise ConfigError("it has no [device] section")
-    entries = _DEFAULTS | settings(sections, "device", _DEFAULTS)
+    names = [device.name for device in devices]
+    if repeated := next((name for name in names if names.count(name) > 1), None):
+        raise ConfigError(f"two devices have the name {quoted(repeated)}")
+    return Machine(devices, hides_installed)
+
+
+def _device(entries: Mapping[str, str]) -> Config:
     count = entries["fail_after"]
     if not (count.isascii() and count.isdigit()):
         raise ConfigError(f"fail_after must be a whole number, not {quoted(count)}")
@@ -63,6 +100,9 @@ def parse_config(text: str) -> Config:
         features=functools.reduce(operator.or_, features, Feature.NONE),
         fail=_choose("fail", entries["fail"], _FAILURES),
         fail_after=int(count),
+        fakes_vendor_models=_choose(
+            "vendor_models", entries["vendor_models"], {"refuse": False, "zeros": True}
+        ),
     )
 
 
