@@ -11,7 +11,7 @@ from helpers.processes import check_in_child, workers
 from helpers.single_node import normal
 
 import ohai
-from ohai.cpu import Executor, Program
+from ohai.cpu import CpuExecutor, Program
 from ohai.ops.attributes import PadMode, ReduceMode
 from ohai.runtime.context import Context
 
@@ -32,7 +32,7 @@ def network():
 
 
 def prepared(threads, cpus=()):
-    executor = Executor(Program(network()), threads, cpus)
+    executor = CpuExecutor(Program(network()), threads, cpus)
     executor.prepare(types_of(INPUTS))
     return executor
 

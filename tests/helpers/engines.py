@@ -8,7 +8,7 @@ from unittest import mock
 
 import numpy as np
 
-from ohai.cpu import Executor, Program
+from ohai.cpu import CpuExecutor, Program
 from ohai.cpu.kernels import instruction_sets
 from ohai.graph import TensorType
 from ohai.graph.evaluation import evaluate
@@ -26,7 +26,7 @@ class Engine(NamedTuple):
 
     def executor(self, graph):
         with mock.patch.dict(os.environ, OHAI_ISA=self.isa):
-            return Executor(Program(graph), self.threads)
+            return CpuExecutor(Program(graph), self.threads)
 
     def __str__(self):
         return f"{self.isa}x{self.threads}"

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ohai.cpu.flow.callees import Callees
 from ohai.cpu.flow.calls import run_calls
+from ohai.cpu.interface import Executor
 from ohai.cpu.kernels import chosen_instruction_set
 from ohai.cpu.machine import Machine, NativeCall
 from ohai.cpu.memory.blocks import size_for
@@ -26,6 +27,7 @@ from ohai.passes.optimize import RankChanged
 from ohai.shapes.inference import infer_types
 from ohai.shapes.outputs import OutputTypes
 from ohai.support import log
+from ohai.support.recent import Recent
 
 _VALUES_KEPT = 8
 
@@ -45,37 +47,31 @@ class _Prepared(NamedTuple):
     types: Sequence[TensorType]
     results: Sequence[TensorType]
     start: _Start | None
-    by_values: dict[Hashable, _Start]  # For the values that the awaited inputs have lately had.
+    by_values: Recent[_Start]  # For the values that the awaited inputs have lately had.
 
     @property
     def latest_start(self) -> _Start | None:
-        return next(reversed(self.by_values.values()), self.start)
+        return next(iter(self.by_values), self.start)
 
     @property
     def memory_bytes(self) -> int:
-        starts = (self.start, *self.by_values.values())
+        starts = (self.start, *self.by_values)
         return max((start.plan.memory_bytes for start in starts if start), default=0)
 
 
-class Executor:
-    """One thread at a time may use it."""
-
+class CpuExecutor(Executor):
     def __init__(self, program: Program, threads: int = 1, cpus: Sequence[int] = ()) -> None:
         self._program = program
         machine = Machine(chosen_instruction_set(), threads, cpus)
         self._resources = Resources(machine, program.weights, Workspace())
         self._callees = Callees(program, self._resources)
         self._output_types = OutputTypes(program.graph)
-        self._current = _Prepared((), (), None, {})
-        self._kept: dict[tuple[TensorType, ...], _Prepared] = {}
+        self._current = _Prepared((), (), None, Recent(0))
+        self._pinned: dict[tuple[TensorType, ...], _Prepared] = {}
         self._watched: _Prepared | None = None
 
     def prepare(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
-        """Plan for these input types and give the outputs'. A failure changes nothing.
-
-        Those that no plan tells are inferred when they are first read, as a use of the executor.
-        """
-        prepared = (self._kept and self._kept.get(tuple(types))) or self._prepared(types)
+        prepared = (self._pinned and self._pinned.get(tuple(types))) or self._prepared(types)
         if prepared.start:
             self._resources.store.fill(self._resources.machine)
             self._resources.workspace.fit(self._memory_for(prepared))
@@ -83,8 +79,7 @@ class Executor:
         return prepared.results
 
     def keep_plan(self) -> None:
-        """Never drop the current plan, nor the working memory that it needs."""
-        self._kept[tuple(self._current.types)] = self._current
+        self._pinned[tuple(self._current.types)] = self._current
 
     def needs(self, types: Sequence[TensorType]) -> Memory:
         """What `memory` would be after `prepare`. It allocates nothing large."""
@@ -129,7 +124,6 @@ class Executor:
         return size_for(self._memory_for(self._current)) if self._current.start else 0
 
     def set_workspace(self, memory: Array | None) -> None:
-        """Raises InputError, naming both sizes, if `memory` is too small."""
         if memory is None:
             self._resources.workspace.take_back()
         else:
@@ -162,8 +156,8 @@ class Executor:
         self._program.require_supported()
         start = self._start(types, {}) if all(given.is_known for given in types) else None
         if start and start.is_whole:
-            return _Prepared(types, start.plan.output_types, start, {})
-        return _Prepared(types, self._output_types.deferred(types), start, {})
+            return _Prepared(types, start.plan.output_types, start, Recent(_VALUES_KEPT))
+        return _Prepared(types, self._output_types.deferred(types), start, Recent(_VALUES_KEPT))
 
     def _start(self, types: Sequence[TensorType], read: Mapping[Value, Array]) -> _Start:
         inputs = dict(zip(self._program.graph.inputs, types, strict=True))
@@ -185,13 +179,11 @@ class Executor:
         while not read.keys() >= set(start.awaited):
             read |= {value: arrays[value] for value in start.awaited}
             key = tuple(array.tobytes() for array in read.values())
-            if key not in known:
-                start = self._start(self._current.types, read)
+            if (further := known.get(key)) is None:
+                further = self._start(self._current.types, read)
                 self._resources.store.fill(self._resources.machine)
-                if len(known) >= _VALUES_KEPT:
-                    del known[next(iter(known))]
-                known[key] = start
-            start = known[key]
+                known.put(key, further)
+            start = further
         return start
 
     def _run_stages(self, start: _Start, inputs: Sequence[Array]) -> list[Array]:
@@ -201,7 +193,7 @@ class Executor:
             return run_calls(self._callees.plain, inputs)
 
     def _memory_for(self, prepared: _Prepared) -> int:
-        return max(each.memory_bytes for each in (prepared, *self._kept.values()))
+        return max(each.memory_bytes for each in (prepared, *self._pinned.values()))
 
     def _plan_each_node(self) -> None:
         """Ahead of a watched run, so that planning and packing count towards no node's time."""

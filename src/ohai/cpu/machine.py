@@ -42,7 +42,7 @@ class NativeCall(NamedTuple):
     """The addresses for `int function(void *state, void *const *inputs, void *const *outputs)`.
 
     The buffers must be of the current types and must not overlap. A result other than 0 means
-    that the run failed: `Executor.run` on the same inputs raises the reason.
+    that the run failed: `CpuExecutor.run` on the same inputs raises the reason.
     """
 
     function: int

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ohai.cpu import Executor, Memory, NativeCall, Observer, Program
+from ohai.cpu import CpuExecutor, Executor, Memory, NativeCall, Observer, Program
 from ohai.devices.allocator import Allocator
 from ohai.devices.arena import DeviceArena
 from ohai.devices.device import Device, Feature
@@ -17,23 +17,28 @@ from ohai.devices.errors import NoPreprocessingError, blaming
 from ohai.devices.split.node_choice import Placement
 from ohai.devices.split.route_choice import Router, Routing
 from ohai.graph import Array, TensorType, Value
+from ohai.support.recent import Recent
 from ohai.support.text import quoted
 
-_KEPT_SHAPES = 4
+_SHAPES_KEPT = 4
+
+# The input types that the device compiles for. None if no types can be found for it.
+_Types = tuple[TensorType, ...] | None
 
 
 class _Deployment(NamedTuple):
+    types: _Types
     routing: Routing
-    executor: Executor
+    executor: CpuExecutor
 
 
-class Delegate:
+class Delegate(Executor):
     def __init__(self, program: Program, router: Router, threads: int, cpus: Sequence[int]) -> None:
         self._router, self._threads, self._cpus = router, threads, cpus
-        self._cpu = Executor(program, threads, cpus)
-        self._current = _Deployment(Routing((), postponed=True), self._cpu)
-        self._kept: dict[tuple[TensorType, ...] | None, _Deployment] = {}
-        self._pinned: dict[tuple[TensorType, ...] | None, _Deployment] = {}
+        self._cpu = CpuExecutor(program, threads, cpus)
+        self._current = _Deployment(None, Routing((), postponed=True), self._cpu)
+        self._recent: Recent[_Deployment] = Recent(_SHAPES_KEPT)
+        self._pinned: dict[_Types, _Deployment] = {}
         self._stays_on_cpu = self._has_used_device = False
         self._workspace: Array | None = None
         self._arena = DeviceArena(router.device.allocator) if router.device else None
@@ -53,36 +58,24 @@ class Delegate:
         return [device.allocator if device and value in boundary else None for value in values]
 
     def prepare(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
-        """Build, and later resize. Gives the outputs' types; a failure changes nothing."""
         if self._stays_on_cpu:
             return self._cpu.prepare(types)
         if self._has_used_device:
             self._router.check_resize(types)
         known = all(given.is_known for given in types)
         shapes = tuple(types) if known else self._router.stand_in(types)
-        chosen = self._kept.get(shapes) or self._pinned.get(shapes) or self._deploy(shapes)
+        chosen = self._recent.get(shapes) or self._pinned.get(shapes) or self._deploy(shapes)
         self._arena_is_lent = False
         chosen.executor.set_workspace(self._workspace if self._fits(chosen) else None)
         results = (chosen.executor if known else self._cpu).prepare(types)
         if not self._fits(chosen):
             self._workspace = None  # For good: its owner may free it now.
-        if not self._kept:
-            self._stays_on_cpu = chosen.routing.program is None and not chosen.routing.postponed
-        self._current = chosen
-        self._has_used_device |= self.device is not None
-        self._kept.pop(shapes, None)
-        if family := chosen.routing.family:  # Any other holds another copy of the weights.
-            self._kept = {
-                key: old for key, old in self._kept.items() if old.routing.family is family
-            }
-        self._kept = dict([*self._kept.items(), (shapes, chosen)][-_KEPT_SHAPES:])
+        self._adopt(chosen)
         return results
 
     def keep_plan(self) -> None:
         self._current.executor.keep_plan()
-        self._pinned |= {
-            shapes: kept for shapes, kept in self._kept.items() if kept is self._current
-        }
+        self._pinned[self._current.types] = self._current
 
     def run(
         self,
@@ -121,12 +114,21 @@ class Delegate:
         self._current.executor.set_workspace(memory)
         self._workspace, self._arena_is_lent = memory, False
 
+    def _adopt(self, chosen: _Deployment) -> None:
+        if not self._recent:  # The build decides whether the device is ever asked again.
+            self._stays_on_cpu = chosen.routing.program is None and not chosen.routing.postponed
+        self._current = chosen
+        self._has_used_device |= self.device is not None
+        if family := chosen.routing.family:  # Any other holds another copy of the weights.
+            self._recent.keep_only(lambda old: old.routing.family is family)
+        self._recent.put(chosen.types, chosen)
+
     def _fits(self, deployment: _Deployment) -> bool:
         needed = deployment.executor.workspace_size
         return self._workspace is None or self._workspace.nbytes >= needed
 
-    def _deploy(self, types: Sequence[TensorType] | None) -> _Deployment:
+    def _deploy(self, types: _Types) -> _Deployment:
         routing = self._router.route(types)
         if routing.program is None:
-            return _Deployment(routing, self._cpu)
-        return _Deployment(routing, Executor(routing.program, self._threads, self._cpus))
+            return _Deployment(types, routing, self._cpu)
+        return _Deployment(types, routing, CpuExecutor(routing.program, self._threads, self._cpus))

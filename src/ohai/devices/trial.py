@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ohai.cpu import Executor, Program
+from ohai.cpu import CpuExecutor, Program
 from ohai.errors import DeviceError, Error
 from ohai.graph import Array, Graph, Operand, TensorType, dtypes
 from ohai.ops.quantization import Quantize
@@ -29,7 +29,7 @@ class WrongResults(DeviceError):
 
 
 def cpu_runner(graph: Graph, types: Sequence[TensorType], threads: int) -> Runner:
-    executor = Executor(Program(graph), threads)
+    executor = CpuExecutor(Program(graph), threads)
 
     def run(inputs: Sequence[Array]) -> list[Array]:
         executor.prepare([TensorType(given.dtype, given.shape) for given in types])

@@ -7,7 +7,7 @@ import time
 
 import numpy as np
 
-from ohai.cpu import Executor, Program
+from ohai.cpu import CpuExecutor, Program
 from ohai.cpu.kernels import InstructionSet, chosen_instruction_set
 from ohai.cpu.timing import timed_by
 from ohai.graph import Graph, TensorType, dtypes
@@ -29,7 +29,7 @@ def _measured(isa: InstructionSet) -> float:
     weights = graph.constant(np.ones((_DEPTH, _COLUMNS), np.float32))
     graph.outputs = [graph.add(MatMulFusion(), graph.input("x", (_ROWS, _DEPTH)), weights)]
     x, out = np.ones((_ROWS, _DEPTH), np.float32), np.empty((_ROWS, _COLUMNS), np.float32)
-    executor, times = Executor(Program(graph)), []
+    executor, times = CpuExecutor(Program(graph)), []
     with timed_by(()):
         executor.prepare([TensorType(dtypes.FLOAT32, x.shape)])
         for _ in range(_TRIES):

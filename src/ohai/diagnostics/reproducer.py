@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ohai.cpu import Executor, Program
+from ohai.cpu import CpuExecutor, Program
 from ohai.diagnostics.folders import make_folder
 from ohai.errors import Error, FileError, UnsupportedError
 from ohai.format.reader import read_graph
@@ -73,7 +73,7 @@ def replay(folder: Path) -> list[Array]:
     program = Program(read_graph(_files(folder, 0).model))
     types = program.input_types
     inputs = list(map(_read_input, _files(folder, len(types)).inputs, types))
-    executor = Executor(program)
+    executor = CpuExecutor(program)
     executor.prepare(types)
     return executor.run(inputs)
 

@@ -7,12 +7,12 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ohai.cpu import Memory, NativeCall, Observer
+from ohai.cpu import CpuExecutor, Executor, Memory, NativeCall, Observer
 from ohai.cpu.memory.blocks import as_bytes
 from ohai.cpu.timing import planning, timed_by
 from ohai.errors import InputError
 from ohai.format.reader import Source
-from ohai.graph import Array, Graph, TensorType
+from ohai.graph import Array, Graph, TensorType, Value
 from ohai.runtime import cores, execution, loading
 from ohai.runtime.context import Context
 from ohai.runtime.tensor import TensorInfo, as_input, describe, in_order, resized_types
@@ -137,7 +137,7 @@ class Model:
         with self._lock:
             self.require_known_shapes()
             if preprocessing is not None:
-                inputs = self._executor.preprocess(preprocessing, inputs)
+                inputs = self._preprocess(preprocessing, inputs)
             if not self._probes:
                 return self._executor.run(inputs, outputs, observer)
             from ohai.diagnostics.probe import run_probed
@@ -196,21 +196,33 @@ class Model:
     @property
     def device(self) -> Device | None:
         """The device that computes some of the nodes, if there is one."""
-        return self._executor.device
+        return self._delegate.device if self._delegate else None
 
     @property
     def placement(self) -> list[Placement]:
         """Where each node runs at the current shapes, and why any was left to the CPU."""
-        return self._executor.placement
+        from ohai.devices.split.node_choice import all_on_cpu
+
+        return self._delegate.placement if self._delegate else all_on_cpu(self._program.source)
 
     @property
     def input_allocators(self) -> list[Allocator | None]:
         """For each input that the device reads, its allocator, whose memory needs no copy."""
-        return self._executor.allocators(self._program.graph.inputs)
+        return self._allocators(self._program.graph.inputs)
 
     @property
     def output_allocators(self) -> list[Allocator | None]:
-        return self._executor.allocators(self._program.graph.outputs)
+        return self._allocators(self._program.graph.outputs)
+
+    def _allocators(self, values: Sequence[Value]) -> list[Allocator | None]:
+        return self._delegate.allocators(values) if self._delegate else [None] * len(values)
+
+    def _preprocess(self, settings: str, images: Sequence[Array]) -> list[Array]:
+        from ohai.devices import NoPreprocessingError
+
+        if self._delegate is None:
+            raise NoPreprocessingError("the CPU has no image preprocessing")
+        return self._delegate.preprocess(settings, images)
 
     def _load(
         self, source: Source, weights_dir: Path | None = None, block: Array | None = None
@@ -218,12 +230,14 @@ class Model:
         """A failure changes nothing."""
         program = loading.load(source, weights_dir, block)
         try:
-            executor = execution.executor_for(program, self.context, self.threads)
+            cpus = cores.worker_cpus(self.context)
+            delegate = execution.delegate_for(program, self.context, self.threads, cpus)
+            executor: Executor = delegate or CpuExecutor(program, self.threads, cpus)
             results = executor.prepare(program.input_types)
         except BaseException:
             loading.forget(program)
             raise
-        self._program, self._executor = program, executor
+        self._program, self._executor, self._delegate = program, executor, delegate
         self._adopt(program.input_types, results)
 
     def _prepare(self, types: Sequence[TensorType]) -> Sequence[TensorType]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from ohai.cpu import Executor, Memory, Program
+from ohai.cpu import CpuExecutor, Memory, Program
 from ohai.errors import InputError
 from ohai.format.reader import Source
 from ohai.runtime import cores
@@ -38,7 +38,7 @@ def memory_needs(
                 "say which shapes the model is going to run at"
             )
     program.require_supported()
-    executor = Executor(program, cores.thread_count(Context(threads or 0)))
+    executor = CpuExecutor(program, cores.thread_count(Context(threads or 0)))
     if all(given.is_known for given in declared):
         executor.reserve_weights(declared)  # A build packs for these first.
     return executor.needs(types)

@@ -259,7 +259,7 @@ class Trainer(Model):
     ) -> list[Array]:
         with self._lock:
             if preprocessing is not None:
-                inputs = self._executor.preprocess(preprocessing, inputs)
+                inputs = self._preprocess(preprocessing, inputs)
             return (self._step if self._training else self._evaluate)(inputs, outputs, observer)
 
     def resize(self, shapes: Sequence[Iterable[int]] | Mapping[str, Iterable[int]]) -> None:

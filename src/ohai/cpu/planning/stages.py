@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from ohai.graph import Array, Graph, TensorType, Value, dtypes
 from ohai.ops.control import ControlOperator
 from ohai.shapes.family import Family, family_key
 from ohai.shapes.sources import MOST_READ
+from ohai.support.recent import Recent
 
 _PLANS_KEPT = 8
 
@@ -41,7 +43,7 @@ class Stages:
         self._resources = resources
         self._planners: dict[Hashable, Planner] = {}
         self._loops: dict[Graph, Stages] = {}
-        self._plans: dict[int, dict[Hashable, Plan]] = {}
+        self._plans: dict[int, Recent[Plan]] = defaultdict(lambda: Recent(_PLANS_KEPT))
         self._read: dict[int, list[Value]] = {}  # The inputs whose values a stage is planned for.
 
     def plan(
@@ -53,12 +55,11 @@ class Stages:
         """It may go further if it is given the `arrays`. Weights are reserved, but not filled."""
         read = {v: arrays[v] for v in self._read.get(start, ()) if v in arrays} if arrays else {}
         read = {value: x for value, x in read.items() if x.size <= MOST_READ}
-        plans = self._plans.setdefault(start, {})
+        plans = self._plans[start]
         key = (*inputs, *inputs.values(), *read, *(x.tobytes() for x in read.values()))
-        plan = plans.pop(key, None) or self._planner(start, inputs, read).plan(inputs, read)
-        plans[key] = plan
-        if len(plans) > _PLANS_KEPT:
-            del plans[next(iter(plans))]
+        plan = plans.get(key) or plans.put(
+            key, self._planner(start, inputs, read).plan(inputs, read)
+        )
         unread = [value for value in plan.awaited if value not in self._read.get(start, ())]
         if arrays and unread:
             self._read[start] = [*self._read.get(start, ()), *unread]

@@ -141,14 +141,14 @@ class SimulatedDevice(Device):
 
 class _Simulation(Executable):
     def __init__(self, device: SimulatedDevice, graph: Graph, options: CompileOptions) -> None:
-        from ohai.cpu import Executor, Program
+        from ohai.cpu import CpuExecutor, Program
         from ohai.devices.backends.half_precision import in_half_precision
 
         if options.fp16:
             graph = in_half_precision(graph, options.driver_cpu_nodes)
         program = Program(graph)
         self._device = device
-        self._executor = Executor(program, options.threads)
+        self._executor = CpuExecutor(program, options.threads)
         self._executor.prepare(program.input_types)
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
@@ -165,12 +165,12 @@ class _Simulation(Executable):
 
 
 def _wrapped_graph(blob: bytes, wrapper: Graph) -> Graph:
-    from ohai.cpu import Executor, Program
+    from ohai.cpu import CpuExecutor, Program
     from ohai.format.reader import read_model
 
     program = Program(read_model(blob, None).graph)
     declared = [[value.type for value in ends] for ends in (wrapper.inputs, wrapper.outputs)]
-    actual = [program.input_types, list(Executor(program).prepare(program.input_types))]
+    actual = [program.input_types, list(CpuExecutor(program).prepare(program.input_types))]
     if actual != declared:
         raise DeviceError(
             f"it turns {actual[0]} into {actual[1]}, and was declared as turning {declared[0]} "
