@@ -9,7 +9,6 @@ from typing import NamedTuple
 from ohai.analysis.encodings import Encoding, encodings
 from ohai.cpu import Memory
 from ohai.devices.split.node_choice import Placement
-from ohai.diagnostics.costs import flops
 from ohai.errors import Error
 from ohai.format.reader import read_file
 from ohai.format.schema import Framework
@@ -137,7 +136,7 @@ def _node(node: Node, survey: Survey, counted: set[Value]) -> NodeSummary:
         operator_name(node),
         list(map(survey.type_of, node.outputs)),
         _count_parameters(node.inputs, counted),
-        flops(node.op, inputs, result) if result and is_known else None,
+        node.op.flops(inputs, result) if result and is_known else None,
     )
 
 

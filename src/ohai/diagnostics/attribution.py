@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ohai.cpu.planning.plan import Plan
 from ohai.cpu.steps.code import kernels_in
-from ohai.diagnostics.costs import flops, main_operator
-from ohai.graph import Graph, Node, TensorType, Value
+from ohai.graph import Graph, Node, Operator, TensorType, Value
+from ohai.ops.fused import Chain
 from ohai.ops.reshaping import Reshaping
 
 NUMPY = "numpy"
@@ -51,13 +51,13 @@ class Attribution:
                 inputs = [TensorType(view.dtype, view.shape) for view in fragment.inputs]
                 results = [TensorType(view.dtype, view.shape) for view in fragment.results]
                 kernels = [*kernels_in(words), *[NUMPY] * fragment.runs_in_python]
-                work = flops(node.op, inputs, results[0]) if inputs and results else 0
+                work = node.op.flops(inputs, results[0]) if inputs and results else 0
                 parts.append(self.of_node(node)._replace(kernels=tuple(kernels), flops=work))
             self._parts[plan] = parts
         return self._parts[plan]
 
     def of_node(self, node: Node) -> Part:
-        key = node.name, main_operator(node.op).primitive
+        key = node.name, _main_operator(node.op).primitive
         if key not in self._others:
             self._others[key] = self._claim(node)
         return Part(*key, self._others[key], (NUMPY,))
@@ -72,3 +72,10 @@ class Attribution:
                 if other.name != node.name and not isinstance(other.op, Reshaping):
                     found.append(other.name)
         return tuple(reversed(found))
+
+
+def _main_operator(op: Operator) -> Operator:
+    """The operator that does most of the work of one that a rewrite made."""
+    if isinstance(op, Chain):
+        return _main_operator(op.links[0][0])
+    return _main_operator(core) if (core := getattr(op, "core", None)) else op

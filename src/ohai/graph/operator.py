@@ -44,6 +44,17 @@ class Operator:
     takes_symbols: ClassVar[bool] = True
     # The reference's time can grow as this power of its tensors' size, which folding allows for.
     growth: ClassVar[float] = 1
+    # The positions of the inputs that training learns, where they are constants.
+    weight_inputs: ClassVar[tuple[int, ...]] = ()
+    # True if each element of the result follows from the inputs' elements at its place alone, once
+    # they are broadcast. Such a node can change places with a transpose.
+    is_elementwise: ClassVar[bool] = False
+    # True if every element of the results is a copy of one of the first input's.
+    only_moves: ClassVar[bool] = False
+    # True if the first input and the result are NHWC images, whatever their labels say.
+    is_channels_last: ClassVar[bool] = False
+    # For each element of the result. An operator that has no such number overrides `flops`.
+    flops_per_result: ClassVar[int] = 0
 
     attribute_names: ClassVar[tuple[str, ...]] = ()
 
@@ -85,6 +96,10 @@ class Operator:
         fewer outputs than are returned.
         """
         raise BadAttribute(f"{self.primitive} has no shape rule")
+
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        """A multiply-add counts as two. Biases and fused activations are left out."""
+        return self.flops_per_result * result.size
 
     def reference(self, *inputs: Any, **_: Any) -> Any:
         """The outputs, given one array per input. `infer` has accepted the inputs."""

@@ -5,12 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ohai.graph import Format, Node, Shape, Value
-from ohai.ops.convolution import Convolution
-from ohai.ops.image import CropAndResize, Resize, ROIPooling
 from ohai.ops.layout import TO_NCHW, TO_NHWC, FormatTranspose, Transpose
-from ohai.ops.pooling import Pooling
 
-_ALWAYS_NHWC = (Convolution, Pooling, Resize, CropAndResize, ROIPooling)
 _TRANSPOSED: dict[Shape, Format] = {TO_NCHW: Format.NCHW, TO_NHWC: Format.NHWC}
 
 
@@ -39,7 +35,7 @@ def _needs_layout(node: Node) -> bool:
 
 
 def _result_label(node: Node, first_input: Format) -> Format:
-    if isinstance(node.op, _ALWAYS_NHWC):
+    if node.op.is_channels_last:
         return Format.NHWC
     if isinstance(node.op, FormatTranspose):
         return Format.NCHW if node.op.dst_format == Format.NCHW else Format.NHWC

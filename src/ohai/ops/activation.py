@@ -187,6 +187,7 @@ class Clip(Operator):
     """A bound that is given as an input overrides the attribute, unless the input is empty."""
 
     kinds: ClassVar[str] = "iuf"
+    flops_per_result: ClassVar[int] = 1
 
     max: float = 0.0
     min: float = 0.0
@@ -212,6 +213,8 @@ class PReLUFusion(Operator):
     """The slope's size, not `channel_shared`, tells whether each channel has its own."""
 
     kinds: ClassVar[str] = "if"
+    weight_inputs: ClassVar[tuple[int, ...]] = (1,)
+    flops_per_result: ClassVar[int] = 1
 
     channel_shared: bool = False
     layout: Format = Format.NHWC  # Not in the schema: the input's label.
@@ -242,6 +245,7 @@ class GLU(Operator):
     """The first half along `axis`, gated by the sigmoid of the second."""
 
     kinds: ClassVar[str] = "f"
+    flops_per_result: ClassVar[int] = 1
 
     axis: int = -1
 

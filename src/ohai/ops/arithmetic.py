@@ -50,6 +50,8 @@ class Binary(Operator):
 
     kinds: ClassVar[str] = "iuf"
     function: ClassVar[Callable[..., Any]]
+    is_elementwise: ClassVar[bool] = True
+    flops_per_result: ClassVar[int] = 1
 
     def infer(self, a: Operand, b: Operand) -> TensorType:
         require_same_dtype(a, b)
@@ -143,6 +145,7 @@ class SquaredDifference(Binary):
 class BiasAdd(Binary):
     """The bias lines up with the last axes, whatever `format` says."""
 
+    weight_inputs: ClassVar[tuple[int, ...]] = (1,)
     function = np.add
 
     format: Format = Format.NCHW
@@ -184,6 +187,8 @@ class PowFusion(Binary):
 @operator
 class AddN(Operator):
     kinds: ClassVar[str] = "iuf"
+    is_elementwise: ClassVar[bool] = True
+    flops_per_result: ClassVar[int] = 1
 
     def infer(self, first: Operand, *others: Operand) -> TensorType:
         require_same_dtype(first, *others)
@@ -198,6 +203,8 @@ class ScaleFusion(Operator):
     """`x * scale + offset`. The parameters' axes line up with those of x from `axis` on."""
 
     kinds: ClassVar[str] = "iuf"
+    weight_inputs: ClassVar[tuple[int, ...]] = (1, 2)
+    flops_per_result: ClassVar[int] = 1
 
     axis: int = 0
     activation_type: ActivationType = ActivationType.NO_ACTIVATION

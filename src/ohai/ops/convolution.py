@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -58,6 +59,8 @@ class Convolution(Operator):
 
     growth: ClassVar[float] = 2
     kinds: ClassVar[str] = "f"
+    weight_inputs: ClassVar[tuple[int, ...]] = (1, 2)
+    is_channels_last: ClassVar[bool] = True
 
     format: Format = Format.NCHW  # Ignored: the data is always NHWC.
     kernel_size: tuple[int, ...] = ()
@@ -108,6 +111,9 @@ class Convolution(Operator):
         if bias is not None:
             require_size(bias, channels, "the bias")
         return x.with_shape((x.shape[0], *self.window(x.shape, w.shape).output, channels))
+
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        return 2 * math.prod(result.shape[:3]) * inputs[1].size
 
     def reference(self, x: Array, w: Array, bias: Array | None = None) -> Array:
         y = self._combine(x, w, self.window(x.shape, w.shape), self.groups(x.shape, w.shape))
@@ -177,6 +183,9 @@ class Conv2dTransposeFusion(Convolution):
 
     def output_channels(self, w_shape: Shape, groups: int) -> int:
         return w_shape[3] * groups
+
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        return 2 * math.prod(inputs[0].shape[:3]) * inputs[1].size
 
     def _combine(self, x: Array, w: Array, window: Window, groups: int) -> Array:
         return convolve_transposed(x, w, window, groups)

@@ -71,6 +71,8 @@ class PadFusion(Operator):
 class TileFusion(Operator):
     """Multiple i is for axis `dims[i]`, or for axis i if there are no `dims`."""
 
+    only_moves: ClassVar[bool] = True
+
     dims: tuple[int, ...] = ()
 
     def repeats(self, x: TensorType, multiples: Operand) -> Shape:
@@ -93,6 +95,8 @@ class TileFusion(Operator):
 @operator
 class BroadcastTo(Operator):
     """Broadcasts both ways, as ONNX's Expand does. A size of -1 keeps the input's."""
+
+    only_moves: ClassVar[bool] = True
 
     shape: tuple[int, ...] = ()
 

@@ -55,6 +55,12 @@ class Fused(Operator):
             result = only_result(AddFusion().infer(result, inputs[-1]))
         return result if self.activation is None else self.activation.infer(result)
 
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        x, *others = inputs[:-1] if self.has_residual else inputs
+        if self.decode is not None:
+            others[0] = only_result(self.decode.infer(Operand(others[0].dtype, others[0].shape)))
+        return self.core.flops((x, *others), result)
+
     def reference(self, *inputs: Array) -> Array:
         own = list(inputs[:-1] if self.has_residual else inputs)
         if self.decode is not None:
@@ -93,6 +99,15 @@ class Chain(Operator):
             x = only_result(checked_type(only_result(op.infer(x, *own))))
         return x
 
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        x, *others = (Operand(given.dtype, given.shape) for given in inputs)
+        total = 0
+        for op, own in self.layers((x, *others)):
+            y = only_result(op.infer(x, *own))
+            total += op.flops((x, *own), y)
+            x = y
+        return total
+
     def reference(self, x: Array, *others: Array) -> Array:
         for op, own in self.layers((x, *others)):
             x = op.reference(x, *own)
@@ -103,6 +118,8 @@ class MultiplyAdd(Operator):
     """`a * b + c`, with the product rounded as a node of its own would round it."""
 
     kinds: ClassVar[str] = "f"
+    is_elementwise: ClassVar[bool] = True
+    flops_per_result: ClassVar[int] = 2
 
     activation_type: ActivationType = ActivationType.NO_ACTIVATION
 
@@ -117,6 +134,7 @@ class Widen(Operator):
     """float16 to float32."""
 
     kinds: ClassVar[str] = "f"
+    flops_per_result: ClassVar[int] = 1
 
     def infer(self, x: Operand) -> TensorType:
         return x.with_dtype(np.dtype(np.float32))
@@ -146,6 +164,11 @@ class ScaledAttention(Operator):
         weights = only_result(Softmax(axis=(-1,)).infer(self.scores(query, key, mask)))
         return self.mix.infer(weights, value)
 
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        query, key, value = (Operand(given.dtype, given.shape) for given in inputs[:3])
+        scores = self.scores(query, key)
+        return self.score.flops((query, key), scores) + self.mix.flops((scores, value), result)
+
     def reference(self, query: Array, key: Array, value: Array, mask: Array | None = None) -> Array:
         scores = self.score.reference(query, key) * np.float32(self.scale)
         weights = softmax(scores if mask is None else scores + mask, -1)
@@ -161,6 +184,8 @@ class RowNorm(Operator):
     """
 
     kinds: ClassVar[str] = "f"
+    weight_inputs: ClassVar[tuple[int, ...]] = (1, 2)
+    flops_per_result: ClassVar[int] = 1
 
     epsilon: float
     centred: bool

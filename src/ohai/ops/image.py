@@ -73,6 +73,7 @@ class Resize(Operator):
 
     kinds: ClassVar[str] = "biuf"
     growth: ClassVar[float] = 1.5  # One long axis takes tables many times the result's size.
+    is_channels_last: ClassVar[bool] = True
 
     format: Format = Format.NCHW  # Ignored: the data is always NHWC.
     method: ResizeMethod = ResizeMethod.LINEAR
@@ -170,6 +171,7 @@ class CropAndResize(Operator):
 
     growth: ClassVar[float] = 2
     kinds: ClassVar[str] = "f"
+    is_channels_last: ClassVar[bool] = True
 
     method: ResizeMethod = ResizeMethod.LINEAR
     extrapolation_value: float = 0.0
@@ -209,6 +211,7 @@ class ROIPooling(Operator):
 
     growth: ClassVar[float] = 2
     kinds: ClassVar[str] = "f"
+    is_channels_last: ClassVar[bool] = True
 
     pooled_h: int = 0
     pooled_w: int = 0

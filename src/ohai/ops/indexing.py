@@ -66,6 +66,8 @@ def elements_index(shape: Shape, indices: Array, axis: int) -> tuple[Array, ...]
 class Gather(Operator):
     """Negative indices count from the end."""
 
+    only_moves: ClassVar[bool] = True
+
     def infer(self, x: Operand, indices: Operand, axis: Operand | None = None) -> TensorType:
         require_integers(indices, "the indices")
         along = resolve_axis(0 if axis is None else axis.one_int(), x.rank)
@@ -80,6 +82,8 @@ class Gather(Operator):
 class GatherD(Operator):
     """ONNX's GatherElements."""
 
+    only_moves: ClassVar[bool] = True
+
     def infer(self, x: Operand, axis: Operand, indices: Operand) -> TensorType:
         check_element_indices(x, indices, axis.one_int())
         return x.with_shape(indices.shape)
@@ -90,6 +94,8 @@ class GatherD(Operator):
 
 @operator
 class GatherNd(Operator):
+    only_moves: ClassVar[bool] = True
+
     def infer(self, x: Operand, indices: Operand) -> TensorType:
         return x.with_shape(slices_shape(x.shape, indices))
 
@@ -125,6 +131,8 @@ class EmbeddingLookupFusion(Operator):
 @operator
 class ReverseSequence(Operator):
     """Reverses the first `lengths[i]` steps of each sequence i."""
+
+    only_moves: ClassVar[bool] = True
 
     seq_dim: int = 0
     batch_dim: int = 0

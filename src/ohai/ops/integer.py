@@ -6,6 +6,7 @@ No file holds one. Each means exactly what its parts mean, and lets a kernel sta
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import ClassVar
 
 from ohai.graph import Array, Operand, Operator, Shape, TensorType
@@ -44,6 +45,9 @@ class Quantized(Operator):
         real = [only_result(op.infer(q)) for op, q in zip(self.decoders, inputs, strict=False)]
         return self.encoder.infer(only_result(self.core.infer(*real, *inputs[len(real) :])))
 
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        return self.core.flops(inputs, result)
+
     def reference(self, *inputs: Array) -> Array:
         real = [op.reference(q) for op, q in zip(self.decoders, inputs, strict=False)]
         return self.encoder.reference(self.core.reference(*real, *inputs[len(real) :]))
@@ -63,6 +67,9 @@ class DynamicProduct(Operator):
     ) -> TensorType:
         x = only_result(DynamicDequantize().infer(q, scale, zero_point))
         return self.core.infer(x, only_result(self.decoder.infer(weights)), *bias)
+
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        return self.core.flops((inputs[0], *inputs[3:]), result)
 
     def reference(
         self, q: Array, scale: Array, zero_point: Array, weights: Array, *bias: Array

@@ -22,6 +22,8 @@ _LAYOUT_CHANGES = {(Format.NCHW, Format.NHWC): TO_NHWC, (Format.NHWC, Format.NCH
 class Rearranging(Operator):
     """The output is input 0 reshaped, transposed, and reshaped again to the inferred shape."""
 
+    only_moves: ClassVar[bool] = True
+
     def arrangement(self, *inputs: Any, **_: Any) -> tuple[Shape, Shape]:
         """The first reshape's target and the permutation, given the inputs' operands."""
         raise NotImplementedError

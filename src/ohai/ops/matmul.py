@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ class MatMulFusion(Operator):
 
     growth: ClassVar[float] = 1.5
     kinds: ClassVar[str] = "iuf"
+    weight_inputs: ClassVar[tuple[int, ...]] = (1, 2)
 
     transpose_a: bool = False
     transpose_b: bool = False
@@ -66,6 +68,9 @@ class MatMulFusion(Operator):
         if bias is not None and not _broadcasts_to(bias.shape, shape):
             raise ShapeError(f"the bias {dims(bias.shape)} does not fit the result {dims(shape)}")
         return a.with_shape(shape)
+
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        return 2 * result.size * self.product(inputs[0].shape, inputs[1].shape).depth
 
     def reference(self, a: Array, b: Array, bias: Array | None = None) -> Array:
         shape = self.output_shape(a.shape, b.shape)
@@ -101,6 +106,7 @@ class FullConnection(Operator):
 
     growth: ClassVar[float] = 1.5
     kinds: ClassVar[str] = "iuf"
+    weight_inputs: ClassVar[tuple[int, ...]] = (1, 2)
 
     has_bias: bool = False  # The number of inputs decides.
     use_axis: bool = False
@@ -127,6 +133,9 @@ class FullConnection(Operator):
         if bias is not None:
             require_size(bias, w.shape[0], "the bias")
         return x.with_shape((*self.row_shape(x.shape, w.shape), w.shape[0]))
+
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        return 2 * result.size * inputs[1].shape[1]
 
     def reference(self, x: Array, w: Array, bias: Array | None = None) -> Array:
         rows = self.row_shape(x.shape, w.shape)
@@ -155,6 +164,8 @@ def _spliced_shape(x_shape: Shape, context: Shape, output_dim: int) -> Shape:
 class Splice(Operator):
     """Kaldi's splicing: an output row joins `len(context)` frames, named by `forward_indexes`."""
 
+    only_moves: ClassVar[bool] = True
+
     context: tuple[int, ...] = ()
     forward_indexes: tuple[int, ...] = ()
     output_dim: int = 0
@@ -180,6 +191,7 @@ class Affine(Operator):
 
     growth: ClassVar[float] = 1.5
     kinds: ClassVar[str] = "f"
+    weight_inputs: ClassVar[tuple[int, ...]] = (1, 2)
 
     context: tuple[int, ...] = ()
     output_dim: int = 0
@@ -192,6 +204,10 @@ class Affine(Operator):
         spliced = Operand(x.dtype, _spliced_shape(x.shape, self.context, self.output_dim))
         checked_type(spliced)
         return self._matmul().infer(spliced, w, bias)
+
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        spliced = _spliced_shape(inputs[0].shape, self.context, self.output_dim)
+        return self._matmul().flops([inputs[0].with_shape(spliced), inputs[1]], result)
 
     def reference(self, x: Array, w: Array, bias: Array | None = None) -> Array:
         shape = _spliced_shape(x.shape, self.context, self.output_dim)

@@ -50,6 +50,7 @@ def _channels(x: Operand) -> int:
 
 class Normalization(Operator):
     kinds: ClassVar[str] = "f"
+    flops_per_result: ClassVar[int] = 1
 
 
 @operator
@@ -72,6 +73,8 @@ class BatchNorm(Normalization):
 class FusedBatchNorm(Normalization):
     """Stored statistics on the last axis. The four further outputs repeat the parameters."""
 
+    weight_inputs: ClassVar[tuple[int, ...]] = (1, 2)
+
     epsilon: float = 1e-4
     momentum: float = 0.9
     mode: int = 0
@@ -93,6 +96,8 @@ class FusedBatchNorm(Normalization):
 @operator
 class LayerNormFusion(Normalization):
     """Statistics over all axes from `begin_norm_axis`. Gives the result, mean and variance."""
+
+    weight_inputs: ClassVar[tuple[int, ...]] = (1, 2)
 
     begin_norm_axis: int = 0
     epsilon: float = 1e-5
@@ -123,6 +128,8 @@ class LayerNormFusion(Normalization):
 
 class ChannelGroupNorm(Normalization):
     """Statistics for each sample and group of adjacent channels; gamma and beta per channel."""
+
+    weight_inputs: ClassVar[tuple[int, ...]] = (1, 2)
 
     epsilon: float = 0.0
     layout: Format = Format.NCHW  # Not in the schema: the label of a 4-D input.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -68,6 +70,8 @@ def _pool(x: Array, window: Window, combine: np.ufunc, initial: Any) -> Array:
 
 class Pooling(Operator):
     growth: ClassVar[float] = 2
+    is_channels_last: ClassVar[bool] = True
+
     kernel_size: tuple[int, ...] = ()
     strides: tuple[int, ...] = ()
     pad: tuple[int, ...] = ()
@@ -99,6 +103,9 @@ class Pooling(Operator):
         require_rank(x, 4, "the input")
         check_fused(self.activation_type, x)
         return x.with_shape((x.shape[0], *self.window(x.shape).output, x.shape[3]))
+
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        return result.size * math.prod(self.window(inputs[0].shape).kernel)
 
     def _count(self, size: int, padding: int, kernel: int, stride: int) -> int:
         if self.round_mode not in (RoundMode.FLOOR, RoundMode.CEIL):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
@@ -81,6 +82,10 @@ def _require_onnx_weights(sizes: Sizes, gates: int, w: Operand, r: Operand, bias
     checked_type(w.with_shape((sizes.steps, sizes.batch, rows)))
 
 
+def _step_flops(x: TensorType, matrices: Sequence[TensorType]) -> int:
+    return 2 * math.prod(x.shape[:2]) * sum(matrix.size for matrix in matrices)
+
+
 def _onnx_weights(w: Array, r: Array, bias: Array, projection: Array | None = None) -> Weights:
     halves = bias.reshape(len(w), 2, w.shape[1])
     return Weights(w, r, halves[:, 0], halves[:, 1], projection)
@@ -96,6 +101,7 @@ class LSTM(Operator):
 
     growth: ClassVar[float] = 2
     kinds: ClassVar[str] = "f"
+    weight_inputs: ClassVar[tuple[int, ...]] = (1, 2, 3, 6)  # Less the `state_positions`.
 
     bidirectional: bool = False
     has_bias: bool = False  # This and the sizes are often unset: the inputs decide.
@@ -149,6 +155,9 @@ class LSTM(Operator):
         if projected:
             require_shape(inputs[6], (directions, output, hidden), "the projection")
         return [x.with_shape((steps, directions, batch, output)), h, c]
+
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        return _step_flops(inputs[0], inputs[3:] if self.is_flat(len(inputs)) else inputs[1:3])
 
     def reference(self, *inputs: Array) -> list[Array]:
         x, weights = inputs[0], self.weights(inputs)
@@ -249,6 +258,7 @@ class GRU(Operator):
 
     growth: ClassVar[float] = 2
     kinds: ClassVar[str] = "f"
+    weight_inputs: ClassVar[tuple[int, ...]] = (1, 2, 3)
 
     bidirectional: bool = False
     linear_before_reset: int = 0  # Only OpenHarmony's newest runtime reads this.
@@ -282,6 +292,9 @@ class GRU(Operator):
             require_size(lengths, 1 if lengths.size == 1 else batch, "the lengths")
         return [x.with_shape((steps, directions, batch, hidden)), h]
 
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        return _step_flops(inputs[0], inputs[1:3])
+
     def reference(
         self, x: Array, w: Array, r: Array, bias: Array, h: Array, lengths: Array | None = None
     ) -> list[Array]:
@@ -297,6 +310,7 @@ class CustomGRU(CustomOperator):
     growth: ClassVar[float] = 2
     kinds: ClassVar[str] = "f"
     reset_after: ClassVar[bool] = True
+    weight_inputs: ClassVar[tuple[int, ...]] = (1, 2, 3, 4)
 
     def weights(self, inputs: Sequence[Array]) -> Weights:
         w, r, w_bias, r_bias = inputs[1:5]
@@ -317,6 +331,9 @@ class CustomGRU(CustomOperator):
         require_size(r_bias, 3 * hidden, "the recurrent bias")
         require_size(h, batch * hidden, "the initial h")
         return x.with_shape((steps, batch, hidden))
+
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        return _step_flops(inputs[0], inputs[1:3])
 
     def reference(self, *inputs: Array) -> Array:
         x, h = inputs[0], inputs[5].reshape(1, inputs[0].shape[1], inputs[2].shape[1])

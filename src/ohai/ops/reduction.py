@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -61,6 +62,9 @@ class ReduceFusion(Operator):
             return x.with_shape([1 if i in reduced else size for i, size in enumerate(x.shape)])
         return x.with_shape(without_axes(x.shape, reduced))
 
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        return inputs[0].size
+
     def reference(self, x: Array, axes: Array | None = None) -> Array:
         operands = [Operand.of(array) for array in (x, axes) if array is not None]
         result = _fold(self.mode, x, self.reduced_axes(*operands))
@@ -112,6 +116,9 @@ class All(Operator):
 
     keep_dims: int = 0
 
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        return inputs[0].size
+
     def _reduction(self) -> ReduceFusion:
         return ReduceFusion(mode=ReduceMode.ReduceAll, keep_dims=bool(self.keep_dims))
 
@@ -125,6 +132,7 @@ class All(Operator):
 @operator
 class CumSum(Operator):
     kinds: ClassVar[str] = "iuf"
+    flops_per_result: ClassVar[int] = 1
 
     exclusive: bool = False
     reverse: bool = False

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 from ohai import limits
 from ohai.errors import ShapeError
@@ -15,6 +15,8 @@ from ohai.support.text import dims
 
 class Reshaping(Operator):
     """The output is input 0 in the inferred shape, so it may share that input's memory."""
+
+    only_moves: ClassVar[bool] = True
 
     def infer(self, *inputs: Any, **_: Any) -> TensorType:
         raise NotImplementedError

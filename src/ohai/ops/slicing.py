@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from ohai import limits
 from ohai.errors import BadAttribute, ShapeError
@@ -59,6 +59,8 @@ def _require_equal_lengths(**lists: Shape) -> None:
 
 class Slicing(Operator):
     """Each output is a region of input 0, reshaped to its inferred shape."""
+
+    only_moves: ClassVar[bool] = True
 
     def regions(self, *inputs: Any, **_: Any) -> list[Region]:
         """Per output, the indices taken from each axis of input 0, given the inputs' operands."""

@@ -33,6 +33,7 @@ def _shifted(x: Array, axis: int) -> Array:
 @operator
 class Softmax(Operator):
     kinds: ClassVar[str] = "f"
+    flops_per_result: ClassVar[int] = 1
 
     axis: tuple[int, ...] = ()  # The schema stores a list; valid files hold one entry.
 
@@ -52,6 +53,7 @@ class Softmax(Operator):
 @operator
 class LogSoftmax(Operator):
     kinds: ClassVar[str] = "f"
+    flops_per_result: ClassVar[int] = 1
 
     axis: int = 0
 

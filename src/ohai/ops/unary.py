@@ -21,6 +21,8 @@ class Unary(Operator):
 
     kinds: ClassVar[str] = "f"
     function: ClassVar[Callable[..., Any]]
+    is_elementwise: ClassVar[bool] = True
+    flops_per_result: ClassVar[int] = 1
 
     def infer(self, x: Operand) -> TensorType:
         return x
@@ -173,6 +175,7 @@ class Cast(Operator):
     """The second input holds the id of the new type. Floats become integers by truncation."""
 
     kinds: ClassVar[str] = "biuf"
+    flops_per_result: ClassVar[int] = 1
 
     @staticmethod
     def target(type_id: Operand) -> DType:

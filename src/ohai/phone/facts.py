@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from ohai.graph import Format, Operator
+from ohai.ops.activation import PReLUFusion
 from ohai.ops.arithmetic import AddFusion, MulFusion, ScaleFusion
 from ohai.ops.attributes import ActivationType
 from ohai.ops.convolution import Conv2DFusion, Conv2dTransposeFusion
+from ohai.ops.layout import DepthMove
 from ohai.ops.matmul import FullConnection, MatMulFusion
+from ohai.ops.normalization import LRN, InstanceNorm
 
 # What a kernel can apply to its own results.
 FUSED_ACTIVATIONS = (ActivationType.NO_ACTIVATION, ActivationType.RELU, ActivationType.RELU6)
@@ -31,3 +35,10 @@ INT8_ACTIVATIONS = (
 INT8_MOVES = ("ExpandDims", "Reshape", "Split", "Squeeze", "Transpose", "Unsqueeze")
 # The window of an int8 average is summed in 16 bits.
 LARGEST_INT8_AVERAGE = 256
+
+
+def needed_label(op: Operator) -> Format | None:
+    """The layout label that the first input must have, if the kernel reads it."""
+    if op.is_channels_last or isinstance(op, DepthMove | LRN | PReLUFusion):
+        return Format.NHWC
+    return Format.NCHW if isinstance(op, InstanceNorm) else None

@@ -10,19 +10,8 @@ from ohai.graph import Format, Graph, Node, TensorType, Value, dtypes
 from ohai.ops.generation import Shape
 from ohai.ops.layout import TO_NCHW, TO_NHWC, Transpose
 from ohai.ops.reshaping import Reshape
+from ohai.phone.facts import needed_label
 
-_NEEDS = {
-    "AvgPoolFusion": Format.NHWC,
-    "Conv2DFusion": Format.NHWC,
-    "Conv2dTransposeFusion": Format.NHWC,
-    "DepthToSpace": Format.NHWC,
-    "LRN": Format.NHWC,
-    "MaxPoolFusion": Format.NHWC,
-    "PReLUFusion": Format.NHWC,
-    "Resize": Format.NHWC,
-    "SpaceToDepth": Format.NHWC,
-    "InstanceNorm": Format.NCHW,
-}
 _PERMUTATIONS = {Format.NHWC: TO_NHWC, Format.NCHW: TO_NCHW}
 
 
@@ -34,9 +23,11 @@ def settle_labels(graph: Graph, is_entry: bool) -> None:
             continue
         x, *others = node.inputs
         label = labels.get(x, x.format)
-        if (needed := _NEEDS.get(node.op.primitive, label)) != label and needed is not None:
+        needed = needed_label(node.op)
+        if needed is not None and needed != label:
+            label = needed
             graph.insert(node.replace(inputs=[_relabelled(graph, x, needed, node.name), *others]))
-        labels.update(dict.fromkeys(node.outputs, _after(node, needed)))
+        labels.update(dict.fromkeys(node.outputs, _after(node, label)))
 
 
 def _after(node: Node, label: Format | None) -> Format | None:

@@ -9,9 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from ohai.graph import Node, Value
-from ohai.ops.arithmetic import Binary
 from ohai.ops.reshaping import Squeeze, Unsqueeze
-from ohai.ops.unary import Unary
 from ohai.passes.rewriting import Site
 
 _IMAGE_RANK = 4
@@ -19,7 +17,7 @@ _IMAGE_RANK = 4
 
 def sink_squeeze(site: Site, node: Node) -> Node | None:
     """The Squeeze that ends up last still refuses any input whose size there is not 1."""
-    if not isinstance(node.op, Unary | Binary) or site.rank(node.outputs[0]) != _IMAGE_RANK - 1:
+    if not node.op.is_elementwise or site.rank(node.outputs[0]) != _IMAGE_RANK - 1:
         return None
     found = next(filter(None, (squeezed_image(site, value) for value in node.inputs)), None)
     computed = [value for value in node.inputs if value.constant is None]

@@ -8,13 +8,11 @@ from __future__ import annotations
 
 from ohai.graph import Graph, Node, Operator, Shape, Value
 from ohai.ops.activation import Clip
-from ohai.ops.arithmetic import Binary
 from ohai.ops.dropout import Dropout
 from ohai.ops.joining import Concat
 from ohai.ops.layout import Transpose
 from ohai.ops.reshaping import Identity
 from ohai.ops.shapes import inverse
-from ohai.ops.unary import Unary
 from ohai.passes.rewriting import Site
 
 
@@ -41,7 +39,8 @@ def merge_transposes(site: Site, node: Node) -> Node | Value | None:
 def sink_transposes(site: Site, node: Node) -> Node | None:
     """Where every input that is computed comes through one permutation, apply it afterwards."""
     op: Operator = node.op
-    if not isinstance(op, Unary | Binary | Clip | Concat) or site.rank(node.outputs[0]) is None:
+    commutes = op.is_elementwise or isinstance(op, Clip | Concat)
+    if not commutes or site.rank(node.outputs[0]) is None:
         return None
     sources = [site.graph.producer(value) for value in node.inputs if value.constant is None]
     permutations = {_permutation(site, source) for source in sources}

@@ -9,17 +9,12 @@ from ohai.errors import InputError
 from ohai.graph import Array, Format, Graph, Node, QuantType, Value, dtypes
 from ohai.ops import activation, arithmetic, normalization
 from ohai.ops.attributes import ActivationType
-from ohai.ops.convolution import Convolution
 from ohai.ops.dropout import Dropout
-from ohai.ops.expanding import BroadcastTo, TileFusion
-from ohai.ops.indexing import Gather
+from ohai.ops.fused import Layer
 from ohai.ops.joining import Concat
-from ohai.ops.layout import Transpose
 from ohai.ops.matmul import FullConnection, MatMulFusion
 from ohai.ops.quantization import DynamicQuant, QuantDTypeCast
 from ohai.ops.recurrent import GRU, LSTM
-from ohai.ops.reshaping import Reshaping
-from ohai.ops.slicing import Slicing
 from ohai.ops.unary import Cast
 from ohai.passes.editing import bypass
 from ohai.support.names import Names
@@ -27,27 +22,14 @@ from ohai.support.text import quoted
 from ohai.train.derive.backward import fused_activation, varying
 from ohai.train.derive.builder import TermBuilder
 from ohai.train.derive.recurrent import prepare_layer, use_layers
+from ohai.train.derive.registry import RULES
 from ohai.train.derive.rules.arithmetic import aligned
 from ohai.train.derive.terms import Term
 from ohai.train.recurrent import state_positions
 from ohai.train.weights import with_float_weights
 
-# Operators whose first three inputs are weights, if they are constant.
-_LAYERS = (
-    Convolution,
-    MatMulFusion,
-    FullConnection,
-    arithmetic.BiasAdd,
-    arithmetic.ScaleFusion,
-    activation.PReLUFusion,
-    normalization.FusedBatchNorm,
-    normalization.LayerNormFusion,
-    normalization.ChannelGroupNorm,
-)
-_BIASED = (Convolution, MatMulFusion, FullConnection)
 # Operators that read tables, position embeddings, class tokens and the like, but also mere numbers.
 _COMBINING = (arithmetic.AddFusion, arithmetic.MulFusion, arithmetic.Eltwise, Concat)
-_MOVING = (Gather, Slicing, Reshaping, Transpose, BroadcastTo, TileFusion, Cast)
 _MASKED = -1e4
 # MindSpore's and PyTorch's default. An inference file's attribute may mean one minus it.
 _BATCH_NORM_MOMENTUM = 0.1
@@ -127,15 +109,21 @@ def _is_weight_of(graph: Graph, node: Node, constant: Value) -> bool:
         return False
     if not constant.data.any() and _starts_a_sequence(graph, constant):
         return False
-    if isinstance(node.op, LSTM | GRU):
-        return all(node.inputs[at] is not constant for at in (0, *state_positions(node)))
-    if isinstance(node.op, _LAYERS):
-        return constant not in node.inputs[3:]
-    if isinstance(node.op, _COMBINING) or (
-        isinstance(node.op, _MOVING) and node.inputs[0] is constant
-    ):
+    positions = {at for at, value in enumerate(node.inputs) if value is constant}
+    if node.op.weight_inputs:
+        states = state_positions(node)
+        # A layer's own input may be learnt too, as queries are, unless it is a sequence.
+        learnt = set(node.op.weight_inputs).difference(states) | (set() if states else {0})
+        return positions <= learnt
+    if isinstance(node.op, _COMBINING) or (0 in positions and _passes_on(node)):
         return constant.data.size > 1 and not _is_mask(constant.data)
     return False
+
+
+def _passes_on(node: Node) -> bool:
+    """Whether its results are its first input's values, and a gradient can come back."""
+    has_gradient = RULES.first_for(type(node.op)) is not None
+    return has_gradient and (node.op.only_moves or isinstance(node.op, Cast))
 
 
 def _starts_a_sequence(graph: Graph, value: Value) -> bool:
@@ -146,7 +134,7 @@ def _starts_a_sequence(graph: Graph, value: Value) -> bool:
         for node in graph.users(value):
             if any(node.inputs[at] is value for at in state_positions(node)):
                 return True
-            pending += node.outputs if isinstance(node.op, _MOVING) else ()
+            pending += node.outputs if _passes_on(node) else ()
     return False
 
 
@@ -181,7 +169,7 @@ def _set_constants_apart(builder: TermBuilder, node: Node, needed: Collection[Va
     """A phone copies a layer's bias and a Scale's constants once, and would miss their updates."""
     builder.scope = node.name
     op, inputs = node.op, [builder.term(value) for value in node.inputs]
-    if isinstance(op, _BIASED) and any(value in needed for value in node.inputs[2:]):
+    if isinstance(op, Layer) and any(value in needed for value in node.inputs[2:]):
         y = _with_bias_apart(builder, node, inputs[2])
     elif isinstance(op, arithmetic.ScaleFusion) and any(v in needed for v in node.inputs[1:]):
         x, *parameters = inputs
