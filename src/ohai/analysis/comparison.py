@@ -1,4 +1,4 @@
-"""Finds the first tensor at which a model departs from its source or from another model."""
+"""Finds the first tensor at which a model departs from its source, another model or the CPU."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ohai.analysis.accuracy import cosine_similarity
-from ohai.analysis.references import MsReference, Reference
+from ohai.analysis.on_device import DeviceTrace, Overflow
+from ohai.analysis.references import MsReference, OwnReference, Reference
 from ohai.analysis.source_reference import SourceReference
 from ohai.analysis.tracing import Counter, Step, Trace, to_real
 from ohai.conversion import Progress
@@ -27,6 +28,8 @@ from ohai.shapes.samples import made_up
 from ohai.shapes.survey import input_types
 from ohai.support.files import Path, read_bytes, write_atomically
 from ohai.support.text import quoted
+
+_TOLERANCE, _TOLERANCE_IN_HALVES = 1e-4, 2e-2
 
 
 class Gap(NamedTuple):
@@ -49,7 +52,7 @@ class Comparison(NamedTuple):
     """`tensors` are in the order that they were computed. `first` is the first that differs.
 
     `unchecked` are the nodes just before it that the reference has no tensor for: one of them may
-    be the cause instead.
+    be the cause instead. `overflows` are where a device's infinities and NaNs begin.
     """
 
     tolerance: float
@@ -57,10 +60,12 @@ class Comparison(NamedTuple):
     tensors: list[tuple[Step, Gap]]
     first: tuple[Step, Gap] | None
     unchecked: list[Node]
+    overflows: Sequence[Overflow] = ()
 
     @property
     def agrees(self) -> bool:
-        return self.first is None and all(gap.error <= self.tolerance for gap in self.outputs)
+        is_close = all(gap.error <= self.tolerance for gap in self.outputs)
+        return is_close and self.first is None and not self.overflows
 
     def save_first(self, folder: Path) -> Reproducer:
         """That node as a model, with its inputs and, as `expected.bin`, the reference's tensor."""
@@ -75,22 +80,47 @@ class Comparison(NamedTuple):
 
 def compare(
     model: Path,
-    reference: Path,
+    reference: Path | None = None,
     inputs: Sequence[Array] | None = None,
     *,
     shapes: Shapes | None = None,
-    tolerance: float = 1e-4,
+    device: str | None = None,
+    fp16: bool = False,
+    tolerance: float | None = None,
     seed: int = 0,
     progress: Progress = lambda stage, done, total: None,
 ) -> Comparison:
-    """`inputs` are in the order and layout of `model`. By default they are random, at `shapes`."""
+    """`inputs` are in the order and layout of `model`. By default they are random, at `shapes`.
+
+    With `device` or `fp16`, the model runs on that device or on a simulated one, and the reference
+    may be left out: it is then the model on the CPU. `tolerance` is 1e-4, or 0.02 with `fp16`.
+    """
+    is_on_device = device is not None or fp16
+    if reference is None and not is_on_device:
+        raise InputError("there is nothing to compare with; give a reference, a device or fp16")
+    if tolerance is None:
+        tolerance = _TOLERANCE_IN_HALVES if fp16 else _TOLERANCE
     if not tolerance >= 0:
         raise InputError(f"the tolerance must not be negative, and is {tolerance}")
     graph = read_graph(model)
     given = _random_inputs(graph, shapes, seed) if inputs is None else list(map(np.asarray, inputs))
-    trace = Trace(graph, given, functools.partial(progress, "run"))
-    real = list(map(to_real, given, graph.inputs))
-    theirs = _reference(reference, graph, real, functools.partial(progress, "reference"))
+    on_cpu = Trace(graph, given, functools.partial(progress, "run"))
+    on_device = DeviceTrace(on_cpu, device, fp16) if is_on_device else None
+    theirs: Reference = OwnReference(on_cpu)
+    if reference is not None:
+        real = list(map(to_real, given, graph.inputs))
+        theirs = _reference(reference, graph, real, functools.partial(progress, "reference"))
+    found = _compared(graph, on_device or on_cpu, theirs, tolerance, progress)
+    return found._replace(overflows=list(on_device.overflows())) if on_device else found
+
+
+def _compared(
+    graph: Graph,
+    trace: Trace | DeviceTrace,
+    theirs: Reference,
+    tolerance: float,
+    progress: Progress,
+) -> Comparison:
     outputs = [
         _closest(value.name, actual, theirs.output(position, value))
         for position, (value, actual) in enumerate(zip(graph.outputs, trace.outputs, strict=True))
@@ -167,6 +197,7 @@ def _gap(name: str, actual: Array, expected: Array) -> Gap:
     errors, finite = deviation.errors(got, wanted), np.isfinite(got) & np.isfinite(wanted)
     absolute = float(deviation.distances(got, wanted).max(initial=0))
     index = np.unravel_index(errors.argmax(), actual.shape) if actual.size else ()
-    cosine = cosine_similarity(got[finite], wanted[finite])
     error = float(errors.max(initial=0))
+    is_all_lost = error > 0 and not finite.any()
+    cosine = math.nan if is_all_lost else cosine_similarity(got[finite], wanted[finite])
     return Gap(name, error, absolute, cosine, tuple(map(int, index)), actual, expected)

@@ -67,6 +67,20 @@ class MsReference:
         return [self._outputs[position]]
 
 
+class OwnReference:
+    """The model itself, on the CPU."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+
+    def tensor(self, node: Node, value: Value) -> Expected:
+        array = self._trace.steps[node].outputs[node.outputs.index(value)]
+        return Expected([to_real(array, value)], is_sure=True)
+
+    def output(self, position: int, value: Value) -> list[Array]:
+        return [self._trace.outputs[position]]
+
+
 def _key(node: Node, value: Value) -> str:
     return value.name or f"{node.name}:{node.outputs.index(value)}"
 

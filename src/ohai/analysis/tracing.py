@@ -48,7 +48,8 @@ class Trace:
         given = list(map(from_real, inputs, graph.inputs))
         self.outputs = list(map(to_real, model.predict(*given), graph.outputs))
         typed = zip(given, model.inputs, strict=True)
-        model.run([array.astype(info.dtype, order="C") for array, info in typed], observer=self)
+        self.inputs = [array.astype(info.dtype, order="C") for array, info in typed]
+        model.run(self.inputs, observer=self)
 
     def before(self, node: Node, inputs: Sequence[Array]) -> None:
         """Everything is recorded afterwards."""
