@@ -57,10 +57,10 @@ def convert(
     progress: Progress | None = None,
     warn: Callable[[str], None] = log.warning,
 ) -> Conversion:
-    """Convert an ONNX model, given as a path, bytes or a `ModelProto`.
+    """Convert an ONNX or TensorFlow Lite model, given as a path, bytes or an `onnx.ModelProto`.
 
     The formats apply to inputs and outputs of four axes; `input_shapes` are in the source's order.
-    Without an `input_format`, channels-first images become NHWC, and the rest keep their shapes.
+    Without an `input_format`, channels-first images become NHWC. All else keeps its shape.
     `trainable` may hold the options of `ohai.train.make_trainable`. `verify` may be samples: arrays
     by input name, in the source's layout. The float model must then agree with the source to
     `tolerance` of each output's peak, or to the source's own rounding noise. After any failure,
@@ -104,6 +104,8 @@ def convert(
         with _stage(report, "quantize"):
             graph = to_float16(graph) if scheme is None else scheme.apply(graph, note)
             differences = verifier.measure(graph) if verifier else []
+    elif imported.has_half_weights and training is None:
+        graph = to_float16(graph, exact=True)
     if training is not None:
         with _stage(report, "differentiate"):
             graph = read_model(make_trainable(graph, **training), None).graph

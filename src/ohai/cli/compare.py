@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ohai.analysis.on_device import Overflow
 
 _MOST_SHOWN = 5
-_MODEL_SUFFIXES = (".ms", ".onnx", ".tflite")
+_MODEL_SUFFIXES = (".ms", ".onnx", ".tflite", ".tflite")
 _MEASURES = ["error", "absolute", "cosine"]
 
 
@@ -77,7 +77,7 @@ def compare(
         reference, files = None, [reference, *(files or ())]
     if save is not None:
         spare_inputs(replaced_files(save), [model, reference, *files_of(files)])
-    if reference is not None and model.lower().endswith(".onnx"):
+    if reference is not None and model.lower().endswith((".onnx", ".tflite")):
         model, reference = reference, model
     values = read_graph(model).inputs
     shapes = options.parse_shapes(shape, [value.name for value in values])

@@ -57,7 +57,10 @@ def _option(panel: str, text: str, *names: str, **settings: Any) -> Any:
 def convert(
     context: typer.Context,
     source: Annotated[
-        str, typer.Argument(metavar="SOURCE", help="An .onnx file, or a .ms file to write as ONNX.")
+        str,
+        typer.Argument(
+            metavar="SOURCE", help="An .onnx or .tflite file, or a .ms file to write as ONNX."
+        ),
     ],
     destination: Annotated[
         str | None,
@@ -72,8 +75,11 @@ def convert(
         ),
     ] = None,
     output_format: Annotated[
-        Layout, typer.Option(case_sensitive=False, help="The layout of 4-D outputs.")
-    ] = Layout.NCHW,
+        Layout | None,
+        typer.Option(
+            case_sensitive=False, help="The layout of 4-D outputs. By default, the source's."
+        ),
+    ] = None,
     verify: Annotated[
         bool, _option(_CHECKING, "Check the outputs against the source's.", "--verify")
     ] = False,
@@ -133,7 +139,7 @@ def convert(
         str | None, _option(_TRAINING, "The output that the loss reads.", metavar="NAME")
     ] = None,
 ) -> None:
-    """Convert an ONNX model to .ms, or a .ms model to ONNX.
+    """Convert an ONNX or TensorFlow Lite model to .ms, or a .ms model to ONNX.
 
     Example: ohai convert net.onnx -o net.ms --verify
 
@@ -152,7 +158,9 @@ def convert(
     destination = destination or os.path.splitext(source)[0] + ending
     spare_inputs([destination], [config, *(verify_on or ())])
     if is_export:
-        _refuse(context, set(context.params) - {"source", "destination", "shape"}, "an ONNX source")
+        _refuse(
+            context, set(context.params) - {"source", "destination", "shape"}, "a conversion to .ms"
+        )
         if not is_named and os.path.exists(destination):
             raise FileError(f"{quoted(destination)} exists, and may be the model's source; use -o")
         if destination.lower().endswith(".ms"):
@@ -184,7 +192,7 @@ def convert(
         shape,
         quantizing,
         input_format.value if input_format else None,
-        output_format=output_format.value,
+        output_format=output_format.value if output_format else None,
         fp16=fp16,
         trainable=trainable and training,
         verify=list(map(load_arrays, verify_on)) if verify_on else verify,

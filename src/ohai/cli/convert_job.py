@@ -24,7 +24,6 @@ _OTHER_SOURCES = {
     ".prototxt": "Caffe",
     ".pt": "PyTorch",
     ".pth": "PyTorch",
-    ".tflite": "TensorFlow Lite",
 }
 
 

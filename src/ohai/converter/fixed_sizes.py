@@ -25,6 +25,7 @@ from ohai.ops.expanding import BroadcastTo, PadFusion, TileFusion
 from ohai.ops.generation import ConstantOfShape, OneHot
 from ohai.ops.image import Resize
 from ohai.ops.layout import Transpose
+from ohai.ops.quantization import Dequantize
 from ohai.ops.random import UniformReal
 from ohai.ops.reshaping import Reshape, Reshaping
 from ohai.ops.selection import TopKFusion
@@ -157,7 +158,7 @@ def settle(graph: Graph, axes: Iterable[FixedAxis], free: Collection[FixedAxis])
 
 def _carrier(graph: Graph, x: Value) -> Value | None:
     """The input `x` or a cast of it, on its way to a result and of a type that devices reshape."""
-    casts = [user.outputs[0] for user in graph.users(x) if isinstance(user.op, Cast)]
+    casts = [user.outputs[0] for user in graph.users(x) if isinstance(user.op, Cast | Dequantize)]
     inner = (v for v in (x, *casts) if graph.users(v) and not graph.returns(v))
     return next(filter(_is_reshapable, inner), None)
 

@@ -6,6 +6,8 @@ import os
 from typing import TYPE_CHECKING, TypeAlias
 
 from ohai.converter.source import Source
+from ohai.converter.tflite import schema
+from ohai.converter.tflite.source import TfliteSource
 from ohai.errors import ModelError, UnsupportedError
 from ohai.support.files import Path, read_bytes
 from ohai.support.text import quoted
@@ -17,7 +19,6 @@ SourceLike: TypeAlias = "Path | bytes | onnx.ModelProto | Source"
 
 _LOOK_ALIKES = {
     (4, b"MSL2"): "it is a .ms model already",
-    (4, b"TFL3"): "it is a TensorFlow Lite model; export it to ONNX first",
     (0, b"PK"): "it is a zip archive, such as a PyTorch checkpoint; export it to ONNX first",
     (0, b"version https:"): "it is a Git LFS pointer; download the model itself",
 }
@@ -41,9 +42,13 @@ def parse_source(content: bytes, path: str) -> Source:
 
 def _parsed(content: bytes | onnx.ModelProto, path: str | None) -> Source:
     if isinstance(content, bytes):
+        if content.startswith(schema.IDENTIFIER, 4):
+            return TfliteSource(content, path)
         for (offset, mark), what in _LOOK_ALIKES.items():
             if content.startswith(mark, offset):
-                raise ModelError(f"not an ONNX model: {what}")
+                raise ModelError(f"not an ONNX or TensorFlow Lite model: {what}")
+        if path is not None and path.lower().endswith(".tflite"):
+            raise ModelError(f"not a TensorFlow Lite model: it starts with {content[:8]!r}")
     try:
         from ohai.converter.onnx.source import OnnxSource
     except ModuleNotFoundError as error:

@@ -54,6 +54,7 @@ class Imported(NamedTuple):
     # By the source's names: the ends, and the results that fusion has left in the main graph.
     tensors: dict[str, Held]
     warnings: list[str]
+    has_half_weights: bool
 
 
 class _Request(NamedTuple):
@@ -124,7 +125,7 @@ def _draft(
     _make_names_unique(result)
     present = set(result.values())
     tensors = {name: held for name, held in tensors.items() if held.value in present}
-    imported = Imported(result, inputs, tensors, list(builder.warnings))
+    imported = Imported(result, inputs, tensors, list(builder.warnings), builder.has_half_weights)
     ends = (*result.inputs, *result.outputs)
     interface = [(tensors[value.name].order, value.type and value.type.dtype) for value in ends]
     return Draft(imported, result, fixed_axes, interface, builder.must_resize)

@@ -10,7 +10,7 @@ from ohai.converter.algebra.builder import GraphBuilder
 from ohai.converter.algebra.tensor import Tensor
 from ohai.errors import Error
 from ohai.format.schema import Framework
-from ohai.graph import Array, DType, Format, Shape
+from ohai.graph import Array, DType, Format, Quantization, Shape
 
 # Called with the nodes done and the nodes in all.
 Counter = Callable[[int, int], None]
@@ -33,6 +33,7 @@ class SourceInput(NamedTuple):
     converted_dtype: DType
     shape: Shape | None
     is_read: bool
+    grid: Quantization | None = None
 
 
 class SourceStep(NamedTuple):

@@ -12,10 +12,11 @@ import numpy as np
 
 from ohai.converter import deviation
 from ohai.converter.importer import Imported
-from ohai.converter.source import Runner, Source, VerificationError
+from ohai.converter.source import Runner, Source, SourceInput, VerificationError
 from ohai.errors import InputError
-from ohai.graph import Array, DType, Graph, Shape, TensorType, dtypes
+from ohai.graph import Array, Graph, Shape, TensorType, dtypes
 from ohai.ops.generation import ConstantOfShape
+from ohai.ops.quantization import quantize
 from ohai.ops.random import RandomNormal, UniformReal
 from ohai.runtime.model import Model
 from ohai.shapes.samples import candidate_types, made_up
@@ -56,7 +57,7 @@ class Verifier:
         self._names = [value.name for value in imported.graph.outputs]
         self._is_made_up = samples is None
         self._source = source
-        self._dtypes = {info.name: info.dtype for info in source.inputs}
+        self._inputs = {info.name: info for info in source.inputs}
         self._shapes = {name: held.source_shape for name, held in imported.inputs.items()}
         run = source.runner(self._shapes)
         if samples is None:
@@ -137,7 +138,7 @@ class Verifier:
         feeds = {}
         for name in self._imported.inputs:
             try:
-                feeds[name] = np.asarray(sample[name], self._dtypes[name])
+                feeds[name] = _as_feed(sample[name], self._inputs[name])
             except (ValueError, TypeError, OverflowError) as error:
                 raise InputError(f"the sample for {quoted(name)} does not suit: {error}") from None
         return feeds
@@ -148,7 +149,7 @@ class Verifier:
         for shapes in self._trial_shapes():
             random = np.random.default_rng(0)
             pairs = zip(self._imported.inputs, shapes, strict=True)
-            feeds = {name: _made_up(random, self._dtypes[name], shape) for name, shape in pairs}
+            feeds = {name: _made_up(random, self._inputs[name], shape) for name, shape in pairs}
             try:
                 case = _Case(feeds, run(feeds))
             except VerificationError as error:
@@ -166,14 +167,26 @@ class Verifier:
 
     def _trial_shapes(self) -> Iterator[list[Shape]]:
         """A batch of two comes first, since more can go wrong with it."""
-        declared = [TensorType(self._dtypes[name], shape) for name, shape in self._shapes.items()]
+        declared = [
+            TensorType(self._inputs[name].dtype, shape) for name, shape in self._shapes.items()
+        ]
         for types in candidate_types(declared, batch=2):
             yield [each.shape for each in types]
 
 
-def _made_up(random: np.random.Generator, dtype: DType, shape: Shape) -> Array:
+def _as_feed(given: ArrayLike, info: SourceInput) -> Array:
+    """A quantised input takes its integers, or the real numbers that they stand for."""
+    if info.grid is not None and (array := np.asarray(given)).dtype.kind == "f":
+        return quantize(array, info.grid, info.dtype)
+    return np.asarray(given, info.dtype)
+
+
+def _made_up(random: np.random.Generator, info: SourceInput, shape: Shape) -> Array:
     """A few numbers are settings, like a length, and must be positive."""
-    wanted = TensorType(dtype, shape)
+    wanted = TensorType(info.dtype, shape)
+    if info.grid is not None:
+        bounds = np.iinfo(info.dtype)
+        return made_up(wanted, random, integers=(bounds.min, bounds.max))
     if wanted.rank <= 1 and wanted.size <= 4:
         return made_up(wanted, random, floats=(0.5, 1), integers=(1, 1))
     return made_up(wanted, random)

@@ -46,7 +46,7 @@ def _describe(content: bytes) -> str:
     if not content:
         return "an empty file, not a .ms model; copy or convert it again"
     if content[4:8] == b"TFL3":
-        return f"a TensorFlow Lite model; {_CONVERT} with MindSpore Lite's converter"
+        return f"a TensorFlow Lite model; {_CONVERT} with `ohai convert`"
     for prefix, description in _BY_PREFIX.items():
         if content.startswith(prefix):
             return description

@@ -102,7 +102,9 @@ def _checked(stored: Sections) -> Sections:
         if not (given := {key: value for key, value in entries.items() if value}):
             continue
         if name not in _KEYS:
-            raise ConfigError(f"ohai does not serve the section [{name}] for an ONNX model")
+            raise ConfigError(
+                f"ohai does not serve the section [{name}] for an ONNX or TensorFlow Lite model"
+            )
         sections[name] = settings({name: given}, name, _KEYS[name].split())
         for key, value in sections[name].items():
             if key in _REFUSED and value.lower() not in _REFUSED[key]:

@@ -47,7 +47,7 @@ def is_spoken(words: Sequence[str]) -> bool:
 
 def converter_lite(
     fmk: Annotated[
-        str, typer.Option("--fmk", metavar="ONNX|THIRDPARTY", help="The source's kind.")
+        str, typer.Option("--fmk", metavar="ONNX|TFLITE|THIRDPARTY", help="The source's kind.")
     ],
     destination: Annotated[
         str, typer.Option("--outputFile", "-o", metavar="FILE", help="'.ms' is added if missing.")
@@ -67,8 +67,9 @@ def converter_lite(
         Layout, typer.Option("--inputDataFormat", case_sensitive=False, help="Of 4-D inputs.")
     ] = Layout.NHWC,
     output_format: Annotated[
-        Layout, typer.Option("--outputDataFormat", case_sensitive=False, help="Of 4-D outputs.")
-    ] = Layout.NCHW,
+        Layout | None,
+        typer.Option("--outputDataFormat", case_sensitive=False, help="Of 4-D outputs."),
+    ] = None,
     input_type: Annotated[
         str, typer.Option("--inputDataType", help="FLOAT; with FULL_QUANT, INT8 or UINT8.")
     ] = "DEFAULT",
@@ -90,22 +91,28 @@ def converter_lite(
     spare_inputs([destination], [config])
     io_dtype, framework = _io_dtype(input_type, output_type), fmk.strip().upper()
     if framework == "THIRDPARTY":
-        layouts = input_format, output_format
+        layouts = input_format, output_format or Layout.NCHW
         if shape or fp16 or train or infer or io_dtype != "float32" or layouts != ("NHWC", "NCHW"):
             raise InputError(
                 "a third-party model is wrapped unread; only --configFile describes it"
             )
         _wrap(source, config, destination)
-    elif framework == "ONNX":
+    elif framework in ("ONNX", "TFLITE"):
         quantizing = read_config(config, io_dtype) if config else convert_job.Quantizing()
         if io_dtype != "float32" and quantizing.folders is None:
             raise UnsupportedError(f"--inputDataType={input_type} needs quant_type=FULL_QUANT")
-        settings = {"output_format": output_format.value, "fp16": fp16, "trainable": train}
+        settings = {
+            "output_format": output_format and output_format.value,
+            "fp16": fp16,
+            "trainable": train,
+        }
         convert_job.to_ms(
             source, destination, shape, quantizing, input_format.value, verify=infer, **settings
         )
     else:
-        raise UnsupportedError(f"ohai does not serve --fmk={fmk}; it converts ONNX and THIRDPARTY")
+        raise UnsupportedError(
+            f"ohai does not serve --fmk={fmk}; it converts ONNX, TFLITE and THIRDPARTY"
+        )
     output.say("CONVERT RESULT SUCCESS:0")
 
 

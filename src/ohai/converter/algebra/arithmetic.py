@@ -10,17 +10,19 @@ import numpy as np
 
 from ohai.converter.algebra import symbols
 from ohai.converter.algebra.movement import along, expand, order_without, sizes, squeeze, unsqueeze
+from ohai.converter.algebra.reshaping import reshape
 from ohai.converter.algebra.tensor import Tensor
 from ohai.errors import ShapeError
-from ohai.graph import dtypes
-from ohai.ops.activation import Activation
-from ohai.ops.arithmetic import Maximum, Minimum, ScaleFusion
+from ohai.graph import DType, dtypes
+from ohai.ops.activation import Activation, PReLUFusion
+from ohai.ops.arithmetic import Maximum, Minimum, PowFusion, ScaleFusion
 from ohai.ops.attributes import ActivationType, ReduceMode
+from ohai.ops.layout import TO_NHWC
 from ohai.ops.matmul import MatMulFusion
 from ohai.ops.reduction import ReduceFusion
-from ohai.ops.selection import ArgExtreme, ArgMaxFusion, Where
+from ohai.ops.selection import ArgExtreme, ArgMaxFusion, TopKFusion, Where
 from ohai.ops.shapes import resolve_axes
-from ohai.ops.unary import ExpFusion, Floor, Log, Sqrt
+from ohai.ops.unary import Cast, ExpFusion, Floor, Log, Sqrt
 from ohai.support.text import dims
 
 
@@ -58,6 +60,54 @@ def maximum(a: Tensor, b: Tensor | float) -> Tensor:
 
 def minimum(a: Tensor, b: Tensor | float) -> Tensor:
     return a.combine(Minimum(), b)
+
+
+def power(x: Tensor, exponent: Tensor) -> Tensor:
+    if exponent.is_float and not x.is_float:
+        return power(x.cast(exponent.dtype), exponent).cast(x.dtype)
+    exponent = exponent.cast(x.dtype)
+    if exponent.rank > x.rank or not set(exponent.shape) <= {1}:
+        # A device takes one exponent, or one for each element.
+        x = expand(x, sizes(exponent))
+        exponent = expand(exponent, sizes(x))
+    elif exponent.number == 2:
+        return x * x
+    elif exponent.number == 0.5:
+        return sqrt(x)
+    return x.combine(PowFusion(), exponent)
+
+
+def equal(a: Tensor, b: Tensor) -> Tensor:
+    """Devices compare only numbers."""
+    if a.dtype == dtypes.BOOL:
+        return (a & b) | ~(a | b)
+    return a.equals(b)
+
+
+def sign(x: Tensor) -> Tensor:
+    signs = where(x > 0, 1, x)
+    return signs if x.dtype.kind == "u" else where(x < 0, -1, signs)
+
+
+def converted(x: Tensor, dtype: DType) -> Tensor:
+    """A cast that the source asks for."""
+    if dtype == x.dtype == dtypes.INT32 and x.builder.integer_bits == 32 and not x.is_int32:
+        # It marks where int64 is cut to int32, and is dropped if that was never computed wide.
+        return x.apply(Cast(), [dtypes.to_id(dtype)])
+    return x.cast(dtype)
+
+
+def prelu(x: Tensor, slope: Tensor) -> Tensor:
+    """The primitive takes a slope for each channel of an image, which is its axis 1 here."""
+    if x.is_float and slope.number is not None:
+        return activation(x, ActivationType.LEAKY_RELU, alpha=slope.number)
+    if (
+        x.is_float
+        and x.order == TO_NHWC
+        and slope.shape in ((x.shape[1], 1, 1), (1, x.shape[1], 1, 1))
+    ):
+        return x.apply(PReLUFusion(), reshape(slope, [-1]))
+    return maximum(x, 0) + minimum(x, 0) * slope
 
 
 def reversed_order(x: Tensor) -> Tensor:
@@ -137,6 +187,19 @@ def arg_best(x: Tensor, axis: int, best: type[ArgExtreme] = ArgMaxFusion) -> Ten
     place = x.place(axis)
     shape = symbols.replaced(x.stored.shape, place, 1)
     return x.apply(best(axis=place, top_k=1, keep_dims=True), shape=shape, dtype=dtypes.INT32)
+
+
+def top_k(x: Tensor, k: Tensor) -> list[Tensor]:
+    """The greatest elements along the last axis, in order, and their indices."""
+    shape = (*x.shape[:-1], symbols.as_dimension(*k.entries()))
+    op = TopKFusion(axis=x.rank - 1, sorted=True, largest=1)
+    return x.builder.emit_many(op, [x, k], [(x.dtype, shape), (dtypes.INT32, shape)])
+
+
+def true_places(x: Tensor) -> Tensor:
+    """A row of coordinates for each element that is not zero."""
+    shape = (symbols.fresh(), x.rank)
+    return x.builder.emit(Where(), x.cast(dtypes.BOOL), shape=shape, dtype=dtypes.INT32)
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:

@@ -49,6 +49,8 @@ class GraphBuilder:
         self.before_reshape: dict[Value, Tensor] = {}
         self.must_resize = False  # Set by a rule that is worth any work that free sizes add.
         self.avoids_loops = False
+        self.has_half_weights = False  # The source stores some weights as float16.
+        self._named: set[Value] = set()
         self._emitted: dict[Hashable, list[Tensor]] = {}
         self._parameters: dict[Hashable, Value] = {}
         self._node_count = 0
@@ -56,6 +58,14 @@ class GraphBuilder:
 
     def warn(self, message: str) -> None:
         self.warnings[message] = None
+
+    def name(self, x: Tensor, name: str) -> None:
+        """A result and its node take the first names that the source has for them."""
+        producer = self.graph.producer(x.value)
+        if producer is not None and x.value not in self._named:
+            self._named.add(x.value)
+            x.value.name = name
+            self.graph.insert(producer.replace(name=self.label))
 
     def finish(self) -> Graph:
         """Tensors point back here, so they are dropped: the cycle would hold the weights."""

@@ -13,7 +13,7 @@ from ohai.errors import ShapeError
 from ohai.graph import DType, Shape, dtypes
 from ohai.ops import generation
 from ohai.ops.attributes import PaddingMode
-from ohai.ops.expanding import BroadcastTo, PadFusion
+from ohai.ops.expanding import BroadcastTo, PadFusion, TileFusion
 from ohai.ops.generation import ConstantOfShape
 from ohai.ops.indexing import Gather
 from ohai.ops.joining import Concat
@@ -208,6 +208,14 @@ def expand(x: Tensor, target: Tensor | Sequence[Size]) -> Tensor:
     stored_shape = tuple(shape[axis] for axis in x.order)
     result = x.builder.emit(BroadcastTo(), x.stored, stored_target, shape=stored_shape)
     return result.viewed(x.order)
+
+
+def tile(x: Tensor, repeats: Tensor) -> Tensor:
+    counts = dimensions(repeats)
+    shape = tuple(map(symbols.product, zip(x.shape, counts, strict=True)))
+    if shape == x.shape:
+        return x
+    return x.builder.emit(TileFusion(dims=tuple(range(x.rank))), x, repeats, shape=shape)
 
 
 def full(

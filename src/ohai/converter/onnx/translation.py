@@ -18,7 +18,7 @@ from ohai.converter.onnx.integer_types import gives_int32, integer_bits
 from ohai.converter.onnx.rules import RULES, SourceNode, microsoft, unranked
 from ohai.converter.refusals import MALFORMED, Blocked, Refusal, reason_for
 from ohai.errors import Error, FileError, LimitError, ModelError, UnsupportedError
-from ohai.graph import DType, Value, dtypes
+from ohai.graph import DType, dtypes
 from ohai.support.text import printable, quoted
 
 # Each level takes a few Python frames, so this stays well inside the interpreter's own limit.
@@ -45,7 +45,6 @@ class Translation:
         self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self.declared = {info.name: info.type for info in model.graph.value_info}
         self.refusals: dict[Refusal, None] = {}
-        self.named: set[Value] = set()
         self.visited = 0
 
 
@@ -214,15 +213,9 @@ class Scope:
         ]
 
     def _bind(self, name: str, tensor: Tensor | None) -> None:
-        """A value and its node take the first names that the source has for them."""
         self.tensors[name] = tensor
-        if self.caller or tensor is None or tensor.value in self.shared.named:
-            return
-        producer = self.builder.graph.producer(tensor.value)
-        if producer is not None:
-            self.shared.named.add(tensor.value)
-            tensor.value.name = name
-            self.builder.graph.insert(producer.replace(name=self.builder.label))
+        if tensor is not None and not self.caller:
+            self.builder.name(tensor, name)
 
     def _refuse(self, node: onnx.NodeProto, name: str, error: Exception) -> None:
         reason = reason_for(error)

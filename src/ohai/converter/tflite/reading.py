@@ -41,7 +41,7 @@ class Subgraph(NamedTuple):
 
 
 class StoredModel(NamedTuple):
-    """The first subgraph is the main one. `other_signatures` name the entries that start elsewhere."""
+    """The first subgraph is the main one. `other_signatures` name entries into the others."""
 
     subgraphs: list[Subgraph]
     other_signatures: list[str]

@@ -150,7 +150,7 @@ def _moved(node: Node, held: Value) -> Value | None:
     grid, parameters = held.quantization, [v.data for v in node.inputs[1:] if v.data is not None]
 
     def move(array: Array) -> Array:
-        return evaluate(node, [array, *parameters])[0]
+        return np.asarray(evaluate(node, [array, *parameters])[0])
 
     data = np.array(move(held.data), order="C")
     if not grid.per_channel:
@@ -186,7 +186,8 @@ class _Storer:
 
     def _find_targets(self) -> dict[Value, Value]:
         """For a result that is of no use until it is rounded, the integers that it may go to."""
-        graph, targets = self._graph, {}
+        graph = self._graph
+        targets: dict[Value, Value] = {}
         for node in reversed(graph.nodes):
             if isinstance(node.op, Quantize):
                 target = node.outputs[0]

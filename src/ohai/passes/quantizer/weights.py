@@ -37,10 +37,11 @@ _BIAS_INPUTS = {
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 
 
-def to_float16(graph: Graph) -> Graph:
+def to_float16(graph: Graph, *, exact: bool = False) -> Graph:
     """Store weights and biases in half precision. The arithmetic stays in single precision.
 
     Other constants are small, and an epsilon or a box coordinate would lose too much.
+    `exact` takes only the weights that lose nothing.
     """
 
     def is_learned(node: Node, position: int) -> bool:
@@ -49,7 +50,9 @@ def to_float16(graph: Graph) -> Graph:
     halves = {
         value: value.replace(data=data.astype(np.float16))
         for value, data, _ in _candidates(graph, is_learned)
-        if not value.is_variable and max(-data.min(), data.max()) <= _LARGEST_HALF
+        if not value.is_variable
+        and max(-data.min(), data.max()) <= _LARGEST_HALF
+        and not (exact and (data.astype(np.float16) != data).any())
     }
     return _substituted(graph, halves, None)
 

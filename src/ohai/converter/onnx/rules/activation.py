@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import math
 
-from ohai.converter.algebra.arithmetic import activation, clip, maximum, minimum, tanh
+from ohai.converter.algebra.arithmetic import activation, clip, maximum, minimum, prelu, tanh
 from ohai.converter.algebra.movement import along
-from ohai.converter.algebra.reshaping import reshape
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
-from ohai.ops.activation import PReLUFusion
 from ohai.ops.attributes import ActivationType
-from ohai.ops.layout import TO_NHWC
 
 PLAIN = {
     "Relu": ActivationType.RELU,
@@ -72,15 +69,7 @@ def bounded(
 
 
 @rule("PRelu")
-def prelu(node: SourceNode, x: Tensor, slope: Tensor) -> Tensor:
+def parametric_relu(node: SourceNode, x: Tensor, slope: Tensor) -> Tensor:
     if node.version < 7 and slope.rank == 1 and x.rank > 1:
         slope = along(slope, 1, x.rank)
-    if x.is_float and slope.number is not None:
-        return activation(x, ActivationType.LEAKY_RELU, alpha=slope.number)
-    if (
-        x.is_float
-        and x.order == TO_NHWC
-        and slope.shape in ((x.shape[1], 1, 1), (1, x.shape[1], 1, 1))
-    ):
-        return x.apply(PReLUFusion(), reshape(slope, [-1]))
-    return maximum(x, 0) + minimum(x, 0) * slope
+    return prelu(x, slope)

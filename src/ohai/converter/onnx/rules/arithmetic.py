@@ -8,13 +8,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ohai.converter.algebra.arithmetic import clip, maximum, minimum, sqrt, where
-from ohai.converter.algebra.movement import along, expand, gather, sizes
+from ohai.converter.algebra.arithmetic import clip, maximum, minimum, power, where
+from ohai.converter.algebra.movement import along, gather
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.errors import ShapeError
 from ohai.graph import DType, dtypes
-from ohai.ops.arithmetic import FloorDiv, FloorMod, Mod, PowFusion
+from ohai.ops.arithmetic import FloorDiv, FloorMod, Mod
 
 _BINARY: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "Add": operator.add,
@@ -66,20 +66,8 @@ def mod(node: SourceNode, a: Tensor, b: Tensor) -> Tensor:
 
 
 @rule("Pow")
-def power(node: SourceNode, x: Tensor, exponent: Tensor) -> Tensor:
-    exponent = _aligned(node, x, exponent)
-    if exponent.is_float and not x.is_float:
-        return power(node, x.cast(exponent.dtype), exponent).cast(x.dtype)
-    exponent = exponent.cast(x.dtype)
-    if exponent.rank > x.rank or not set(exponent.shape) <= {1}:
-        # A device takes one exponent, or one for each element.
-        x = expand(x, sizes(exponent))
-        exponent = expand(exponent, sizes(x))
-    elif exponent.number == 2:
-        return x * x
-    elif exponent.number == 0.5:
-        return sqrt(x)
-    return x.combine(PowFusion(), exponent)
+def raised(node: SourceNode, x: Tensor, exponent: Tensor) -> Tensor:
+    return power(x, _aligned(node, x, exponent))
 
 
 @rule("BitwiseNot")

@@ -5,24 +5,16 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
+from ohai.converter.algebra.arithmetic import equal
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.arithmetic import operands
 from ohai.converter.onnx.rules.registry import SourceNode, rule
-from ohai.graph import dtypes
-
-
-def _equal(a: Tensor, b: Tensor) -> Tensor:
-    """Devices compare only numbers."""
-    if a.dtype == dtypes.BOOL:
-        return (a & b) | ~(a | b)
-    return a.equals(b)
-
 
 _COMPARISONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "And": operator.and_,
     "Or": operator.or_,
     "Xor": lambda a, b: (a | b) & ~(a & b),
-    "Equal": _equal,
+    "Equal": equal,
     "Less": operator.lt,
     "LessOrEqual": operator.le,
     "Greater": operator.gt,

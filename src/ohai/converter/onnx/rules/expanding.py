@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ohai.converter.algebra import movement, symbols
+from ohai.converter.algebra import movement
 from ohai.converter.algebra.arithmetic import clip, maximum, total
 from ohai.converter.algebra.movement import END, arange, cut, gather, size, unsqueeze
 from ohai.converter.algebra.reshaping import scalar
@@ -10,7 +10,6 @@ from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.graph import dtypes
 from ohai.ops.attributes import PaddingMode
-from ohai.ops.expanding import TileFusion
 
 Widths = list[tuple[Tensor, Tensor]]
 
@@ -98,8 +97,4 @@ def expand(node: SourceNode, x: Tensor, target: Tensor) -> Tensor:
 
 @rule("Tile")
 def tile(node: SourceNode, x: Tensor, repeats: Tensor) -> Tensor:
-    counts = movement.dimensions(repeats)
-    shape = tuple(map(symbols.product, zip(x.shape, counts, strict=True)))
-    if shape == x.shape:
-        return x
-    return node.builder.emit(TileFusion(dims=tuple(range(x.rank))), x, repeats, shape=shape)
+    return movement.tile(x, repeats)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ohai.converter.algebra import symbols
 from ohai.converter.algebra.arithmetic import where
+from ohai.converter.algebra.indexing import wrapped
 from ohai.converter.algebra.movement import (
     arange,
     full,
@@ -17,7 +18,6 @@ from ohai.converter.algebra.movement import (
 )
 from ohai.converter.algebra.reshaping import element_count, scalar
 from ohai.converter.algebra.tensor import Tensor
-from ohai.converter.onnx.rules.indexing import wrapped
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.errors import UnsupportedError
 from ohai.graph import dtypes

@@ -6,8 +6,8 @@ from ohai.converter.algebra.arithmetic import mean, reduce, scale, sqrt, total, 
 from ohai.converter.algebra.movement import expand, full, size, size_list, sizes
 from ohai.converter.algebra.reshaping import merge, reshape, reshape_like
 from ohai.converter.algebra.tensor import Tensor
+from ohai.converter.algebra.windows import Axis, taps
 from ohai.converter.onnx.rules.registry import SourceNode, rule
-from ohai.converter.onnx.rules.shared.windows import Axis, taps
 from ohai.ops.arithmetic import PowFusion
 from ohai.ops.attributes import ReduceMode
 from ohai.ops.layout import TO_NHWC

@@ -1,36 +1,24 @@
-"""Pools. What the primitives cannot do is done an axis at a time, on gathered windows."""
+"""Pools."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
-import numpy as np
-
+from ohai.converter.algebra import pooling, windows
 from ohai.converter.algebra.arithmetic import arg_best, reduce, total
+from ohai.converter.algebra.indexing import take_along
 from ohai.converter.algebra.movement import arange, full, size, size_list, squeeze, unsqueeze
+from ohai.converter.algebra.pooling import global_pool, window_sums
 from ohai.converter.algebra.reshaping import element_count, reshape, reshape_like
 from ohai.converter.algebra.tensor import Tensor
-from ohai.converter.onnx.rules.indexing import take_along
+from ohai.converter.algebra.windows import Axis
 from ohai.converter.onnx.rules.registry import SourceNode, rule
-from ohai.converter.onnx.rules.shared import windows
-from ohai.converter.onnx.rules.shared.windows import Axis
+from ohai.converter.onnx.rules.shared.windows import auto_pad, read_axes, read_window
 from ohai.errors import UnsupportedError
-from ohai.graph import Format
 from ohai.ops.arithmetic import PowFusion
 from ohai.ops.attributes import ReduceMode
-from ohai.ops.pooling import AvgPoolFusion, MaxPoolFusion, Pooling
+from ohai.ops.pooling import AvgPoolFusion, MaxPoolFusion
 from ohai.ops.scatter import ScatterNdUpdate
-
-# Devices refuse a pool with more padding.
-_MOST_PADDING = 50
-
-
-def global_pool(x: Tensor, pool: type[Pooling]) -> Tensor:
-    shape = (x.shape[0], 1, 1, x.shape[1])
-    op = pool(format=Format.NHWC, global_=True, strides=(1, 1))
-    y = x.builder.emit(op, windows.as_image(x), shape=shape)
-    return windows.from_image(y, x.rank)
 
 
 @rule("GlobalAveragePool", "GlobalMaxPool")
@@ -50,8 +38,8 @@ def global_lp_pool(node: SourceNode, x: Tensor) -> Tensor:
 
 def _read(node: SourceNode, x: Tensor) -> tuple[list[Axis], list[Axis]]:
     """The window as given, and with `ceil_mode` turned into more padding at the end."""
-    axes = windows.read_window(node, x, node["kernel_shape"])
-    if not node.get("ceil_mode") or windows.auto_pad(node).startswith("SAME"):
+    axes = read_window(node, x, node["kernel_shape"])
+    if not node.get("ceil_mode") or auto_pad(node).startswith("SAME"):
         return axes, axes
     extended = []
     for axis, length in zip(axes, x.shape[2:], strict=True):
@@ -62,33 +50,6 @@ def _read(node: SourceNode, x: Tensor) -> tuple[list[Axis], list[Axis]]:
             after = max(axis.after, after - unused)
         extended.append(axis._replace(after=after))
     return axes, extended
-
-
-def _is_primitive(x: Tensor, axes: Sequence[Axis]) -> bool:
-    simple = all(a.extent == a.kernel and max(a.before, a.after) <= _MOST_PADDING for a in axes)
-    return simple and x.is_float and len(axes) <= 2 and axes[0].same != "SAME_LOWER"
-
-
-def _pool(x: Tensor, axes: Sequence[Axis], pool: type[Pooling]) -> Tensor:
-    image, (height, width) = windows.as_image(x), windows.planar(axes)
-    batch, rows, columns, channels = image.shape
-    op = pool(
-        format=Format.NHWC,
-        kernel_size=(height.kernel, width.kernel),
-        strides=(height.stride, width.stride),
-        pad_mode=windows.pad_mode(height, width),
-        pad=windows.pad_list(height, width),
-    )
-    y = x.builder.emit(
-        op, image, shape=(batch, height.output(rows), width.output(columns), channels)
-    )
-    return windows.from_image(y, x.rank)
-
-
-def _sums(x: Tensor, axes: Sequence[Axis]) -> Tensor:
-    for place, axis in enumerate(axes, 2):
-        x = total(windows.taps(x, place, axis, 0), [place + 1])
-    return x
 
 
 @rule("AveragePool")
@@ -102,14 +63,12 @@ def average_pool(node: SourceNode, x: Tensor) -> Tensor:
         axes = [
             a.unpadded._replace(after=a.after - g.after) for a, g in zip(axes, given, strict=True)
         ]
-    if _is_primitive(x, axes):
-        return _pool(x, axes, AvgPoolFusion)
-    return _sums(x, axes) / _sums(full(node.builder, [1, 1, *size_list(x)[2:]], 1, x.dtype), axes)
+    return pooling.average_pool(x, axes)
 
 
 @rule("LpPool")
 def lp_pool(node: SourceNode, x: Tensor) -> Tensor:
-    sums = _sums(abs(x).combine(PowFusion(), node["p"]), _read(node, x)[1])
+    sums = window_sums(abs(x).combine(PowFusion(), node["p"]), _read(node, x)[1])
     return sums.combine(PowFusion(), 1 / node["p"])
 
 
@@ -117,14 +76,9 @@ def lp_pool(node: SourceNode, x: Tensor) -> Tensor:
 def max_pool(node: SourceNode, x: Tensor) -> list[Tensor]:
     _, axes = _read(node, x)
     column_major = node.get("storage_order")
-    lowest = -math.inf if x.is_float else np.iinfo(x.dtype).min
     if 1 in node.wanted:
-        return _with_indices(x, _flat_indices(x, column_major), axes, lowest)
-    if _is_primitive(x, axes):
-        return [_pool(x, axes, MaxPoolFusion)]
-    for place, axis in enumerate(axes, 2):
-        x = reduce(windows.taps(x, place, axis, lowest), ReduceMode.ReduceMax, [place + 1])
-    return [x]
+        return _with_indices(x, _flat_indices(x, column_major), axes, pooling.lowest(x))
+    return [pooling.max_pool(x, axes)]
 
 
 def _flat_indices(x: Tensor, column_major: bool) -> Tensor:
@@ -151,7 +105,7 @@ def _with_indices(x: Tensor, indices: Tensor, axes: Sequence[Axis], lowest: floa
 def max_unpool(
     node: SourceNode, x: Tensor, indices: Tensor, target: Tensor | None = None
 ) -> Tensor:
-    axes = windows.read_axes(node, x, node["kernel_shape"])
+    axes = read_axes(node, x, node["kernel_shape"])
     lengths = size_list(x)
     for place, axis in enumerate(axes, 2):
         lengths[place] = (lengths[place] - 1) * axis.stride + (

@@ -7,9 +7,9 @@ import numpy as np
 from ohai.converter.algebra import symbols
 from ohai.converter.algebra.arithmetic import clip, exp, log, reduce
 from ohai.converter.algebra.movement import squeeze
+from ohai.converter.algebra.pooling import global_pool
 from ohai.converter.algebra.reshaping import reshape_like
 from ohai.converter.algebra.tensor import Tensor
-from ohai.converter.onnx.rules.pooling import global_pool
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.graph import dtypes
 from ohai.ops.attributes import ReduceMode

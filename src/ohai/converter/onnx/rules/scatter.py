@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ohai.converter.algebra import movement
+from ohai.converter.algebra.indexing import wrapped
 from ohai.converter.algebra.movement import (
     along,
     arange,
@@ -17,7 +18,7 @@ from ohai.converter.algebra.movement import (
 )
 from ohai.converter.algebra.reshaping import element_count, merge, reshape
 from ohai.converter.algebra.tensor import Tensor
-from ohai.converter.onnx.rules.indexing import wrapped, wrapped_coordinates
+from ohai.converter.onnx.rules.indexing import wrapped_coordinates
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.ops.scatter import ScatterNdUpdate, TensorScatterAdd, TensorScatterMax
 

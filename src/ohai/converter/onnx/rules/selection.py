@@ -2,8 +2,16 @@
 
 from __future__ import annotations
 
-from ohai.converter.algebra import flow, movement, symbols
-from ohai.converter.algebra.arithmetic import arg_best, maximum, reversed_order, total, where
+from ohai.converter.algebra import flow, movement
+from ohai.converter.algebra.arithmetic import (
+    arg_best,
+    maximum,
+    reversed_order,
+    top_k,
+    total,
+    true_places,
+    where,
+)
 from ohai.converter.algebra.movement import (
     arange,
     concat,
@@ -20,19 +28,17 @@ from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.graph import dtypes
 from ohai.ops.reduction import CumSum
-from ohai.ops.selection import ArgMaxFusion, ArgMinFusion, TopKFusion, Tril, Triu, Where
+from ohai.ops.selection import ArgMaxFusion, ArgMinFusion, TopKFusion, Tril, Triu
 
 
 @rule("NonZero")
 def non_zero(node: SourceNode, x: Tensor) -> Tensor:
-    shape = (symbols.fresh(), x.rank)
-    found = node.builder.emit(Where(), x.cast(dtypes.BOOL), shape=shape, dtype=dtypes.INT32)
-    return found.transpose((1, 0))
+    return true_places(x).transpose((1, 0))
 
 
 @rule("Compress")
 def compress(node: SourceNode, x: Tensor, condition: Tensor) -> Tensor:
-    indices = reshape(non_zero(node, condition), [-1])
+    indices = reshape(true_places(condition), [-1])
     axis = node.get("axis")
     return movement.gather(reshape(x, [-1]) if axis is None else x, indices, axis or 0)
 
@@ -60,17 +66,13 @@ def hardmax(node: SourceNode, x: Tensor) -> Tensor:
 
 
 @rule("TopK")
-def top_k(node: SourceNode, x: Tensor, k: Tensor | None = None) -> list[Tensor]:
+def best(node: SourceNode, x: Tensor, k: Tensor | None = None) -> list[Tensor]:
     """The primitive gives only the largest, so the smallest are found with the order reversed."""
     k = node.builder.integers(node["k"]) if k is None else scalar(k)
     node.ignore("sorted")  # Any order will do for unsorted results.
     largest = node.get("largest", 1)
     keys = (x if largest else reversed_order(x)).move(node["axis"], -1)
-    shape = (*keys.shape[:-1], symbols.as_dimension(*k.entries()))
-    results = [(x.dtype, shape), (dtypes.INT32, shape)]
-    values, indices = node.builder.emit_many(
-        TopKFusion(axis=keys.rank - 1, sorted=True, largest=1), [keys, k], results
-    )
+    values, indices = top_k(keys, k)
     values = values if largest else reversed_order(values)
     return [values.move(-1, node["axis"]), indices.move(-1, node["axis"])]
 
@@ -92,7 +94,7 @@ def unique(node: SourceNode, x: Tensor) -> list[Tensor]:
     previous = gather(order, maximum(places - 1, 0), 0)
     changes = gather(rows, order, 0).differs(gather(rows, previous, 0)).cast(dtypes.INT32)
     is_new = (total(changes, [1]) > 0) | places.equals(0)
-    starts = reshape(non_zero(node, is_new), [-1])
+    starts = reshape(true_places(is_new), [-1])
     firsts = gather(order, starts, 0)
     counts = cut(concat([starts, unsqueeze(count, [0])], 0), 0, 1) - starts
     groups = gather(is_new.cast(dtypes.INT32).apply(CumSum(), 0) - 1, _order(order), 0)

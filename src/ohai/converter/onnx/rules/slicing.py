@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ohai.converter.algebra import movement, symbols
-from ohai.converter.algebra.arithmetic import minimum
-from ohai.converter.algebra.movement import END, cut, gather, size
+from ohai.converter.algebra.movement import gather, size
+from ohai.converter.algebra.slicing import cut_either_way, split_by
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
 from ohai.ops.slicing import StridedSlice
@@ -32,23 +32,9 @@ def sliced(
     if steps.data is not None and min(steps.entries(), default=1) < 0:
         # Where just one axis gets shorter, devices copy the others, even one that is reversed.
         for index, axis in enumerate(axes.entries()):
-            x = _cut_either_way(x, axis, *(gather(v, index, 0) for v in (starts, ends, steps)))
+            x = cut_either_way(x, axis, *(gather(v, index, 0) for v in (starts, ends, steps)))
         return x
     return movement.strided_slice(x, starts, ends, axes.entries(), steps)
-
-
-def _cut_either_way(x: Tensor, axis: int, start: Tensor, end: Tensor, step: Tensor) -> Tensor:
-    """Devices would start a backward slice one past the last element, if it asks for that."""
-    first, limit = start.number, end.number
-    if (step.number or 0) >= 0 or (first is not None and first <= 0):
-        return cut(x, axis, start, end, step)
-    if first is None or limit is None:
-        return cut(x, axis, minimum(start, size(x, axis) - 1), end, step)
-    if first >= END - 1:
-        return cut(x, axis, -1, end, step)
-    # A forward slice keeps within the axis by itself, whatever its size.
-    lowest = 0 if limit <= -END else END if limit == -1 or limit >= END else int(limit) + 1
-    return cut(cut(x, axis, lowest, int(first) + 1), axis, -1, -END, step)
 
 
 @rule("Split")
@@ -60,11 +46,4 @@ def split(node: SourceNode, x: Tensor, lengths: Tensor | None = None) -> list[Te
         piece = (size(x, axis) + (count - 1)) / count
         last = size(x, axis) - piece * (count - 1)
         lengths = movement.vector(node.builder, [*[piece] * (count - 1), last])
-    if lengths.data is not None and all(lengths.entries()):  # An empty piece crashes a device.
-        return movement.split(x, lengths.entries(), axis)
-    pieces, start = [], node.builder.integers(0)
-    for index in range(count):
-        end = start + gather(lengths, index, 0)
-        pieces.append(cut(x, axis, start, end))
-        start = end
-    return pieces
+    return split_by(x, lengths, axis, count)

@@ -5,13 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from ohai.converter.algebra.arithmetic import exp, log, minimum, sqrt, tanh, where
+from ohai.converter.algebra.arithmetic import converted, exp, log, minimum, sign, sqrt, tanh, where
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
-from ohai.graph import Operator, dtypes
+from ohai.graph import Operator
 from ohai.ops.unary import (
     Abs,
-    Cast,
     Ceil,
     Cos,
     Erf,
@@ -43,9 +42,8 @@ def unary(node: SourceNode, x: Tensor) -> Tensor:
 
 
 @rule("Sign")
-def sign(node: SourceNode, x: Tensor) -> Tensor:
-    signs = where(x > 0, 1, x)
-    return signs if x.dtype.kind == "u" else where(x < 0, -1, signs)
+def sign_of(node: SourceNode, x: Tensor) -> Tensor:
+    return sign(x)
 
 
 @rule("IsNaN")
@@ -65,10 +63,7 @@ def is_inf(node: SourceNode, x: Tensor) -> Tensor:
 def cast(node: SourceNode, x: Tensor, like: Tensor | None = None) -> Tensor:
     node.ignore("saturate", "round_mode")  # They apply only to 8-bit floats, which are refused.
     dtype = node.context.element_type(node["to"]) if like is None else like.dtype
-    if dtype == x.dtype == dtypes.INT32 and node.builder.integer_bits == 32 and not x.is_int32:
-        # It marks where int64 is cut to int32, and is dropped if that was never computed wide.
-        return x.apply(Cast(), [dtypes.to_id(dtype)])
-    return x.cast(dtype)
+    return converted(x, dtype)
 
 
 def _with_sign(magnitude: Tensor, x: Tensor) -> Tensor:
