@@ -46,11 +46,14 @@ class Fused(Operator):
     has_residual: bool = False
     activation: Activation | None = None
 
-    def infer(self, *inputs: Operand) -> TensorType:
+    def core_operands(self, inputs: Sequence[Operand]) -> list[Operand]:
         own = list(inputs[:-1] if self.has_residual else inputs)
         if self.decode is not None:
             own[1] = only_result(self.decode.infer(own[1]))
-        result = only_result(self.core.infer(*own))
+        return own
+
+    def infer(self, *inputs: Operand) -> TensorType:
+        result = only_result(self.core.infer(*self.core_operands(inputs)))
         if self.has_residual:
             result = only_result(AddFusion().infer(result, inputs[-1]))
         return result if self.activation is None else self.activation.infer(result)

@@ -69,6 +69,30 @@ class Dequantize(Operator):
         return self.quantization.dequantize(q)
 
 
+class DecodeBlocks(Operator):
+    """Rows of bytes to `(level - zero) * scale`, with a scale for each block of a row.
+
+    With 4 bits, the low halves of a block's bytes are its first levels, and the high halves follow.
+    """
+
+    kinds: ClassVar[str] = "u"
+
+    scales: Array  # [rows, blocks, 1, 1]
+    zeros: Array  # The same, or one number.
+    bits: int
+
+    def infer(self, packed: Operand) -> TensorType:
+        rows, width = packed.shape
+        return TensorType(dtypes.FLOAT32, (rows, width * 8 // self.bits))
+
+    def reference(self, packed: Array) -> Array:
+        levels = packed.reshape(*self.scales.shape[:3], -1)
+        if self.bits == 4:
+            levels = np.concatenate([levels & 15, levels >> 4], 2)
+        real: Array = (levels.astype(np.float32) - self.zeros) * self.scales
+        return real.reshape(len(packed), -1)
+
+
 class Quantize(Operator):
     kinds: ClassVar[str] = "f"
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -31,6 +32,7 @@ from ohai.ops.reshaping import Unsqueeze
 # A result's element type and shape, which may hold symbols, or be None for an unknown rank.
 Described = tuple[DType, Shape | None]
 
+_T = TypeVar("_T")
 _SMALL_BYTES = 1024
 # A larger constant is made when the model is built, which keeps the file small.
 _MOST_GROWTH_BYTES = 256 << 10
@@ -51,7 +53,8 @@ class GraphBuilder:
         self.avoids_loops = False
         self.has_half_weights = False  # The source stores some weights as float16.
         self._named: set[Value] = set()
-        self._emitted: dict[Hashable, list[Tensor]] = {}
+        self.by_content: dict[Hashable, Value] = {}  # Constants that are stored only once.
+        self._emitted: dict[Hashable, Any] = {}
         self._parameters: dict[Hashable, Value] = {}
         self._node_count = 0
         self._fold_budget = limits.decoded_bytes.value
@@ -112,6 +115,13 @@ class GraphBuilder:
         if isinstance(numbers, Tensor):
             return numbers
         return self.constant(np.array(numbers, np.int64))
+
+    def once(self, question: Hashable, build: Callable[[], _T]) -> _T:
+        """What `build` gave when this graph first asked `question`."""
+        if question not in self._emitted:
+            self._emitted[question] = build()
+        answer: _T = self._emitted[question]
+        return answer
 
     def emit(
         self,

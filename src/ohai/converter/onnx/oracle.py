@@ -25,6 +25,8 @@ _SUMS = (
     *("AveragePool", "GlobalAveragePool", "LogSoftmax", "Softmax"),
     *("CumSum", "ReduceL1", "ReduceL2", "ReduceMean", "ReduceSum", "ReduceSumSquare"),
     *("BatchNormalization", "GroupNormalization", "InstanceNormalization", "LayerNormalization"),
+    *("FusedConv", "FusedGemm", "FusedMatMul", "MatMulNBits"),
+    *("Attention", "GroupQueryAttention", "MultiHeadAttention"),
 )
 # Any earlier rounding may flip one of theirs.
 _QUANTISERS = ("DynamicQuantizeLinear", "QuantizeLinear")
@@ -33,6 +35,7 @@ _RELATIVE_NOISE = 2.0**-19
 _SATURATING = ("Erf", "Sigmoid", "Tanh")
 _ABSOLUTE_NOISE = 2.0**-23
 _DISTRIBUTION = ("low", "high", "mean", "scale")
+_EXTERNAL_FOLDER = "session.model_external_initializers_file_folder_path"
 _FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
 
 
@@ -44,7 +47,8 @@ def runner(model: OnnxFile) -> Runner:
         options.log_severity_level = 4
         # Its optimiser replaces quantised nodes with kernels that round differently.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        given = model.path or model.proto.SerializeToString()
+        options.add_session_config_entry(_EXTERNAL_FOLDER, model.folder or "")
+        given = _at_full_accuracy(model.proto).SerializeToString()
         session = onnxruntime.InferenceSession(given, options, ["CPUExecutionProvider"])
     except Exception:  # Its errors have no common base.
         session = None
@@ -56,6 +60,16 @@ def runner(model: OnnxFile) -> Runner:
             raise VerificationError(f"the source does not run: {printable(str(error))}") from None
 
     return run
+
+
+def _at_full_accuracy(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A MatMulNBits may allow its input to be rounded to 8 bits, which ohai never does."""
+    proto = copy.deepcopy(model)
+    for node in itertools.chain.from_iterable(_node_lists(proto)):
+        for attribute in node.attribute:
+            if (node.op_type, attribute.name) == ("MatMulNBits", "accuracy_level"):
+                attribute.i = 0
+    return proto
 
 
 def _reference(model: OnnxFile) -> Any:

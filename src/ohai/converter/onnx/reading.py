@@ -15,9 +15,12 @@ from ohai import limits
 from ohai.errors import FileError, ModelError, UnsupportedError
 from ohai.graph import Array, DType, dtypes
 from ohai.support.files import file_error
+from ohai.support.integers import divide_up
 from ohai.support.text import dims, quoted
 
 HALF_TYPES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
+# Only weights may have these. They are read as bytes.
+NIBBLE_TYPES: dict[int, DType] = {TensorProto.INT4: dtypes.INT8, TensorProto.UINT4: dtypes.UINT8}
 _DTYPES: dict[int, DType] = {
     TensorProto.BOOL: dtypes.BOOL,
     TensorProto.INT8: dtypes.INT8,
@@ -90,7 +93,7 @@ def element_code(dtype: DType) -> int:
 def read_tensor(tensor: TensorProto, folder: str | None) -> Array:
     """The tensor's values. int64 is left for the builder, which knows where it must fit."""
     try:
-        dtype = element_type(tensor.data_type)
+        dtype = NIBBLE_TYPES.get(tensor.data_type) or element_type(tensor.data_type)
         if min(tensor.dims, default=0) < 0:
             raise ModelError(f"{dims(tensor.dims)} is not a shape")
         if tensor.data_location == TensorProto.EXTERNAL:
@@ -130,9 +133,15 @@ def _read_external(tensor: TensorProto, folder: str | None) -> Array:
         raise FileError(f"its data file {quoted(path)} is missing")
     dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
     offset, count = int(entries.get("offset", 0)), math.prod(tensor.dims)
+    is_packed = tensor.data_type in NIBBLE_TYPES
+    nbytes = divide_up(count, 2) if is_packed else count * dtype.itemsize
     try:
-        if not 0 <= offset <= os.path.getsize(path) - count * dtype.itemsize:
+        if not 0 <= offset <= os.path.getsize(path) - nbytes:
             raise ModelError(f"its data file {quoted(path)} is cut short")
-        return np.fromfile(path, dtype, count, offset=offset).reshape(tuple(tensor.dims))
+        data = np.fromfile(path, np.uint8, nbytes, offset=offset)
     except OSError as error:
         raise file_error("read", path, error) from None
+    if is_packed:
+        inline = TensorProto(data_type=tensor.data_type, dims=tensor.dims, raw_data=data.tobytes())
+        return numpy_helper.to_array(inline)
+    return data.view(dtype).reshape(tuple(tensor.dims))

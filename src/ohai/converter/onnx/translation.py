@@ -25,6 +25,7 @@ from ohai.support.text import printable, quoted
 _DEEPEST_NESTING = 64
 # ONNX Runtime had these in every opset, with the meaning that the standard gave them in this one.
 _USED_BEFORE_STANDARD = {"LayerNormalization": 17}
+_READ_NIBBLES = ("DequantizeLinear", "GatherBlockQuantized")
 
 
 class _Caller(NamedTuple):
@@ -45,6 +46,7 @@ class Translation:
         self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self.declared = {info.name: info.type for info in model.graph.value_info}
         self.refusals: dict[Refusal, None] = {}
+        self.nibbles: set[Value] = set()
         self.visited = 0
 
 
@@ -63,6 +65,7 @@ class Scope:
             raise LimitError(f"functions and subgraphs are nested over {_DEEPEST_NESTING} deep")
         self.shared = shared
         self.builder = shared.builder
+        self.nibbles = shared.nibbles
         self.opsets = opsets
         self.tensors = tensors
         self.depth = depth
@@ -78,6 +81,8 @@ class Scope:
             dense = reading.read_sparse(tensor, self.shared.folder)
             return self.builder.constant(dense, tensor.values.name)
         weight = self.builder.weight(reading.read_tensor(tensor, self.shared.folder), tensor.name)
+        if tensor.data_type in reading.NIBBLE_TYPES:
+            self.nibbles.add(weight.value)
         return weight.declared_int32(tensor.data_type == onnx.TensorProto.INT32)
 
     def translate(self, graph: onnx.GraphProto, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -156,6 +161,9 @@ class Scope:
             raise UnsupportedError("no .ms primitives express this operator")
         inputs = self._inputs(node)
         _require_inputs(schema, inputs)
+        is_narrow = any(x is not None and x.value in self.nibbles for x in inputs)
+        if is_narrow and node.op_type not in _READ_NIBBLES:
+            raise UnsupportedError("tensors of 4 bits are supported only as weights to dequantise")
         if rule is None:
             if unknown := {a.name for a in node.attribute} - set(schema.attributes):
                 raise UnsupportedError(f"attribute {quoted(min(unknown))} is not supported")

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from ohai.cpu.lowering.registry import lowers
+from ohai.cpu.lowering.shared.blocks import multiply_blocks
 from ohai.cpu.lowering.shared.compact import pack_compact
 from ohai.cpu.lowering.shared.deep_product import is_deep, sum_of_products
 from ohai.cpu.lowering.shared.epilogue import Epilogue, core_operands, layer_output
@@ -13,8 +14,9 @@ from ohai.cpu.lowering.shared.gemm import multiply, multiply_views
 from ohai.cpu.steps.builder import FragmentBuilder
 from ohai.cpu.steps.encoding import NotNative
 from ohai.cpu.steps.views import View, collapse
-from ohai.ops.fused import Fused
+from ohai.ops.fused import as_fused
 from ohai.ops.matmul import FullConnection, MatMulFusion
+from ohai.ops.quantization import DecodeBlocks
 from ohai.sizes import smaller
 
 
@@ -40,7 +42,7 @@ def lower_matmul(b: FragmentBuilder, op: MatMulFusion) -> None:
 
 @lowers(FullConnection)
 def lower_full_connection(b: FragmentBuilder, op: FullConnection) -> None:
-    x, weights = b.operands[:2]
+    x, weights = core_operands(b)[:2]
     rows = op.row_shape(x.shape, weights.shape)
     out, epilogue = layer_output(b, (*rows, weights.shape[0]))
     _layer(b, out, b.reshaped(b.input(0), (*rows, weights.shape[1])), True, epilogue)
@@ -48,11 +50,11 @@ def lower_full_connection(b: FragmentBuilder, op: FullConnection) -> None:
 
 def _layer(b: FragmentBuilder, out: View, a: View, transposed: bool, epilogue: Epilogue) -> None:
     """All the rows of `a` times one matrix, the node's second input."""
-    fused, stored = b.node.op, b.operands[1].data
-    if isinstance(fused, Fused) and fused.decode is not None and stored is not None:
-        weights = pack_compact(
-            b, b.input(1, None), stored.T if transposed else stored, fused.decode
-        )
+    decode, stored = as_fused(b.node.op).decode, b.operands[1].data
+    if isinstance(decode, DecodeBlocks) and stored is not None:
+        multiply_blocks(b, out, a, stored, decode, epilogue)
+    elif decode is not None and stored is not None:
+        weights = pack_compact(b, b.input(1, None), stored.T if transposed else stored, decode)
         multiply(b, out, a, weights, epilogue)
     else:
         matrix = b.input(1).reshaped(*b.operands[1].shape[-2:])

@@ -1,4 +1,4 @@
-"""Keeps large int8 and float16 weights as they are stored, where reading them bounds a run."""
+"""Keeps large 4-bit, int8 and float16 weights as stored, where reading them bounds a run."""
 
 from __future__ import annotations
 
@@ -11,21 +11,51 @@ from ohai.ops.indexing import Gather
 from ohai.ops.matmul import FullConnection, MatMulFusion
 from ohai.ops.quantization import Dequantize
 from ohai.ops.unary import Cast
+from ohai.passes import blocks
 from ohai.passes.rewriting import Site
 
 # Smaller matrices stay in the cache anyway, and are quicker as floats.
 _LEAST_ELEMENTS = 1 << 16
+# Kernels read this many bytes of a block at a time.
+_BLOCK_MULTIPLE = 8
 
 
 def keep_matrix_compact(site: Site, node: Node) -> Node | None:
-    if not isinstance(node.op, MatMulFusion | FullConnection) or not 2 <= len(node.inputs) <= 3:
+    core = node.op
+    if not isinstance(core, MatMulFusion | FullConnection) or not 2 <= len(node.inputs) <= 3:
         return None
-    transposed = isinstance(node.op, FullConnection) or node.op.transpose_b
-    stored = _stored_matrix(site, node.inputs[1], axis=0 if transposed else 1)
+    x, matrix, *bias = node.inputs
+    transposed = isinstance(core, FullConnection) or core.transpose_b
+    stored = _stored_matrix(site, matrix, axis=0 if transposed else 1)
+    if stored is not None:
+        found = _as_blocks(*stored, transposed)
+    else:
+        found = blocks.recognised(site.graph, matrix) if transposed else None
+    if found is not None and _suit_kernels(found):
+        stored = found.packed, found.decoder
+        core = core if transposed else core.replace(transpose_b=True)
     if stored is None:
         return None
-    inputs = [node.inputs[0], stored[0], *node.inputs[2:]]
-    return node.replace(op=Fused(core=node.op, decode=stored[1]), inputs=inputs)
+    return node.replace(op=Fused(core=core, decode=stored[1]), inputs=[x, stored[0], *bias])
+
+
+def _as_blocks(matrix: Value, decode: Operator, transposed: bool) -> blocks.Blocks | None:
+    """A reader widens weights of 4 bits to int8. They are packed again, a channel to a block."""
+    if not isinstance(decode, Dequantize) or decode.quantization.bits > 4 or matrix.data is None:
+        return None
+    grid, levels = decode.quantization, (matrix.data + np.int8(8)).view(np.uint8)
+    with np.errstate(all="ignore"):
+        zeros = grid.zero_point + 8.0 - (0 if grid.offset is None else grid.offset / grid.scale)
+    if levels.max() > 15 or not np.isfinite(zeros).all():
+        return None
+    rows = levels if transposed else levels.T
+    return blocks.stored(matrix.name, rows[:, None], grid.scale[:, None], zeros[:, None], 4)
+
+
+def _suit_kernels(found: blocks.Blocks) -> bool:
+    assert found.packed.type and found.scales.type
+    size, count = found.packed.type.size, found.scales.type.size
+    return size * 8 // found.bits >= _LEAST_ELEMENTS and size // count % _BLOCK_MULTIPLE == 0
 
 
 def gather_before_decoding(site: Site, node: Node) -> Node | None:

@@ -62,13 +62,20 @@ def layer_norm(
     node: SourceNode, x: Tensor, gamma: Tensor, beta: Tensor | None = None
 ) -> list[Tensor]:
     node.ignore("stash_type")
-    axis, epsilon = x.axis(node["axis"]), node["epsilon"]
+    return layer_normalized(x, gamma, beta, node["axis"], node["epsilon"])
+
+
+def layer_normalized(
+    x: Tensor, gamma: Tensor, beta: Tensor | None, axis: int, epsilon: float
+) -> list[Tensor]:
+    """The result, the mean and the inverse of the deviation."""
+    axis = x.axis(axis)
     centre, variance = _moments(x, list(range(axis, x.rank)))
     inverse_deviation = 1 / sqrt(variance + epsilon)
-    beta = full(node.builder, sizes(gamma), 0, x.dtype) if beta is None else beta
+    beta = full(x.builder, sizes(gamma), 0, x.dtype) if beta is None else beta
     if max(gamma.rank, beta.rank) > x.rank - axis:
         return [(x - centre) * inverse_deviation * gamma + beta, centre, inverse_deviation]
-    y = node.builder.emit(
+    y = x.builder.emit(
         LayerNormFusion(
             begin_norm_axis=axis, begin_params_axis=axis, epsilon=epsilon, elementwise_affine=True
         ),
@@ -81,8 +88,15 @@ def layer_norm(
 @rule("RMSNormalization")
 def rms_norm(node: SourceNode, x: Tensor, gamma: Tensor) -> Tensor:
     node.ignore("stash_type")
-    squares = mean(x * x, range(x.axis(node["axis"]), x.rank), keep=True)
-    return x / sqrt(squares + float(node["epsilon"])) * gamma
+    return rms_normalized(x, gamma, node["axis"], node["epsilon"])
+
+
+def rms_normalized(x: Tensor, gamma: Tensor, axis: int, epsilon: float) -> Tensor:
+    return x / root_mean_square(x, axis, epsilon) * gamma
+
+
+def root_mean_square(x: Tensor, axis: int, epsilon: float) -> Tensor:
+    return sqrt(mean(x * x, range(x.axis(axis), x.rank), keep=True) + epsilon)
 
 
 @rule("LpNormalization")

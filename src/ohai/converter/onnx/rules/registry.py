@@ -12,7 +12,7 @@ from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx import reading
 from ohai.converter.onnx.functions import Schema, full_name
 from ohai.errors import ModelError, UnsupportedError
-from ohai.graph import DType
+from ohai.graph import DType, Value
 from ohai.support.text import decode, quoted
 
 Rule = Callable[..., Tensor | Sequence[Tensor]]
@@ -36,6 +36,7 @@ class Context(Protocol):
     """The place of a node in its model."""
 
     builder: GraphBuilder
+    nibbles: set[Value]  # The constants of 4 bits, which are held in bytes.
 
     def constant(self, tensor: onnx.TensorProto | onnx.SparseTensorProto) -> Tensor: ...
 

@@ -12,7 +12,7 @@ from ohai.cpu.steps.views import View
 from ohai.graph import Operand, Operator, Shape
 from ohai.ops.activation import Activation
 from ohai.ops.attributes import ActivationType
-from ohai.ops.fused import Fused, as_fused, own_activation
+from ohai.ops.fused import as_fused, own_activation
 
 _KINDS = {
     ActivationType.SIGMOID: lib.FUNCTION_SIGMOID,
@@ -56,9 +56,8 @@ def activation(op: Operator) -> Function:
 
 
 def core_operands(b: FragmentBuilder) -> list[Operand]:
-    """The node's operands, less a fused residual."""
-    has_residual = isinstance(b.node.op, Fused) and b.node.op.has_residual
-    return list(b.operands[:-1] if has_residual else b.operands)
+    """The node's operands as its core sees them: without a residual, and with weights decoded."""
+    return as_fused(b.node.op).core_operands(b.operands)
 
 
 def layer_output(b: FragmentBuilder, core_shape: Shape) -> tuple[View, Epilogue]:
