@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ohai.converter import fixed_sizes
 from ohai.converter.algebra import flow, symbols
 from ohai.converter.algebra.builder import GraphBuilder
+from ohai.converter.algebra.grids import dequantized, quantized
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.fixed_sizes import Draft, FixedAxis
 from ohai.converter.for_phone.layout_labels import settle_labels
@@ -220,15 +221,26 @@ def _add_output(name: str, x: Tensor | None, source: Source, layout: Format) -> 
     is_image = x.has_rank and x.rank == 4
     order = _MOVE_TO[layout] if is_image and layout != source.layout else None
     try:
-        value = (x if order is None else x.transpose(order)).plain().value
+        value = _own_value(x if order is None else x.transpose(order))
     except Error as error:
         raise error.at(f"output {quoted(name)}") from None
-    if graph.producer(value) is None or value in graph.outputs:
-        value = copy_of(graph, value)
     value.name = name
     value.format = layout if is_image else Format.NHWC
     graph.outputs.append(value)
     return Held(value, order)
+
+
+def _own_value(x: Tensor) -> Value:
+    """One that holds `x` in its own order, and is no other input or output."""
+    graph, grid = x.builder.graph, x.value.quantization
+
+    def is_taken(value: Value) -> bool:
+        return graph.producer(value) is None or value in graph.outputs
+
+    if grid is not None and (is_taken(x.value) or not x.is_plain):
+        return quantized(dequantized(x, grid).plain(), grid, x.dtype).value
+    value = x.plain().value
+    return copy_of(graph, value) if is_taken(value) else value
 
 
 def _make_names_unique(graph: Graph) -> None:

@@ -79,7 +79,7 @@ class _Encoder:
                 packed = struct.pack(f"<{len(value)}{field.of}", *value)
                 return self.builder.CreateNumpyVector(np.frombuffer(packed, "<" + field.of))
             case "string":
-                return self.builder.CreateString(encode(value))
+                return self.builder.CreateSharedString(encode(value))
             case "bytes":
                 return self._append(len(value), value)
             case "columns":
@@ -112,6 +112,9 @@ class _Encoder:
     def _columns(self, table: str, columns: Mapping[str, Array]) -> int:
         """A vector of tables, made all at once: its offsets, one shared vtable, then the rows."""
         fields = schema.fields(table)
+        count = len(next(iter(columns.values())))
+        defaults = schema.defaults(table)
+        columns = {name: x for name, x in columns.items() if (x != defaults[name]).any()}
         present = [(f.name, np.dtype("<" + f.of)) for f in fields if f.name in columns]
         present.sort(key=lambda pair: pair[1].itemsize)
         row = np.dtype([("to_vtable", "<i4"), *present], align=True)
@@ -119,7 +122,6 @@ class _Encoder:
         offsets = [places[f.name][1] if f.name in columns else 0 for f in fields]
         vtable = struct.pack(f"<{2 + len(fields)}H", 4 + 2 * len(fields), row.itemsize, *offsets)
 
-        count = len(next(iter(columns.values())))
         vtable += bytes(-(4 * count + len(vtable)) % row.alignment)
         rows = np.zeros(count, row)
         rows["to_vtable"] = len(vtable) + row.itemsize * np.arange(count)

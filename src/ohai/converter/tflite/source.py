@@ -53,7 +53,7 @@ class TfliteSource(Source):
             builder.warn("float16 inputs and outputs are widened to float32")
         if others := ", ".join(map(quoted, self._model.other_signatures)):
             builder.warn(f"a .ms model has one entry, so these signatures are left out: {others}")
-        return built | {tensor.name: scope.result(tensor) for tensor in self._main.outputs}
+        return built | {tensor.name: scope.stored(tensor) for tensor in self._main.outputs}
 
     def runner(self, shapes: Mapping[str, Shape]) -> Runner:
         return self._oracle.run

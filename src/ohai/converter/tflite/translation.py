@@ -101,13 +101,6 @@ class Scope:
             self._real[tensor] = x if grid is None else dequantized(x, grid)
         return self._real[tensor]
 
-    def result(self, tensor: StoredTensor) -> Tensor:
-        """A model's output. Integers end in a node of their own, which gives them their grid."""
-        grid = tensor.grid
-        if grid is None:
-            return self.stored(tensor)
-        return quantized(self.real(tensor).plain(), grid, tensor.dtype)
-
     def bind(self, tensor: StoredTensor, x: Tensor) -> None:
         """Real numbers are rounded to the tensor's grid, if it has one."""
         if x.is_float and tensor.grid is not None:
