@@ -310,6 +310,20 @@ def test_block_tables(words, zeros, bits, tmp_path):
     assert ohai.convert(tmp_path / "table.onnx", verify=True).differences[0].error < 1e-6
 
 
+@pytest.mark.parametrize("code", [onnx.TensorProto.INT4, onnx.TensorProto.UINT4])
+def test_blocks_in_standard_operators_stay_small(code):
+    model = source(
+        """(float[1,256] x) => (float[] y) {
+        w = DequantizeLinear<axis=0, block_size=64>(q, scales, zeros) y = MatMul(x, w) }""",
+        opset=21,
+        q=nibbles(code, 256, 300),
+        scales=normal(4, 300),
+        zeros=nibbles(code, 4, 300),
+    )
+    assert_agrees(model, [normal(1, 256)])
+    assert ohai.memory_needs(ohai.convert(model).to_bytes()).weights < 1.25 * model.ByteSize()
+
+
 def test_a_table_that_is_also_the_last_layer_is_stored_once():
     model = source(
         """(int64[1,S] ids) => (float[] y) { rows = Reshape(words, flat)

@@ -119,7 +119,7 @@ def test_each_weight_is_within_half_a_step_of_its_own_channels_grid(bits, symmet
     weights = normal(40, 4) * np.float32([1, 100, 0.01, 0])
     graph = Graph()
     graph.outputs = [add(graph, "MatMulFusion", graph.input("x", (1, 40)), weights, name="fc")]
-    content = write_model(quantize_weights(graph, bits, symmetric=symmetric))
+    content = write_model(quantize_weights(graph, bits, symmetric=symmetric, block_size=0))
     stored = constants(read_model(content).graph)["fc.1"]
     step = 2 * np.abs(weights).max(0) / (2**bits - 2)
     assert (np.abs(stored.quantization.dequantize(stored.data) - weights) <= step * 0.51).all()
@@ -239,6 +239,8 @@ def test_without_ranges_nothing_changes():
 
 BAD_OPTIONS = {
     "1 to 16 bits, not 17": lambda graph: quantize_weights(graph, 17),
+    "not 6 and 32": lambda graph: quantize_weights(graph, 6, block_size=32),
+    "not 4 and 24": lambda graph: quantize_weights(graph, 4, block_size=24),
     "2 to 16 bits, not 1": lambda graph: quantize_weights(graph, 1, symmetric=True),
     "no node 'stme'": lambda graph: quantize_dynamic(graph, skip=["stme"]),
     "not int16": lambda graph: quantize_full(graph, {}, io_dtype="int16"),

@@ -27,7 +27,7 @@ class Quantize(str, Enum):
 _IMAGE_OPTIONS = ("resize", "mean", "scale", "std", "bgr", "layout")
 # The options that mean something only to some schemes.
 _SCHEME_OPTIONS = {
-    Quantize.weights: ("bits", "per_tensor", "min_size", "min_channels", "skip"),
+    Quantize.weights: ("bits", "block_size", "per_tensor", "min_size", "min_channels", "skip"),
     Quantize.dynamic: ("min_size", "skip"),
     Quantize.full: (
         "calibration",
@@ -98,6 +98,9 @@ def convert(
         ),
     ] = None,
     bits: Annotated[int, _option(_SMALLER, "For each weight.", min=1, max=16)] = 8,
+    block_size: Annotated[
+        int | None, _option(_SMALLER, "Weights to a scale: 32 for 4 bits, 0 for no blocks.", min=0)
+    ] = None,
     per_tensor: Annotated[
         bool, _option(_SMALLER, "One scale for a tensor, not one per channel.", "--per-tensor")
     ] = False,
@@ -179,7 +182,7 @@ def convert(
         folders = Folders(calibration or (), how, samples, layout=layout)
         quantizing = convert_job.Quantizing(scheme, folders)
     elif quantize == Quantize.weights:
-        weights = Weights(bits, not per_tensor, min_size, min_channels, skip or ())
+        weights = Weights(bits, not per_tensor, min_size, min_channels, skip or (), block_size)
         quantizing = convert_job.Quantizing(weights)
     else:
         quantizing = convert_job.Quantizing(Dynamic(min_size, skip or ()) if quantize else None)

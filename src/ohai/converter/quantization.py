@@ -34,6 +34,7 @@ class Weights(NamedTuple):
     min_size: int = 0
     min_channels: int = 0
     skip: Sequence[str] = ()
+    block_size: int | None = None
 
     def apply(self, graph: Graph, warn: Warn = log.warning) -> Graph:
         return quantize_weights(graph, **self._asdict())

@@ -126,7 +126,7 @@ def _quantizing(sections: Sections, io_dtype: str) -> Quantizing:
             "per_channel", _TRUTHS, "true"
         )
         channels = common.whole("min_quant_weight_channel")
-        return Quantizing(Weights(bits, per_channel, least, channels, skip))
+        return Quantizing(Weights(bits, per_channel, least, channels, skip, block_size=0))
     if bits != 8:
         raise ConfigError(f"bit_num must be 8 for {common.text('quant_type')}, not {bits}")
     if kind is Dynamic:

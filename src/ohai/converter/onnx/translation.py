@@ -18,7 +18,7 @@ from ohai.converter.onnx.integer_types import gives_int32, integer_bits
 from ohai.converter.onnx.rules import RULES, SourceNode, microsoft, unranked
 from ohai.converter.refusals import MALFORMED, Blocked, Refusal, reason_for
 from ohai.errors import Error, FileError, LimitError, ModelError, UnsupportedError
-from ohai.graph import DType, dtypes
+from ohai.graph import DType, Value, dtypes
 from ohai.support.text import printable, quoted
 
 # Each level takes a few Python frames, so this stays well inside the interpreter's own limit.
@@ -81,6 +81,8 @@ class Scope:
             dense = reading.read_sparse(tensor, self.shared.folder)
             return self.builder.constant(dense, tensor.values.name)
         weight = self.builder.weight(reading.read_tensor(tensor, self.shared.folder), tensor.name)
+        if tensor.data_type == onnx.TensorProto.FLOAT16:
+            self.builder.has_half_weights = True
         if tensor.data_type in reading.NIBBLE_TYPES:
             self.nibbles.add(weight.value)
         return weight.declared_int32(tensor.data_type == onnx.TensorProto.INT32)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import starmap
 
 import numpy as np
 
@@ -14,11 +15,16 @@ from ohai.passes import blocks
 _HALF = np.finfo(np.float16)
 
 
-def reads_rows(node: Node, position: int, axis: int) -> bool:
-    """Whether the node can read this matrix as blocks, given the axis of its channels."""
-    if isinstance(node.op, Gather):
-        return not position and not axis and node.inputs[1].type is not None
-    return isinstance(node.op, MatMulFusion | FullConnection) and position == 1
+def fits_blocks(matrix: Value, axis: int, uses: Iterable[tuple[Node, int]], size: int) -> bool:
+    """`axis` is that of the channels. Each use is a node, and the position of its input."""
+
+    def reads_rows(node: Node, position: int) -> bool:
+        if isinstance(node.op, Gather):
+            return not position and not axis and node.inputs[1].type is not None
+        return isinstance(node.op, MatMulFusion | FullConnection) and position == 1
+
+    shape = np.shape(matrix.constant)
+    return len(shape) == 2 and shape[1 - axis] % size == 0 and all(starmap(reads_rows, uses))
 
 
 def in_blocks(name: str, rows: Array, bits: int, size: int) -> blocks.Blocks:

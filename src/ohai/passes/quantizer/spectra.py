@@ -18,13 +18,22 @@ _FURTHEST_LOGARITHM = 5
 
 
 def spectral_nodes(main: Graph) -> set[Node]:
-    """The products by a Fourier basis, or by a bank of filters over a spectrum."""
+    """The products by a Fourier basis or a bank of filters, and the look-ups of waves."""
     return {
         node
         for graph in main.parts
         for node in graph.nodes
-        if node.op.primitive in _PRODUCTS and _is_spectral(graph, node)
+        if (node.op.primitive in _PRODUCTS and _is_spectral(graph, node)) or _looks_up_waves(node)
     }
+
+
+def _looks_up_waves(node: Node) -> bool:
+    """As a rotary embedding does. Every layer turns its keys by these, so their errors add up."""
+    table = node.inputs[0].data if node.op.primitive == "Gather" and node.inputs else None
+    if table is None or table.dtype.kind != "f" or table.ndim != 2:
+        return False
+    # From one position to the next, even the quickest wave turns too little to tell.
+    return any(_are_waves(table[::step]) for step in (2, 16))
 
 
 def _is_spectral(graph: Graph, node: Node) -> bool:

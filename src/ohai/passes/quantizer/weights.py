@@ -10,6 +10,7 @@ from ohai.errors import ConfigError
 from ohai.format.parameters import stored_axis
 from ohai.graph import Array, Graph, Node, QuantType, TensorType, Value, dtypes
 from ohai.ops.quantization import DynamicQuant
+from ohai.passes.quantizer.blocks import fits_blocks, in_blocks, read_as_blocks
 from ohai.passes.quantizer.grids import finite_floats, fit_data, rounded
 from ohai.passes.quantizer.options import skipped_names
 from ohai.passes.quantizer.spectra import spectral_nodes
@@ -34,6 +35,7 @@ _BIAS_INPUTS = {
     "LSTM": 3,
     "MatMulFusion": 2,
 }
+_USUAL_BLOCK = 32
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 
 
@@ -67,15 +69,24 @@ def quantize_weights(
     min_channels: int = 0,
     skip: Iterable[str] = (),
     every_constant: bool = False,
+    block_size: int | None = None,
 ) -> Graph:
     """Store weights as integers of `bits`. The arithmetic stays in floating point.
 
     `per_channel` may name the tensors that it applies to. A weight stays float if it has fewer
     than `min_size` elements or `min_channels` channels, or if a node named in `skip` reads it.
     `every_constant` takes all constants and variables of rank 2 or more, whatever reads them.
+    With a `block_size`, matrices and tables whose rows it divides have a scale for each block of a
+    row. It is 32 for 4 bits per channel, unless it is given; 0 means no blocks.
     """
     if not 1 + symmetric <= bits <= 16:
         raise ConfigError(f"weights can have {1 + symmetric} to 16 bits, not {bits}")
+    if block_size is None:
+        block_size = _USUAL_BLOCK if bits == 4 and per_channel is True else 0
+    if block_size and (bits not in (4, 8) or block_size < 0 or block_size % 16):
+        raise ConfigError(
+            f"blocks need 4 or 8 bits and a multiple of 16 weights, not {bits} and {block_size}"
+        )
     skipped = skipped_names(graph, skip)
 
     def accepts(node: Node, position: int) -> bool:
@@ -83,17 +94,23 @@ def quantize_weights(
         takes_any = every_constant and node.op.primitive != "PartialFusion"
         return (takes_any or is_weight(node, position)) and node.name not in skipped
 
-    quantized = {}
+    quantized, blocked = {}, {}
     for value, data, uses in _candidates(graph, accepts):
         if data.ndim < 2 or data.size < min_size or (value.is_variable and not every_constant):
             continue
         axis = _agreed_axis(data, uses)
         if axis is not None and data.shape[axis] < min_channels:
             continue
+        if axis is not None and block_size and fits_blocks(value, axis, uses, block_size):
+            blocked[value] = in_blocks(value.name, data.T if axis else data, bits, block_size), axis
+            continue
         by_channel = per_channel if isinstance(per_channel, bool) else value.name in per_channel
         grid = fit_data(data, axis if by_channel else None, bits, symmetric=symmetric)
         quantized[value] = rounded(value, data, grid)
-    return _substituted(graph, quantized, QuantType.WEIGHT)
+    result = _substituted(graph, quantized, QuantType.WEIGHT)
+    for part in result.parts:
+        read_as_blocks(part, blocked)
+    return result
 
 
 def quantize_dynamic(graph: Graph, *, min_size: int = 0, skip: Iterable[str] = ()) -> Graph:

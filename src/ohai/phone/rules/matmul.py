@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from ohai.ops.matmul import Affine, FullConnection, MatMulFusion
+from ohai.passes import blocks
 from ohai.phone.registry import REFUSED, WARNING, WRONG, Faults, Site, rule
 from ohai.support.text import dims
 
@@ -20,6 +21,17 @@ def matrix_product(site: Site) -> Faults:
         columns = right[-2 if site.op.transpose_b else -1]
         if math.prod(bias) != 1 and (math.prod(bias), bias[-1]) != (columns, columns):
             yield WRONG, f"its bias {dims(bias)} is not one value for each of {columns} columns"
+
+
+@rule(*PRODUCTS)
+def weights_in_blocks(site: Site) -> Faults:
+    weights = site.node.inputs[1:2]
+    if any(blocks.recognised(part, w) for part in site.survey.graph.parts for w in weights):
+        yield (
+            WARNING,
+            "it decodes its blocks of weights in every run, which takes many times as long as the "
+            "product; for a phone, quantise the float model with a block size of 0",
+        )
 
 
 @rule(FullConnection)

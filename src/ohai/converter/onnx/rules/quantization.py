@@ -12,6 +12,7 @@ import math
 import numpy as np
 
 from ohai.converter.algebra.arithmetic import clip, matmul, maximum, minimum, reduce, where
+from ohai.converter.algebra.blocks import BlockMatrix
 from ohai.converter.algebra.movement import along, arange, gather, size
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.convolution import conv
@@ -61,8 +62,23 @@ def quantize(node: SourceNode, x: Tensor, scale: Tensor, zero: Tensor | None = N
 @rule("DequantizeLinear")
 def dequantize(node: SourceNode, q: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
     axis, block = node.get("axis", 1), node.get("block_size", 0)
-    real = _centred(q, zero, axis, block) * _spread(scale, q, axis, block)
+    real = _in_blocks(q, scale, zero, axis, block) if block else None
+    if real is None:
+        real = _centred(q, zero, axis, block) * _spread(scale, q, axis, block)
     return real.cast(node.dtype("output_dtype", scale.dtype))
+
+
+def _in_blocks(
+    q: Tensor, scale: Tensor, zero: Tensor | None, axis: int, size: int
+) -> Tensor | None:
+    """A matrix of weights stays in its blocks."""
+    if q.rank != 2 or q.dtype.itemsize != 1 or q.is_empty:
+        return None
+    zero = q.builder.constant(np.zeros((1, 1))) if zero is None else zero
+    levels, scales, zeros = (x.move(axis, 1).data for x in (q, scale, zero))
+    if levels is None or scales is None or zeros is None:
+        return None
+    return BlockMatrix(q.builder, q.value.name, levels, scales, zeros, size).whole().move(1, axis)
 
 
 @rule("DynamicQuantizeLinear")
