@@ -14,7 +14,7 @@ from ohai.converter.importer import InputShapes, import_source
 from ohai.converter.quantization import Calibrated, Dynamic, Scheme, Weights
 from ohai.converter.verification import Difference, Sample, Verifier
 from ohai.errors import Error, FileError, InputError
-from ohai.format.reader import read_model
+from ohai.format.reader import read_graph
 from ohai.format.schema import Framework
 from ohai.format.writer import save_model, write_model
 from ohai.graph import Graph
@@ -67,7 +67,8 @@ def convert(
     `destination` is as it was.
     """
     scheme = _scheme(quantize)
-    training = trainable if isinstance(trainable, Mapping) else {} if trainable else None
+    defaults: Mapping[str, Any] | None = {} if trainable else None
+    training = trainable if isinstance(trainable, Mapping) else defaults
     if (scheme is not None) + bool(fp16) + (training is not None) > 1:
         raise InputError("choose only one of fp16, quantize and trainable")
     if not tolerance >= 0:
@@ -108,7 +109,7 @@ def convert(
         graph = to_float16(graph, exact=True)
     if training is not None:
         with _stage(report, "differentiate"):
-            graph = read_model(make_trainable(graph, **training), None).graph
+            graph = read_graph(make_trainable(graph, **training))
     if destination is not None:
         with _stage(report, "write"):
             save_model(graph, destination, framework=source.framework)

@@ -7,6 +7,7 @@ from helpers.single_node import normal
 
 import ohai
 from ohai import phone
+from ohai.converter.importer import import_onnx
 from ohai.cpu.kernels import chosen_instruction_set
 from ohai.normalize import normalize
 from ohai.ops.fused import as_fused
@@ -165,6 +166,13 @@ def test_a_constant_that_may_add_an_axis_stays():
         **WEIGHTS,
     )
     assert_agrees(model, [normal(1)], [normal(3)])
+
+
+def test_a_result_that_fusion_changed_is_no_longer_taken_for_the_sources():
+    body = "c = Conv(x, up) a = Constant<value_ints=[2]>() s = Squeeze(c, a) y = Relu(s)"
+    imported = import_onnx(model_of(body, "N,4,2,W"))
+    assert "Activation" not in primitives(imported.graph)
+    assert set(imported.tensors) == {"x", "y"}
 
 
 def test_a_bias_keeps_the_name_by_which_it_is_trained():

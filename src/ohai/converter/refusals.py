@@ -34,7 +34,8 @@ class Unconvertible(UnsupportedError):
             causes.setdefault(reason, {}).setdefault(op_type, []).append(node)
         listed = "; ".join(f"{reason} ({_by_operator(nodes)})" for reason, nodes in causes.items())
         count = len(self.refusals)
-        super().__init__(f"cannot convert {count} node{'s' * (count != 1)}: {listed}")
+        nodes = "node" if count == 1 else "nodes"
+        super().__init__(f"cannot convert {count} {nodes}: {listed}")
 
 
 def reason_for(error: Exception) -> str:

@@ -79,12 +79,11 @@ class Verifier:
             for name, error in self._unexplained(case, found, tolerance):
                 wrong[name] = max(wrong.get(name, 0), error)
         if wrong:
+            listed = ", ".join(f"{quoted(name)} by {error:.3g}" for name, error in wrong.items())
+            advice = f". The inputs were random; if the model needs others, {_ADVICE}"
             raise VerificationError(
                 f"outputs differ from the source's by over {tolerance:g} of their peak, and by "
-                "more than rounding explains: "
-                + ", ".join(f"{quoted(name)} by {error:.3g}" for name, error in wrong.items())
-                + f". The inputs were random; if the model needs others, {_ADVICE}"
-                * self._is_made_up
+                f"more than rounding explains: {listed}{advice if self._is_made_up else ''}"
             )
         return self._worst(errors)
 
@@ -162,7 +161,7 @@ class Verifier:
             self.warnings.append(f"random inputs give only empty outputs; {_ADVICE}")
             return empty[0]
         first, failure = next(iter(failures.items()))
-        others = f", or of {len(failures) - 1} other sizes," * (len(failures) > 1)
+        others = f", or of {len(failures) - 1} other sizes," if len(failures) > 1 else ""
         raise failure.at(f"{_ADVICE}, because random ones of {first}{others} do not suit")
 
     def _trial_shapes(self) -> Iterator[list[Shape]]:

@@ -20,6 +20,18 @@ _Op = TypeVar("_Op", bound=Operator)
 _MOST_REWIRED_INPUTS = 64
 
 
+class Made(tuple[_Op, tuple[Value, ...]]):
+    """The operator and the inputs behind a value."""
+
+    @property
+    def op(self) -> _Op:
+        return self[0]
+
+    @property
+    def inputs(self) -> tuple[Value, ...]:
+        return self[1]
+
+
 class Site:
     """A graph being rewritten, and the types that its values were first planned with or declare.
 
@@ -53,14 +65,14 @@ class Site:
         operand = self.operand(value)
         return operand is not None and operand.dtype == dtypes.FLOAT32
 
-    def made_by(self, value: Value, *kinds: type[_Op]) -> tuple[_Op, tuple[Value, ...]] | None:
-        """The operator and inputs behind `value`, if it is of such a kind, with no activation."""
+    def made_by(self, value: Value, *kinds: type[_Op]) -> Made[_Op] | None:
+        """What computes `value`, if its operator is of such a kind, with no activation."""
         node = self.graph.producer(value)
         if node is None or not isinstance(node.op, kinds) or node.outputs[0] is not value:
             return None
         if node.op.primitive != "Activation" and own_activation(node.op):
             return None
-        return node.op, node.inputs
+        return Made((node.op, node.inputs))
 
     def private_producer(self, value: Value, user: Node) -> Node | None:
         """The node that computes `value` and nothing else, if only `user` reads it, and once."""
@@ -87,6 +99,16 @@ class Site:
                 return node.outputs[0]
             self._known[node.outputs[0]] = Operand(result.dtype, result.shape)
         return node.outputs[0]
+
+    def add_beside(self, changed: Node) -> Value:
+        """Add a node that was made of one in the graph, with a new result of the same type."""
+        (old,) = changed.outputs
+        new = old.replace()
+        if old in self._known:
+            self._known[new] = Operand(self._known[old].dtype, self._known[old].shape)
+        self.charge(changed.inputs)
+        self.graph.insert(changed.replace(outputs=[new]))
+        return new
 
 
 def float_constant(value: Value) -> Array | None:

@@ -103,10 +103,9 @@ def _merged(cases: _Forms) -> TensorType | None:
     known = [case for case in cases if case]
     if len(known) < len(cases) or len({(dtype, len(shape)) for dtype, shape in known}) > 1:
         return None
-    axes = zip(*(shape for _, shape in known), strict=True)
-    return TensorType(
-        known[0][0], tuple(sizes[0] if len(set(sizes)) == 1 else -1 for sizes in axes)
-    )
+    element_types, shapes = zip(*known, strict=True)
+    shape = (sizes[0] if len(set(sizes)) == 1 else -1 for sizes in zip(*shapes, strict=True))
+    return TensorType(element_types[0], tuple(shape))
 
 
 def _operands(values: Sequence[Value], types: _Forms) -> dict[Value, Operand]:

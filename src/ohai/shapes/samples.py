@@ -76,5 +76,5 @@ def made_up(
 
 
 def _filled(declared: TensorType, first: int, other: int) -> TensorType:
-    sizes = enumerate(declared.shape)
-    return declared.with_shape([n if n >= 0 else other if axis else first for axis, n in sizes])
+    pairs = zip(declared.shape, [first, *[other] * declared.rank], strict=False)
+    return declared.with_shape([size if size >= 0 else filler for size, filler in pairs])

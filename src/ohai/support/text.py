@@ -35,4 +35,6 @@ def quoted(name: str) -> str:
 def dims(shape: Iterable[int]) -> str:
     """A shape as it appears in a message: [1,3,224,224]."""
     shown = list(map(str, itertools.islice(shape, _MOST_DIMS + 1)))
-    return "[" + ",".join(shown[:_MOST_DIMS] + ["..."] * (len(shown) > _MOST_DIMS)) + "]"
+    if len(shown) > _MOST_DIMS:
+        shown[-1] = "..."
+    return "[" + ",".join(shown) + "]"

@@ -186,4 +186,6 @@ class OnnxBuilder:
 
 
 def _data(x: Source) -> Array | None:
-    return x.data if isinstance(x, OnnxTensor) else None if isinstance(x, str) else x
+    if isinstance(x, OnnxTensor):
+        return x.data
+    return None if isinstance(x, str) else x

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -24,6 +25,13 @@ class Product(NamedTuple):
     def equals(self, coefficient: float, *factors: Value) -> bool:
         same = sorted(map(id, self.factors)) == sorted(map(id, factors))
         return same and is_close(self.coefficient, coefficient)
+
+
+class Shifted(NamedTuple):
+    """`x + number`."""
+
+    x: Value
+    number: float
 
 
 def is_close(constant: float, exact: float) -> bool:
@@ -59,9 +67,9 @@ def as_product(site: Site, value: Value, atom: Value | None = None, depth: int =
 def exponent_of(site: Site, value: Value) -> float | None:
     """The constant power to which `value` raises its first input, if that is what it does."""
     made = site.made_by(value, PowFusion)
-    if made is None or (made[0].scale, made[0].shift) != (1, 0):
+    if made is None or (made.op.scale, made.op.shift) != (1, 0):
         return None
-    base, exponent = made[1]
+    base, exponent = made.inputs
     data = exponent.constant
     fits = data is not None and data.size == 1 and data.ndim <= (site.rank(base) or 0)
     return float(data.item()) if data is not None and fits else None
@@ -70,14 +78,13 @@ def exponent_of(site: Site, value: Value) -> float | None:
 def terms(site: Site, value: Value) -> list[tuple[Value, Value]]:
     """The two terms of a sum, both ways round; empty if `value` is no sum."""
     made = site.made_by(value, AddFusion, BiasAdd)
-    return [(made[1][0], made[1][1]), (made[1][1], made[1][0])] if made else []
+    return list(itertools.permutations(made.inputs, 2)) if made else []
 
 
-def plus_number(site: Site, value: Value) -> tuple[Value, float] | None:
-    """(x, c) if `value` is x + c."""
+def plus_number(site: Site, value: Value) -> Shifted | None:
     for term, other in terms(site, value):
         if (number := site.scalar(other, term)) is not None:
-            return term, number
+            return Shifted(term, number)
     return None
 
 

@@ -27,8 +27,8 @@ def fuse_clamp_gradient(site: Site, node: Node) -> Node | None:
         return None
     dy, saved = mask.inputs[:2]
     relu = site.made_by(saved, Activation)
-    if relu and _ceiling(relu[0], Activation) == math.inf:  # It keeps what is above 0 as it is.
-        saved = relu[1][0]
+    if relu and _ceiling(relu.op, Activation) == math.inf:  # It keeps what is above 0 as it is.
+        saved = relu.inputs[0]
     norm = site.graph.producer(saved)
     if norm is None or type(norm.op) is not TrainingBatchNorm or norm.outputs[0] is not saved:
         return None

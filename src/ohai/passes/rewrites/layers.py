@@ -36,7 +36,7 @@ def absorb_padding(site: Site, node: Node) -> Node | None:
     if not isinstance(op, Conv2DFusion) or op.pad_mode == PadMode.SAME:
         return None
     made = site.made_by(node.inputs[0], PadFusion) if site.operand(node.outputs[0]) else None
-    if made is None or made[0].padding_mode != PaddingMode.CONSTANT:
+    if made is None or made.op.padding_mode != PaddingMode.CONSTANT:
         return None
     pad, (x, *others) = made
     given = [Operand.of(data) for value in others if (data := value.constant) is not None]
@@ -109,7 +109,7 @@ def fuse_multiply_add(site: Site, node: Node) -> Node | None:
         if made and site.private_producer(product, node):
             op = MultiplyAdd(activation_type=fused.core.activation_type)
             op_with_end = fused.replace(core=op) if fused.activation else op
-            return node.replace(op=op_with_end, inputs=[*made[1], addend])
+            return node.replace(op=op_with_end, inputs=[*made.inputs, addend])
     return None
 
 
@@ -150,9 +150,8 @@ def ending_as(site: Site, node: Node, layer: Node) -> Node | None:
     follower = site.graph.sole_user(layer.outputs[0])
     if follower is None or not isinstance(follower.op, Squeeze):
         return layer.replace(op=op, outputs=node.outputs[:1])
-    site.charge(layer.inputs)
-    site.graph.insert(layer.replace(op=op))
-    return follower.replace(outputs=node.outputs[:1])
+    image = site.add_beside(layer.replace(op=op))
+    return follower.replace(inputs=[image], outputs=node.outputs[:1])
 
 
 def _open_layer_behind(site: Site, value: Value, user: Node) -> Node | None:

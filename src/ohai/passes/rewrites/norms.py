@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from ohai.graph import Graph, Node, Shape, Value
 from ohai.ops.arithmetic import DivFusion, MulFusion, RealDiv, SubFusion
 from ohai.ops.attributes import ReduceMode
@@ -12,6 +14,13 @@ from ohai.ops.unary import Reciprocal, Rsqrt, Sqrt
 from ohai.passes.rewrites.algebra import as_product, exponent_of, plus_number, terms
 from ohai.passes.rewriting import Site, float_constant
 from ohai.passes.targets import Norm
+
+
+class _Mean(NamedTuple):
+    """Over the last axes of x, which have the sizes `shape` and are kept."""
+
+    x: Value
+    shape: Shape
 
 
 def fuse_norm(site: Site, node: Node) -> Node | None:
@@ -28,20 +37,18 @@ def fuse_norm(site: Site, node: Node) -> Node | None:
         return None
     for x, radicand in candidates:
         shifted = radicand and plus_number(site, radicand)
-        variance = shifted and _mean_of(site, shifted[0])
-        if not (shifted and variance):
-            continue
-        (squares, shape), epsilon = variance, shifted[1]
-        if as_product(site, squares, x).equals(1, x, x):
-            source = _before_centring(site, x, len(shape))
-            return site.target.norm(node, Norm(source or x, shape, epsilon, source is not None))
+        variance = shifted and _mean_of(site, shifted.x)
+        if shifted and variance and as_product(site, variance.x, x).equals(1, x, x):
+            source = _before_centring(site, x, len(variance.shape))
+            norm = Norm(source or x, variance.shape, shifted.number, centred=source is not None)
+            return site.target.norm(node, norm)
     return None
 
 
 def absorb_norm_parameter(site: Site, node: Node) -> Node | None:
     """A norm takes in the product with gamma that follows it, and then the sum with beta."""
     made = site.made_by(node.outputs[0], MulFusion)
-    pairs = [made[1], made[1][::-1]] if made else terms(site, node.outputs[0])
+    pairs = [made.inputs, made.inputs[::-1]] if made else terms(site, node.outputs[0])
     for normed, parameter in pairs:
         norm, data, result = (
             site.private_producer(normed, node),
@@ -92,13 +99,12 @@ def _before_centring(site: Site, value: Value, axis_count: int) -> Value | None:
         return None
     x, centre = difference[1]
     mean = _mean_of(site, centre)
-    return x if mean and mean[0] is x and len(mean[1]) == axis_count else None
+    return x if mean and mean.x is x and len(mean.shape) == axis_count else None
 
 
-def _mean_of(site: Site, value: Value) -> tuple[Value, Shape] | None:
-    """x and the sizes of its last axes, if `value` is its mean over those, which are kept."""
+def _mean_of(site: Site, value: Value) -> _Mean | None:
     made = site.made_by(value, ReduceFusion)
-    if made is None or len(made[1]) != 2:
+    if made is None or len(made.inputs) != 2:
         return None
     op, (x, axes) = made
     if op.mode != ReduceMode.ReduceMean or not op.keep_dims or op.reduce_to_end:
@@ -108,4 +114,4 @@ def _mean_of(site: Site, value: Value) -> tuple[Value, Shape] | None:
         return None
     first = rank - given.size
     is_last = sorted(axis % rank for axis in given.ravel().tolist()) == list(range(first, rank))
-    return (x, operand.shape[first:]) if is_last else None
+    return _Mean(x, operand.shape[first:]) if is_last else None

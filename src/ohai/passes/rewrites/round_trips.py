@@ -20,7 +20,7 @@ def reshape_once(site: Site, node: Node) -> Node | None:
     # A 0 would copy a size of the tensor in between.
     if first is None or target.constant is None or not target.constant.all():
         return None
-    return node.replace(inputs=[first[1][0], target])
+    return node.replace(inputs=[first.inputs[0], target])
 
 
 def keep_unit_axes(site: Site, node: Node) -> Value | None:
@@ -28,7 +28,7 @@ def keep_unit_axes(site: Site, node: Node) -> Value | None:
     if not isinstance(node.op, Unsqueeze) or not node.op.axis:
         return None
     squeeze = site.made_by(node.inputs[0], Squeeze)
-    return squeeze[1][0] if squeeze and squeeze[0].axis == node.op.axis else None
+    return squeeze.inputs[0] if squeeze and squeeze.op.axis == node.op.axis else None
 
 
 def keep_levels_float(site: Site, node: Node) -> Value | None:
@@ -38,11 +38,11 @@ def keep_levels_float(site: Site, node: Node) -> Value | None:
     cast, levels = site.made_by(node.inputs[0], Cast), site.operand(node.inputs[0])
     if cast is None or levels is None or levels.dtype.kind not in "iu":
         return None
-    clamped, bounds = cast[1][0], np.iinfo(levels.dtype)
+    clamped, bounds = cast.inputs[0], np.iinfo(levels.dtype)
     clamp = site.made_by(clamped, Activation)
-    if clamp is None or clamp[0].bounds != (bounds.min, bounds.max):
+    if clamp is None or clamp.op.bounds != (bounds.min, bounds.max):
         return None
-    return clamped if _is_whole_sum(site, clamp[1][0]) else None
+    return clamped if _is_whole_sum(site, clamp.inputs[0]) else None
 
 
 def _is_whole_sum(site: Site, value: Value) -> bool:

@@ -63,8 +63,8 @@ def _gate(site: Site, gate: Value) -> tuple[Activation, Value, float] | None:
         op, (x,) = made
         if op.activation_type in _GATED:
             return Activation(activation_type=_GATED[op.activation_type]), x, 1
-        if op.bounds == (0, 6) and (shifted := plus_number(site, x)) and shifted[1] == 3:
-            return Activation(activation_type=ActivationType.HSWISH), shifted[0], 1 / 6
+        if op.bounds == (0, 6) and (shifted := plus_number(site, x)) and shifted.number == 3:
+            return Activation(activation_type=ActivationType.HSWISH), shifted.x, 1 / 6
     adder = site.graph.producer(gate)
     if (
         adder
@@ -75,14 +75,14 @@ def _gate(site: Site, gate: Value) -> tuple[Activation, Value, float] | None:
             if site.scalar(three, x) == 3:
                 return Activation(activation_type=ActivationType.HSWISH), x, 1 / 6
     lifted = plus_number(site, gate)
-    if lifted is None or lifted[1] != 1:
+    if lifted is None or lifted.number != 1:
         return None
-    if erf := site.made_by(lifted[0], Erf):
-        source = _scaled_by(site, erf[1][0], math.sqrt(0.5))
+    if erf := site.made_by(lifted.x, Erf):
+        source = _scaled_by(site, erf.inputs[0], math.sqrt(0.5))
         return (Activation(activation_type=ActivationType.GELU), source, 0.5) if source else None
-    tanh = site.made_by(lifted[0], Activation)
-    if tanh and tanh[0].activation_type == ActivationType.TANH:
-        cubic = _scaled_by(site, tanh[1][0], math.sqrt(2 / math.pi))
+    tanh = site.made_by(lifted.x, Activation)
+    if tanh and tanh.op.activation_type == ActivationType.TANH:
+        cubic = _scaled_by(site, tanh.inputs[0], math.sqrt(2 / math.pi))
         for x, cube in terms(site, cubic) if cubic else ():
             if as_product(site, cube, x).equals(0.044715, x, x, x):
                 return Activation(activation_type=ActivationType.GELU, approximate=True), x, 0.5

@@ -23,7 +23,7 @@ def sink_squeeze(site: Site, node: Node) -> Node | None:
     computed = [value for value in node.inputs if value.constant is None]
     if found is None or any(site.rank(value) != _IMAGE_RANK - 1 for value in computed):
         return None
-    axis = found[1]
+    _, axis = found
     result = site.add(node.op, *(_as_image(site, v, axis) for v in node.inputs), name=node.name)
     return node.replace(op=Squeeze(axis=(axis,)), inputs=[result])
 
@@ -31,16 +31,17 @@ def sink_squeeze(site: Site, node: Node) -> Node | None:
 def squeezed_image(site: Site, value: Value) -> tuple[Value, int] | None:
     """The image behind `value`, and its height or width axis, which was dropped."""
     made = site.made_by(value, Squeeze)
-    if made is None or len(made[1]) != 1 or made[0].axis not in ((1,), (2,)):
+    if made is None or len(made.inputs) != 1 or made.op.axis not in ((1,), (2,)):
         return None
-    return (made[1][0], made[0].axis[0]) if site.rank(made[1][0]) == _IMAGE_RANK else None
+    (image,), (axis,) = made.inputs, made.op.axis
+    return (image, axis) if site.rank(image) == _IMAGE_RANK else None
 
 
 def _as_image(site: Site, value: Value, axis: int) -> Value:
     if (data := value.constant) is not None:
         spans_axis = data.ndim >= _IMAGE_RANK - axis
         return value.replace(data=np.expand_dims(data, axis - _IMAGE_RANK)) if spans_axis else value
-    found = squeezed_image(site, value)
-    if found and found[1] == axis:
-        return found[0]
+    image, dropped = squeezed_image(site, value) or (value, None)
+    if dropped == axis:
+        return image
     return site.add(Unsqueeze(axis=(axis,)), value, name=f"{value.name}/Unsqueeze")

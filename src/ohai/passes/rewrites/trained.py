@@ -25,7 +25,8 @@ def absorb_bias(site: Site, node: Node) -> Node | None:
 
 
 def join_scale(site: Site, node: Node) -> Node | None:
-    if not isinstance(node.op, AddFusion) or (length := _vector_length(node.inputs[1])) is None:
+    length = _vector_length(node.inputs[1]) if isinstance(node.op, BiasAdd | AddFusion) else None
+    if length is None:
         return None
     product = site.private_producer(node.inputs[0], node)
     if product is None or not isinstance(product.op, MulFusion) or own_activation(product.op):

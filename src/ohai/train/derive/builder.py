@@ -144,9 +144,7 @@ class TermBuilder:
     def assume(self, term: Term, shape: Dims) -> Term:
         """A new result whose shape is known better than a proof would find."""
         pairs = zip(shape, self._proved[term.value].shape, strict=True)
-        known: list[Any] = [
-            n if isinstance(n, int) else own if n.symbol is None else n.symbol for n, own in pairs
-        ]
+        known = [_proved_size(size, own) for size, own in pairs]
         if not has_values(self._proved[term.value]):
             self._proved[term.value] = Operand(term.type.dtype, tuple(known))
         return self.term(term.value)
@@ -183,6 +181,12 @@ class TermBuilder:
         outer, self.scope = self.scope, shape_operands.SCOPE
         yield
         self.scope = outer
+
+
+def _proved_size(size: Dim, otherwise: Any) -> Any:
+    if isinstance(size, int):
+        return size
+    return otherwise if size.symbol is None else size.symbol
 
 
 def _dim(example: int, proved: object, source: Axis | Entry) -> Dim:

@@ -58,7 +58,9 @@ def recurrent(
         bias = full(node.builder, [count, 2 * GATES[node.op_type] * width], 0, x.dtype)
     zeros = full(node.builder, [count, size(x, 1), width], 0, x.dtype)
     given = [h, c] if node.op_type == "LSTM" else [h]
-    states = [zeros if s is None else s.move(0, 1) if batch_first else s for s in given]
+    if batch_first:
+        given = [None if state is None else state.move(0, 1) for state in given]
+    states = [zeros if state is None else state for state in given]
     direction = node.choice("direction", "forward", "reverse", "bidirectional")
     usual = _USUAL_FUNCTIONS[node.op_type] * count
     names = [name.capitalize() for name in node.get("activations", usual)][: len(usual)]

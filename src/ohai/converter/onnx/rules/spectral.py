@@ -49,7 +49,10 @@ def stft(
     window: Tensor | None = None,
     length: Tensor | None = None,
 ) -> Tensor:
-    length = size(window, 0) if window is not None else size(x, 1) if length is None else length
+    if window is not None:
+        length = size(window, 0)
+    elif length is None:
+        length = size(x, 1)
     (count,) = length.ints("the frame length")
     x = unsqueeze(x, range(x.rank, 3))
     starts = arange(0, size(x, 1) - (count - 1), scalar(step))
