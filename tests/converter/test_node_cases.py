@@ -1,7 +1,10 @@
 """The cases that ship with onnx: each converts and is right, or is refused by name."""
 
+import os
 import re
 import warnings
+import zlib
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -10,6 +13,7 @@ from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 import ohai
+from ohai.converter import fixed_sizes
 from ohai.converter.refusals import Unconvertible
 
 TYPES = {TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL}
@@ -58,19 +62,42 @@ def check(case, with_constants):
         np.testing.assert_allclose(got, expected, rtol=case.rtol, atol=max(case.atol, 1e-6))
 
 
-@pytest.mark.parametrize(
-    ("with_constants", "step"), [(False, 1), (True, 4)], ids=["as given", "dynamic, with weights"]
-)
-def test_cases_are_right_or_refused(cases, with_constants, step):
-    cases = cases[::step]
-    refused, wrong = [], {}
+def refusals(cases, with_constants=False):
+    """The names of the cases that are refused. The others must be right."""
+    refused, wrong = set(), {}
     for case in cases:
         try:
             check(case, with_constants)
         except Unconvertible as error:
             assert any(node.op_type in str(error) for node in case.model.graph.node)
-            refused.append(case.name)
+            refused.add(case.name)
         except (AssertionError, ohai.Error) as error:
             wrong[case.name] = " ".join(str(error).split())[:200]
     assert not wrong
-    assert len(refused) < 0.15 * len(cases), refused
+    return refused
+
+
+def listed(file_name, cases):
+    names = Path(__file__).with_name(file_name).read_text().split()
+    return {case.name for case in cases}.intersection(names)
+
+
+def sample(cases, step):
+    """By name, so that a new case in onnx changes nothing for the others."""
+    return [case for case in cases if zlib.crc32(case.name.encode()) % step == 0]
+
+
+def test_every_case_with_its_sizes_built_in(cases, monkeypatch):
+    # The search for axes that may stay open converts a model up to ten times.
+    monkeypatch.setattr(fixed_sizes, "most_resizable", lambda convert: convert(()).result)
+    assert refusals(cases) == listed("refused_cases.txt", cases)
+
+
+def test_cases_with_their_axes_left_open(cases):
+    cases = sample(cases, int(os.environ.get("OHAI_NODE_CASE_STEP", 12)))
+    assert refusals(cases) == listed("refused_cases.txt", cases)
+
+
+def test_cases_with_dynamic_sizes_and_weights(cases):
+    cases = sample(cases, 4)
+    assert refusals(cases, with_constants=True) == listed("refused_dynamic_cases.txt", cases)

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
-from helpers.engines import assert_agree
+from helpers.engines import assert_agree, run
 from helpers.onnx_sources import reference, source
 from helpers.single_node import normal
 
 import ohai
 from ohai import limits
+from ohai.cpu import CpuExecutor, Program
 from ohai.errors import LimitError, RunError
 
 W = normal(64, 64) / 8
@@ -15,12 +16,14 @@ W = normal(64, 64) / 8
 
 def check(model, *samples, threads=1, in_one_plan=True):
     converted, session = ohai.Model(ohai.convert(model).to_bytes(), threads), reference(model)
+    executor = CpuExecutor(Program(converted.graph), threads)
     for sample in samples:
         arrays = list(map(np.asarray, sample))
         feeds = {info.name: x for info, x in zip(session.get_inputs(), arrays, strict=True)}
         results, expected = converted.predict(*arrays), session.run(None, feeds)
         assert_agree([x.astype(e.dtype) for x, e in zip(results, expected, strict=True)], expected)
-        assert (not converted._executor.python_nodes) == in_one_plan
+        run(executor, [x.astype(i.dtype) for x, i in zip(arrays, converted.inputs, strict=True)])
+        assert (not executor.python_nodes) == in_one_plan
     return converted
 
 

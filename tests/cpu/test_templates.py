@@ -195,7 +195,10 @@ def test_a_warm_up_at_another_size_changes_nothing():
     warmed = ohai.Model(content, 1)
     warmed.predict(normal(1, 4, 4, 8))
     np.testing.assert_array_equal(warmed.predict(x), fresh.predict(x))
-    assert steps_by_node(warmed._executor.plan) == steps_by_node(fresh._executor.plan)
+    direct, detoured = (ENGINES[0].executor(convolutions()) for _ in range(2))
+    for executor, given in (direct, x), (detoured, normal(1, 4, 4, 8)), (detoured, x):
+        run(executor, [given])
+    assert steps_by_node(detoured.plan) == steps_by_node(direct.plan)
     needs = ohai.memory_needs(content, 1, shapes=[x.shape])
     assert (needs.workspace, needs.weights) == (warmed.workspace_size, fresh.memory.weights)
 

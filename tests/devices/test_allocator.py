@@ -9,7 +9,6 @@ import pytest
 from helpers.simulation import X, assert_computes_chain, build, chain_result
 
 from ohai.devices.allocator import Allocator, Description
-from ohai.devices.split import cutting
 from ohai.errors import InputError
 
 
@@ -20,13 +19,14 @@ def tensor(name, *shape, dtype="float32"):
 @pytest.fixture
 def copies(monkeypatch):
     """The shapes of the tensors that were copied to or from a device."""
-    shapes, copy_each = [], cutting._copy_each
+    shapes, allocate = [], Allocator.allocate
 
-    def recording(sources, targets):
-        shapes.extend(a.shape for a, b in zip(sources, targets, strict=True) if a is not b)
-        copy_each(sources, targets)
+    def recording(allocator, description):
+        if description.name == "staging":
+            shapes.append(description.shape)
+        return allocate(allocator, description)
 
-    monkeypatch.setattr(cutting, "_copy_each", recording)
+    monkeypatch.setattr(Allocator, "allocate", recording)
     return shapes
 
 

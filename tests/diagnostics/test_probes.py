@@ -10,7 +10,7 @@ from helpers.c_programs import ROOT, compile_c, run
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ohai
-from ohai.cpu.planning.planner import Planner
+from ohai import limits
 from ohai.diagnostics import Probe, read_dump_config, replay
 from ohai.errors import ConfigError, RunError
 from ohai.graph import Graph
@@ -39,7 +39,7 @@ def names(dump):
 def test_no_node_is_planned_on_its_own_time(monkeypatch):
     class ForbidPlanning(Probe):
         def before(self, node, inputs):
-            monkeypatch.setattr(Planner, "plan", None)
+            monkeypatch.setattr(limits.working_bytes, "value", 0)
 
     model, image = ohai.Model(DIGITS / "digits.ms"), np.ones((1, 8, 8, 1))
     expected = model.predict(image)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ohai.cpu import CpuExecutor, Program
 from ohai.cpu.kernels import instruction_sets
+from ohai.diagnostics import Profile
 from ohai.graph import TensorType
 from ohai.graph.evaluation import evaluate
 from ohai.normalize import normalize
@@ -73,6 +74,15 @@ def run(executor, arrays, observer=None):
     for given, kept in zip(inputs, arrays, strict=True):
         assert given.tobytes() == kept.tobytes(), "an input was overwritten"
     return outputs
+
+
+def numpy_nodes(model, run):
+    """The names of the nodes that no kernel computed while `run()` used the model."""
+    profile = model.attach(Profile())
+    run()
+    model.detach(profile)
+    assert profile.work()
+    return [work.timing.name for work in profile.work() if "numpy" in work.kernels]
 
 
 def all_values(graph, arrays, wide=False):

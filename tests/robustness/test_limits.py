@@ -184,7 +184,7 @@ def test_layers_that_each_scale_a_shared_weight_do_not_each_copy_it(monkeypatch)
     content = file_of(make)
     monkeypatch.setattr(limits.derived_bytes, "value", MIB)
     monkeypatch.setattr(limits.constant_ratio, "value", 4)
-    with peak_under(16 * MIB), contextlib.suppress(LimitError):  # The copies would take 60.
+    with peak_under(16 * MIB):  # The copies would take 60.
         ohai.Model(content, 1)
 
 
@@ -195,7 +195,7 @@ def test_phases_in_many_stretches_are_not_all_unrolled(monkeypatch):
 
     monkeypatch.setattr(encoding, "_MOST_UNROLLED_BYTES", 1 << 16)
     monkeypatch.setattr(machine, "_cache_bytes", lambda: 256 << 10)
-    assert len(ohai.Model(file_of(make), 1)._executor.python_nodes) == 1
+    assert ohai.Model(file_of(make), 1).native_call is None
 
 
 def test_a_few_bytes_of_sparse_weights_cannot_stand_for_a_large_layer():

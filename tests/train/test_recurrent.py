@@ -3,6 +3,7 @@
 import numpy as np
 import onnxruntime
 import pytest
+from helpers.engines import numpy_nodes
 from helpers.gradients import assert_same_gradient, double, slope
 from helpers.networks import assert_same_weights, dense, ending, ints, weight, weights_of
 from helpers.onnx_sources import source
@@ -190,14 +191,10 @@ def test_a_frozen_layer_runs_on_kernels():
     trainer = Trainer(
         make_trainable(ending(graph, dense(graph, "head", last, 4, 3)), trainable="head.*")
     )
-    x = normal(5, 2, 2)
-    np.testing.assert_allclose(
-        trainer.predict(x, np.zeros(trainer.inputs[1].shape, int))[0],
-        as_double_graph(graph, [x], {}),
-        1e-4,
-        1e-6,
-    )
-    assert trainer._executor.python_nodes == []
+    x, labels = normal(5, 2, 2), np.zeros(trainer.inputs[1].shape, int)
+    expected = as_double_graph(graph, [x], {})
+    np.testing.assert_allclose(trainer.predict(x, labels)[0], expected, 1e-4, 1e-6)
+    assert numpy_nodes(trainer, lambda: trainer.predict(x, labels)) == []
 
 
 def test_the_last_cell_of_an_lstm_with_lengths():

@@ -42,7 +42,7 @@ class _UnaryGradient(Operator):
 
     def reference(self, *inputs: Array) -> Array:
         dy, saved = inputs[self.dy_position], inputs[1 - self.dy_position]
-        return np.asarray(self.gradient(dy.reshape(saved.shape), saved))
+        return np.reshape(self.gradient(dy.reshape(saved.shape), saved), inputs[0].shape)
 
     def gradient(self, dy: Array, saved: Array, /) -> Array:
         raise NotImplementedError

@@ -98,7 +98,7 @@ class SparseSoftmaxCrossEntropyWithLogits(_Loss):
     def reference(self, logits: Array, labels: Array) -> Array:
         labelled = _at_labels(logits, labels)
         if not self.is_grad:
-            return np.asarray(-log_softmax(logits, 1)[labelled].sum() / len(logits))
+            return np.reshape(-log_softmax(logits, 1)[labelled].sum() / len(logits), 1)
         gradient = softmax(logits, 1)
         gradient[labelled] -= 1
         gradient /= len(logits)
@@ -137,7 +137,7 @@ class BinaryCrossEntropy(_ReducedLoss):
         losses = -(target * np.log(p + TINY) + (1 - target) * np.log(1 - p + TINY))
         if weight is not None:
             losses = losses * weight.reshape(p.shape)
-        return self._reduce(losses, p.size)
+        return np.reshape(self._reduce(losses, p.size), 1 if self.is_reduced else p.shape)
 
 
 @operator

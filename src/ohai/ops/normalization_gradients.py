@@ -151,4 +151,4 @@ class LayerNormGrad(Operator):
             scaled - (scaled.sum(1, keepdims=True) + normalized * projection) / width
         )
         dgamma = _column_sums(dy * normalized.reshape(dy.shape))
-        return [dx.reshape(x.shape), dgamma, _column_sums(dy)]
+        return [dx.reshape(x.shape), *(d.reshape(gamma.shape) for d in (dgamma, _column_sums(dy)))]

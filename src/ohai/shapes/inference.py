@@ -16,7 +16,7 @@ from ohai.shapes.loops import body_inputs, faults_left_to_the_run, loop_results
 # Shape arithmetic is always this small, and always folded.
 _FREE_BYTES = 1024
 # Masks and position tables are folded until they have read and written this much.
-_DEFAULT_BUDGET = 32 << 20
+FOLDING_BUDGET = 32 << 20
 
 
 class Folder:
@@ -25,8 +25,8 @@ class Folder:
     The budget keeps a small file from making a build slow or large: what is not folded runs.
     """
 
-    def __init__(self, budget: int = _DEFAULT_BUDGET) -> None:
-        self._budget = budget
+    def __init__(self, budget: int | None = None) -> None:
+        self._budget = FOLDING_BUDGET if budget is None else budget
 
     def results(self, node: Node, operands: Sequence[Operand]) -> list[Operand]:
         """Raises NeedsData if the shapes depend on values that are not known."""

@@ -4,8 +4,6 @@ from helpers.engines import run
 from helpers.native_cases import LAYOUTS, Case, Placed, check
 from helpers.single_node import normal
 
-from ohai.shapes.inference import Folder
-
 
 @pytest.mark.parametrize(
     "bounds",
@@ -18,7 +16,7 @@ from ohai.shapes.inference import Folder
     ],
 )
 def test_ranges_that_are_too_long_to_fold(engine, bounds, monkeypatch):
-    monkeypatch.setattr(Folder.__init__, "__defaults__", (0,))
+    monkeypatch.setattr("ohai.shapes.inference.FOLDING_BUDGET", 0)
     monkeypatch.setattr("ohai.passes.folding.derived_allowance", lambda graph: 0)
     check(engine, "Range", *(Placed(np.asarray(b), "constant") for b in bounds), wide=False)
 

@@ -5,7 +5,6 @@ from helpers.native_cases import LAYOUTS, Case, Placed, check, constant
 from helpers.single_node import normal
 
 from ohai.errors import RunError
-from ohai.shapes.inference import Folder
 
 # Steps, batch, input width and hidden width.
 SIZES = [(1, 1, 1, 1), (2, 3, 5, 7), (3, 1, 8, 8), (9, 7, 4, 17), (4, 40, 9, 70), (5, 2, 3, 4)]
@@ -45,7 +44,7 @@ def test_gru_that_resets_after_its_product(engine):
 
 
 def test_weights_that_were_too_large_to_fold(engine, monkeypatch):
-    monkeypatch.setattr(Folder.__init__, "__defaults__", (0,))
+    monkeypatch.setattr("ohai.shapes.inference.FOLDING_BUDGET", 0)
     case = Case()
     x, (w, r, bias) = case.place(normal(2, 3, 16)), weights(3, 1, 16, 16)
     width = case("Gather", case("Shape", x), [2], 0)

@@ -6,6 +6,7 @@ from helpers import engines, native_cases, networks
 from helpers.single_node import floats, ints, normal, table
 
 import ohai
+from ohai.cpu import CpuExecutor, Program
 from ohai.errors import RunError
 from ohai.graph import Graph, Operand, Value
 from ohai.ops import elementwise_gradients as gradients
@@ -38,11 +39,11 @@ def threads(request, monkeypatch):
 
 def native_model(graph, threads):
     model = ohai.Model(graph, threads=threads)
-    assert model._executor.python_nodes == []
+    assert model.native_call is not None
     return model
 
 
-def node_model(op, inputs, outputs, threads):
+def node_graph(op, inputs, outputs):
     """Arrays are the model's inputs, or its variables where `op` writes. Lists are constants."""
     graph, values, fed = Graph(), [], []
     for position, given in enumerate(inputs):
@@ -54,6 +55,11 @@ def node_model(op, inputs, outputs, threads):
             values.append(graph.input(f"in{position}", given.shape, given.dtype))
             fed.append(given)
     graph.outputs = list(graph.add_node(op, values, outputs, "tested").outputs)
+    return graph, fed
+
+
+def node_model(op, inputs, outputs, threads):
+    graph, fed = node_graph(op, inputs, outputs)
     return native_model(graph, threads), fed
 
 
@@ -79,8 +85,10 @@ def check(op, inputs, threads):
         wanted = op.reference(*map(widened, inputs))
     wanted = wanted if isinstance(wanted, list) else [wanted]
     for count in {1, len(wanted)}:
-        model, fed = node_model(op, inputs, count, threads)
-        first, second = (engines.run(model._executor, fed) for _ in range(2))
+        graph, fed = node_graph(op, inputs, count)
+        executor = CpuExecutor(Program(graph), threads)
+        first, second = (engines.run(executor, fed) for _ in range(2))
+        assert not executor.python_nodes
         for result, again, expected in zip(first, second, wanted, strict=False):
             assert_close(result, expected)
             np.testing.assert_array_equal(again, result)
@@ -337,15 +345,17 @@ def test_a_clamp_joins_its_batch_norm_unless_the_value_between_is_wanted(
     slopes = graph.add_node(backward, [passed, x, scale, mean, variance], 3).outputs
     graph.outputs = [y, *slopes, *[between] * is_returned]
 
-    model = native_model(graph, threads)
-    planned = {type(fragment.node.op) for fragment in model._executor.plan.fragments}
+    executor = CpuExecutor(Program(graph), threads)
+    found = engines.run(executor, arrays)
+    assert not executor.python_nodes
+    planned = {type(fragment.node.op) for fragment in executor.plan.fragments}
     assert ClampedBatchNormGrad in planned
     assert (ClampedBatchNorm in planned) != is_returned
     known = dict(zip(graph.inputs, map(widened, arrays), strict=True))
     for node in graph.nodes:
         results = node.op.reference(*map(known.get, node.inputs))
         known.update(zip(node.outputs, results if node.outputs[1:] else [results], strict=True))
-    for result, value in zip(model.predict(*arrays), graph.outputs, strict=True):
+    for result, value in zip(found, graph.outputs, strict=True):
         assert_close(result, known[value])
 
 
@@ -372,8 +382,9 @@ def trainer_and_batch(network, threads, optimizer="momentum"):
 
 @pytest.mark.parametrize("network", [networks.mlp, networks.cnn, networks.encoder])
 def test_whole_steps_are_native_and_match_the_reference(network, threads, monkeypatch):
-    trainer, batch = trainer_and_batch(network, threads)
-    assert trainer._stepper.model._executor.python_nodes == []
+    watched, batch = trainer_and_batch(network, threads)
+    assert engines.numpy_nodes(watched, lambda: watched.step(*batch)) == []
+    trainer, _ = trainer_and_batch(network, threads)
     monkeypatch.setenv("OHAI_ISA", "reference")
     reference, _ = trainer_and_batch(network, 1)
     for _ in range(3):
