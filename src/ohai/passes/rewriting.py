@@ -44,7 +44,7 @@ class Site:
         self.graph = graph
         self.target = target
         self._known = known
-        self.allowance = derived_allowance(graph)
+        self.allowance = derived_allowance(graph) // 2  # With it all spent, the build would fail.
         # If so the first shape says nothing of the next, and a rewrite should expect large ones.
         self.sizes_vary = any(v.type and -1 in v.type.shape[1:] for v in graph.inputs)
 
