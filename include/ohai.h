@@ -16,6 +16,11 @@ extern "C" {
  * until that thread's next failure. */
 OH_AI_API const char *OHAI_LastError(void);
 
+/* Whatever is then built, loaded or queried with this context must be encrypted with `key`: 16
+ * bytes, or 32 hexadecimal digits. NULL returns to plain models. */
+OH_AI_API OH_AI_Status OHAI_ContextSetKey(OH_AI_ContextHandle context, const void *key,
+                                          size_t size);
+
 /* ---- Memory ---- */
 
 /* In bytes. Instances of one model share all but the workspace. */

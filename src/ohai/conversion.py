@@ -14,6 +14,7 @@ from ohai.converter.importer import InputShapes, import_source
 from ohai.converter.quantization import Calibrated, Dynamic, Scheme, Weights
 from ohai.converter.verification import Difference, Sample, Verifier
 from ohai.errors import Error, FileError, InputError
+from ohai.format.encryption import Key, KeyLike
 from ohai.format.reader import read_graph
 from ohai.format.schema import Framework
 from ohai.format.writer import save_model, write_model
@@ -37,9 +38,11 @@ class Conversion(NamedTuple):
     warnings: list[str]
     differences: list[Difference]
     framework: Framework = Framework.ONNX
+    key: Key | None = None
 
     def to_bytes(self) -> bytes:
-        return write_model(self.graph, framework=self.framework)
+        content = write_model(self.graph, framework=self.framework)
+        return self.key.encrypt(content) if self.key else content
 
 
 def convert(
@@ -54,6 +57,7 @@ def convert(
     trainable: bool | Mapping[str, Any] = False,
     verify: bool | Iterable[Sample] = False,
     tolerance: float = 1e-3,
+    key: KeyLike | None = None,
     progress: Progress | None = None,
     warn: Callable[[str], None] = log.warning,
 ) -> Conversion:
@@ -63,8 +67,8 @@ def convert(
     Without an `input_format`, channels-first images become NHWC. All else keeps its shape.
     `trainable` may hold the options of `ohai.train.make_trainable`. `verify` may be samples: arrays
     by input name, in the source's layout. The float model must then agree with the source to
-    `tolerance` of each output's peak, or to the source's own rounding noise. After any failure,
-    `destination` is as it was.
+    `tolerance` of each output's peak, or to the source's own rounding noise. `key` encrypts
+    the file. After any failure, `destination` is as it was.
     """
     scheme = _scheme(quantize)
     defaults: Mapping[str, Any] | None = {} if trainable else None
@@ -73,6 +77,7 @@ def convert(
         raise InputError("choose only one of fp16, quantize and trainable")
     if not tolerance >= 0:
         raise InputError(f"the tolerance must not be negative, and is {tolerance}")
+    secret = None if key is None else Key(key)
     _check_folder(destination)
     source = read_source(source)
     spare_inputs([destination], source.files())
@@ -112,8 +117,8 @@ def convert(
             graph = read_graph(make_trainable(graph, **training))
     if destination is not None:
         with _stage(report, "write"):
-            save_model(graph, destination, framework=source.framework)
-    return Conversion(graph, warnings, differences, source.framework)
+            save_model(graph, destination, framework=source.framework, key=secret)
+    return Conversion(graph, warnings, differences, source.framework, secret)
 
 
 def _device_warnings(graph: Graph) -> list[str]:

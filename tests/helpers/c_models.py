@@ -1,5 +1,8 @@
 """The small models that the C test programs run, with results simple enough to write by hand."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 
 from ohai.format.writer import save_model
@@ -88,6 +91,8 @@ def write_all(folder):
     for make in (dense, pair, wide, scatter, lookup, unique, strings, image):
         save_model(make(), folder / f"{make.__name__}.ms")
     save_model(dense(batch=-1), folder / "dynamic.ms")
+    encrypted = Path(__file__).parents[1] / "fixtures" / "encrypted" / "lower_case.ms"
+    shutil.copyfile(encrypted, folder / "secret.ms")
     (folder / "external").mkdir()
     save_model(wide(), folder / "external" / "wide.ms", external_from=0)
     make_trainable(dense(with_shares=False), folder / "trainable.ms", loss="mse", optimizer="sgd")

@@ -36,6 +36,8 @@ def distributions(
 ) -> dict[str, metadata.Distribution]:
     """ohai, the plug-ins, and all that they require. A back end of ohai's has an extra's name."""
     ohai = metadata.distribution(OHAI)
+    if unknown := set(extras).difference(ohai.metadata.get_all("Provides-Extra") or ()):
+        raise ConfigError(f"the installed ohai has no extra {min(unknown)}; install it again")
     found = {OHAI: ohai}
     wanted = _requirements(ohai, [*extras, *(entry.name for entry in plug_ins)])
     pending = [requirement for requirement in wanted if requirement.name not in _DESK_TOOLS]

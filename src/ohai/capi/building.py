@@ -9,7 +9,7 @@ from ohai.capi import handles, importing
 from ohai.capi.boundary import Refusal, Status
 from ohai.capi.model import Model
 from ohai.capi.native import lib
-from ohai.capi.settings import Context, DeviceInfo
+from ohai.capi.settings import Context
 from ohai.errors import Error, InputError
 from ohai.support import log
 
@@ -72,12 +72,8 @@ def _check(context: Context) -> None:
             f"the context has {len(context.devices)} devices; "
             f"give it 1 to {_MOST_DEVICES} with OH_AI_ContextAddDeviceInfo",
         )
-    if _first(context, lib.OH_AI_DEVICETYPE_GPU) or _first(context, lib.OH_AI_DEVICETYPE_KIRIN_NPU):
+    if context.first(lib.OH_AI_DEVICETYPE_GPU) or context.first(lib.OH_AI_DEVICETYPE_KIRIN_NPU):
         raise Refusal(Status.NULLPTR, "the context lists a GPU or KIRIN_NPU; use CPU and NNRT")
-
-
-def _first(context: Context, device_type: int) -> DeviceInfo | None:
-    return next((info for info in context.devices if info.device_type == device_type), None)
 
 
 def _instance(
@@ -90,12 +86,14 @@ def _instance(
         if loss_names is not None:
             from ohai.capi.training import build_for_training
         settings = _snapshot(context, model.config.cpu_nodes)
-    weights_dir = model.config.weights_dir
+    weights_dir, key = model.config.weights_dir, context.key
     if loss_names is not None:
         if model.weight_block is not None:
             raise InputError("a training model keeps its weights to itself; give it no block")
-        return build_for_training(source, settings, weights_dir, loss_names, model.shortcut)
-    built = Engine(source, context=settings, weights_dir=weights_dir, weights=model.weight_block)
+        return build_for_training(source, settings, weights_dir, key, loss_names, model.shortcut)
+    built = Engine(
+        source, context=settings, weights_dir=weights_dir, weights=model.weight_block, key=key
+    )
     return Instance(built, model.shortcut)
 
 
@@ -104,7 +102,7 @@ def _snapshot(context: Context, cpu_nodes: tuple[str, ...]) -> EngineContext:
     from ohai.runtime.context import Context as EngineContext
 
     settings = EngineContext(context.threads, Affinity(context.affinity_mode), context.cores)
-    info = _first(context, lib.OH_AI_DEVICETYPE_NNRT)
+    info = context.first(lib.OH_AI_DEVICETYPE_NNRT)
     if info is None:
         return settings
     from ohai.devices import DeviceOptions
@@ -112,5 +110,5 @@ def _snapshot(context: Context, cpu_nodes: tuple[str, ...]) -> EngineContext:
     device = DeviceOptions(
         info.device_id, info.performance_mode, info.priority, info.fp16, tuple(info.extensions)
     )
-    has_cpu = _first(context, lib.OH_AI_DEVICETYPE_CPU) is not None
+    has_cpu = context.first(lib.OH_AI_DEVICETYPE_CPU) is not None
     return settings._replace(device=device, cpu=has_cpu, cpu_nodes=cpu_nodes)

@@ -130,12 +130,18 @@ class Service:
             self.manager.stop(model_id, cancel=cancel)
 
     def _load(self, source: str | memoryview, options: CData) -> int:
-        context = engine_context(handles.get(options.context, Context)) if options.context else None
+        settings = handles.get(options.context, Context) if options.context else None
+        context, key = (engine_context(settings), settings.key) if settings else (None, None)
         sizes = _items(options.batch_sizes, options.batch_size_num, "batch sizes")
         listed = _items(options.shape_sets, options.shape_set_num, "shape sets")
         sets = [read_shapes(each.shapes, each.shape_num) for each in listed]
         model_id = self.manager.load(
-            source, priority=options.priority, batch_sizes=sizes, shapes=sets, context=context
+            source,
+            priority=options.priority,
+            batch_sizes=sizes,
+            shapes=sets,
+            context=context,
+            key=key,
         )
         description = self.manager.describe(model_id)
         self._loaded[model_id] = _Loaded(self.manager.model(model_id), description)

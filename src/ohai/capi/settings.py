@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from ohai.capi.boundary import forgive
 from ohai.capi.handles import Handled
 from ohai.capi.native import lib
 from ohai.support.locks import Lock
+
+if TYPE_CHECKING:
+    from ohai.format.encryption import Key
 
 _binding = Lock()
 
@@ -43,6 +48,7 @@ class Context(Handled):
     affinity_mode = 0
     cores: tuple[int, ...] = ()
     is_parallel = False
+    key: Key | None = None
 
     def __init__(self) -> None:
         super().__init__()
@@ -60,6 +66,9 @@ class Context(Handled):
             )
         device.contexts.add(self.handle)
         self.devices.append(device)
+
+    def first(self, device_type: int) -> DeviceInfo | None:
+        return next((info for info in self.devices if info.device_type == device_type), None)
 
     def bind(self, model: Handled) -> bool:
         """Serve this model from now on. False if another was first."""

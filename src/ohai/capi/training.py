@@ -11,6 +11,7 @@ from ohai.capi.misuse import STRICT
 from ohai.capi.ports import Ports
 from ohai.capi.shortcut import Shortcut
 from ohai.capi.tensor import NdkTensor, element_size, spell
+from ohai.format.encryption import Key
 from ohai.format.reader import Source
 from ohai.graph import Array, TensorType
 from ohai.runtime.context import Context
@@ -76,14 +77,17 @@ def build_for_training(
     source: Source,
     context: Context,
     weights_dir: str | None,
+    key: Key | None,
     loss_names: Sequence[str],
     shortcut: Shortcut,
 ) -> Instance:
     """A file with nothing to train is built for inference, as on OpenHarmony."""
     try:
-        trainer = Trainer(source, context=context, weights_dir=weights_dir, loss_names=loss_names)
+        trainer = Trainer(
+            source, context=context, weights_dir=weights_dir, loss_names=loss_names, key=key
+        )
     except NotTrainable:
-        return Instance(Model(source, context=context, weights_dir=weights_dir), shortcut)
+        return Instance(Model(source, context=context, weights_dir=weights_dir, key=key), shortcut)
     return TrainingInstance(trainer, shortcut)
 
 

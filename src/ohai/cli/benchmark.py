@@ -31,7 +31,7 @@ DIALECT = flags.Dialect(
         # It only permits running branches side by side, and changes no result.
         "--enableParallel": ("false", "true"),
         **dict.fromkeys(("--enableParallelPredict", "--perfProfiling"), ("false",)),
-        **dict.fromkeys(("--perfEvent", "--decryptKey"), ()),
+        "--perfEvent": (),
     },
 )
 _PHONE_DEVICES = ("GPU", "NPU", "ASCEND", "ASCEND310", "ASCEND310P", "ASCEND910", "AUTO")
@@ -95,6 +95,7 @@ def benchmark(
             "--config", "--configFile", metavar="FILE", help="As for OH_AI_ModelLoadConfig."
         ),
     ] = None,
+    key: options.DecryptKey = None,
 ) -> None:
     """Time a model, or check its outputs. Takes the flags of MindSpore Lite's benchmark.
 
@@ -109,7 +110,7 @@ def benchmark(
     spare_inputs([trace], [path, weights_path(path), config, expected, *files_of(sources)])
     build = _builder(device, threads, bind, fp16, config)
     started = time.perf_counter()
-    built = build(path)
+    built = build(path, key=key)
     wanted = measuring.wanted_shapes(built, shape, shapes)
     measuring.resize(built, wanted)
     measuring.report_preparation(started)

@@ -21,11 +21,14 @@ def bundle(
             "Repeat it for several.",
         ),
     ] = None,
+    encryption: Annotated[
+        bool, typer.Option("--encryption", help="Add what encrypted models need.")
+    ] = False,
 ) -> None:
     """Write the C library with all that it needs, for a machine without Python."""
     from ohai.bundling.writing import write_bundle
 
-    written = write_bundle(folder, back_ends or ())
+    written = write_bundle(folder, back_ends or (), ["encryption"] if encryption else ())
     if written.without_licence:
         output.warn(
             f"found no licence for {', '.join(written.without_licence)}; "

@@ -74,7 +74,8 @@ def compare(
         if reference is None:
             raise typer.TyperException("give a REFERENCE, --device or --fp16")
     elif reference is not None and not reference.lower().endswith(_MODEL_SUFFIXES):
-        reference, files = None, [reference, *(files or ())]
+        files = [reference, *(files or ())]
+        reference = None
     if save is not None:
         spare_inputs(replaced_files(save), [model, reference, *files_of(files)])
     if reference is not None and model.lower().endswith((".onnx", ".tflite")):

@@ -80,6 +80,7 @@ def convert(
             case_sensitive=False, help="The layout of 4-D outputs. By default, the source's."
         ),
     ] = None,
+    key: options.EncryptKey = None,
     verify: Annotated[
         bool, _option(_CHECKING, "Check the outputs against the source's.", "--verify")
     ] = False,
@@ -155,6 +156,14 @@ def convert(
     from ohai.cli.upstream.converter_config import read_config
     from ohai.converter.quantization import Calibrated, Dynamic, Weights
 
+    if key is not None and source.lower().endswith(".ms"):
+        _refuse(context, set(context.params) - {"source", "destination", "key"}, "an ONNX source")
+        if not destination or destination.lower().endswith(".onnx"):
+            raise typer.TyperException("name the encrypted .ms file with -o")
+        convert_job.encrypt(source, destination, key)
+        output.say(f"Wrote {destination}, {output.size(os.path.getsize(destination))}")
+        return
+
     is_export = source.lower().endswith(".ms") or (destination or "").lower().endswith(".onnx")
     is_named = bool(destination)
     ending = ".onnx" if is_export else "_train.ms" if trainable else ".ms"
@@ -200,6 +209,7 @@ def convert(
         trainable=trainable and training,
         verify=list(map(load_arrays, verify_on)) if verify_on else verify,
         tolerance=tolerance,
+        key=key,
     )
     size, graph = output.size(os.path.getsize(destination)), conversion.graph
     output.say(f"Wrote {destination}, {size}, {len(graph.nodes)} nodes")

@@ -14,8 +14,9 @@ from ohai.conversion import Conversion, convert
 from ohai.converter.formats import read_source
 from ohai.converter.quantization import Calibrated, Scheme
 from ohai.errors import UnsupportedError
+from ohai.format.encryption import Key
 from ohai.format.reader import read_file
-from ohai.support.files import spare_inputs
+from ohai.support.files import spare_inputs, write_atomically
 
 _OTHER_SOURCES = {
     ".caffemodel": "Caffe",
@@ -59,6 +60,17 @@ def to_ms(
     for warning in warnings:
         output.warn(warning)
     return conversion
+
+
+def encrypt(source: str, destination: str, key: str) -> None:
+    secret = Key(key)
+    spare_inputs([destination], [source])
+    content, model = read_file(source)
+    if model.has_external_data:
+        raise UnsupportedError(
+            "the model's weights are in a second file, which cannot be encrypted"
+        )
+    write_atomically(destination, secret.encrypt(bytes(content)))
 
 
 def to_onnx(source: str, destination: str, shape_texts: Sequence[str] | None) -> None:

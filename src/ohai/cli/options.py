@@ -39,6 +39,16 @@ Threads = Annotated[
 DeviceName = Annotated[
     str | None, typer.Option("--device", metavar="NAME", help="A device that `ohai devices` lists.")
 ]
+EncryptKey = Annotated[
+    str | None,
+    typer.Option(
+        "--encrypt-key", "--encryptKey", metavar="HEX", help="Encrypt the file: 32 hex digits."
+    ),
+]
+DecryptKey = Annotated[
+    str | None,
+    typer.Option("--decrypt-key", "--decryptKey", metavar="HEX", help="An encrypted model's key."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 InputFiles = Annotated[
     list[str] | None,

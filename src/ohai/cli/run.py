@@ -43,6 +43,7 @@ def run(
     layout: options.ArrayLayout = None,
     device: options.DeviceName = None,
     threads: options.Threads = None,
+    key: options.DecryptKey = None,
     resize: options.Resize = None,
     mean: options.Mean = "0",
     scale: options.Scale = "1",
@@ -60,7 +61,7 @@ def run(
 
     spare_inputs([destination], [model, labels, *files_of(files)])
     how = Preparation.of(resize, mean, scale, std, bgr)
-    built = ohai.Model(model, threads, device=device)
+    built = ohai.Model(model, threads, device=device, key=key)
     graph = built.graph
     if select is not None and all(select != value.name for value in graph.outputs):
         listed = ", ".join(quoted(value.name) for value in graph.outputs)

@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from ohai.errors import ConfigError, Error, ModelError
+from ohai.format.encryption import Key, KeyLike
 from ohai.format.schema import Framework
 from ohai.format.writer import write_model
 from ohai.graph import Format, Graph, Node, Shape, TensorType, Value
@@ -36,7 +37,9 @@ _DTYPES = {
 _FORMATS = {f.name: f for f in Format if f not in (Format.NUM_OF_FORMAT, Format.NC8HW8)}
 
 
-def convert_third_party(source: Path, config: Path, destination: Path | None = None) -> bytes:
+def convert_third_party(
+    source: Path, config: Path, destination: Path | None = None, key: KeyLike | None = None
+) -> bytes:
     """The `.ms` form of `source`, as the `[third_party_model]` section of `config` describes it."""
     spare_inputs([destination], [source, config])
     sections, blob = read_ini(config), read_bytes(source)
@@ -51,6 +54,8 @@ def convert_third_party(source: Path, config: Path, destination: Path | None = N
     content = write_model(
         graph, framework=Framework.THIRD_PARTY, entry_name="subgraph_0_third_party"
     )
+    if key is not None:
+        content = Key(key).encrypt(content)
     if destination is not None:
         write_atomically(destination, content)
     return content

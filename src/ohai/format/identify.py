@@ -6,7 +6,7 @@ import re
 import struct
 
 from ohai.errors import ModelError
-from ohai.format import schema
+from ohai.format import encryption, schema
 from ohai.format.schema import Record
 from ohai.format.weights.external import MAGIC
 from ohai.support.files import Content
@@ -15,8 +15,12 @@ _CONVERT = "convert it to .ms first"
 _PRODUCT = b"MindSpore Lite "
 _V0_RELEASE = re.compile(_PRODUCT + rb"(0|1\.[01])\b")
 _BY_PREFIX: dict[bytes | tuple[bytes, ...], str] = {
-    (b"\xd8\x5e\x3a\x7f", b"\xd9\x5e\x3a\x7f", b"\xda\x5e\x3a\x7f"): (
-        "an encrypted model, and the NDK takes no key; convert it again with --encryption=false"
+    encryption.MAGIC: (
+        "an encrypted model, which a phone's NDK cannot load; to run it here, give its key as "
+        "--decryptKey, key= or OHAI_ContextSetKey"
+    ),
+    (b"\xd9\x5e\x3a\x7f", b"\xda\x5e\x3a\x7f"): (
+        "a model encrypted in CBC mode, which no Lite runtime reads; convert it again"
     ),
     b"IMOD": "a Huawei NPU offline model (.om), which needs that NPU; use the source model",
     MAGIC: "a model's external weights (.msw); pass the .ms file beside it",

@@ -10,9 +10,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ohai import limits
-from ohai.errors import Error, ModelError
+from ohai.errors import Error, InputError, ModelError
 from ohai.format import control_flow, identify, quantized
 from ohai.format.decoder import decode_root
+from ohai.format.encryption import Key, KeyLike
 from ohai.format.parameters import Release, release_of
 from ohai.format.primitives import read_operator
 from ohai.format.schema import Record
@@ -45,6 +46,18 @@ def read_graph(source: Source, weights_dir: Path | None = None) -> Graph:
     if isinstance(source, bytes | bytearray | memoryview):
         return read_model(bytes(source), weights_dir).graph
     return read_file(source, weights_dir)[1].graph
+
+
+def decrypted(source: Source, key: KeyLike | None) -> Source:
+    """The plain model's bytes, in memory. Without a key, the source as it is."""
+    if key is None:
+        return source
+    secret = Key(key)
+    if isinstance(source, Graph):
+        raise InputError("a key is for an encrypted file or its bytes, and this is a Graph")
+    if isinstance(source, bytes | bytearray | memoryview):
+        return secret.decrypt(bytes(source))
+    return from_file(source, None, lambda content, _: secret.decrypt(content))
 
 
 def read_file(path: Path, weights_dir: Path | None = None) -> tuple[Content, ModelFile]:

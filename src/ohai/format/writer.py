@@ -7,6 +7,7 @@ import numpy as np
 from ohai.errors import Error, LimitError, UnsupportedError
 from ohai.format import control_flow, objects
 from ohai.format.encoder import Piece, encode_root
+from ohai.format.encryption import Key, KeyLike
 from ohai.format.parameters import Release, release_of, stored_axis, to_columns
 from ohai.format.primitives import operator_record
 from ohai.format.schema import RESULT_NODE, VALUE_NODE, Compression, Framework, Record
@@ -42,16 +43,20 @@ def save_model(
     framework: int = Framework.MINDIR,
     external_from: int = _SIZE_LIMIT,
     mode: int = 0o666,
+    key: KeyLike | None = None,
 ) -> None:
     """Write to `path`; a failure or a kill leaves the old model or the new one, whole.
 
     The weights of a model of `external_from` bytes or more go to a `.msw` file beside it.
-    `mode` is for files that do not exist yet.
+    `mode` is for files that do not exist yet. `key` encrypts the model, which must fit one file.
     """
     root = _meta_graph(graph, version, framework, _ENTRY_NAME)
     pieces = encode_root(root)
     if sum(map(len, pieces)) < external_from:
-        write_atomically(path, _joined(pieces), mode)
+        content = _joined(pieces)
+        write_atomically(path, content if key is None else Key(key).encrypt(content), mode)
+    elif key is not None:
+        raise LimitError("the model needs a second file for its weights, which cannot be encrypted")
     else:
         weights = external.move_data_out(root["allTensors"], path)
         external.save_pair(path, _joined(encode_root(root)), weights, mode)

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ohai.cpu import CpuExecutor, Executor, Memory, NativeCall, Observer
 from ohai.cpu.memory.blocks import as_bytes
 from ohai.cpu.timing import planning, timed_by
-from ohai.errors import InputError
-from ohai.format.reader import Source
+from ohai.errors import InputError, UnsupportedError
+from ohai.format.encryption import Key, KeyLike
+from ohai.format.reader import Source, decrypted
 from ohai.graph import Array, Graph, TensorType, Value
-from ohai.runtime import cores, execution, loading
+from ohai.runtime import cores, execution, loading, secrecy
 from ohai.runtime.context import Context
 from ohai.runtime.tensor import TensorInfo, as_input, describe, in_order, resized_types
 from ohai.support.files import Path
@@ -40,11 +41,14 @@ class Model:
 
     `threads` and `device`, which is a name or `DeviceOptions`, override the context's.
     `weights` is memory of the caller's for the packed weights, sized by `ohai.memory_needs`.
+    `key` opens an encrypted model, which is then never cached, dumped or pickled.
     A pickled model keeps its context and shapes, and takes its weights along.
 
     >>> model = Model("digits.ms", threads=2)
     >>> (scores,) = model.predict(images)
     """
+
+    _key: Key | None = None
 
     def __init__(
         self,
@@ -55,20 +59,26 @@ class Model:
         context: Context | None = None,
         weights_dir: Path | None = None,
         weights: Array | None = None,
+        key: KeyLike | None = None,
     ) -> None:
         context = execution.with_device(context or Context(), device)
+        if key is not None:
+            self._key, context = Key(key), secrecy.without_cache(context)
         self.context = context if threads is None else context._replace(threads=threads)
         self.threads = cores.thread_count(self.context)
         self._lock = Lock()
         block = None if weights is None else as_bytes(weights, "a weight block")
-        self._load(source, weights_dir, block)
+        self._load(decrypted(source, key), weights_dir, block)
         self._probes: list[Probe] = []
         if any(map(os.environ.get, _DIAGNOSTIC_SWITCHES)):
             from ohai.diagnostics.environment import requested_probes
 
-            self._probes += requested_probes(loading.name_of(source))
+            requested = requested_probes(loading.name_of(source))
+            self._probes += secrecy.without_dumps(requested) if self._key else requested
 
     def __getstate__(self) -> tuple[Any, ...]:
+        if self._key:
+            raise UnsupportedError("an encrypted model cannot be pickled; send its file and key")
         shapes = [info.shape for info in self._inputs]
         return loading.source_of(self._program), self.context, shapes
 
@@ -152,6 +162,8 @@ class Model:
 
     def attach(self, probe: _Probe) -> _Probe:
         """Let a `Profile` or a `Dump` see each run from now on."""
+        if self._key:
+            secrecy.refuse_dump(probe)
         with self._lock:
             if probe not in self._probes:
                 self._probes.append(probe)

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ohai.cpu import CpuExecutor, Memory, Program
 from ohai.errors import InputError
-from ohai.format.reader import Source
+from ohai.format.encryption import KeyLike
+from ohai.format.reader import Source, decrypted
 from ohai.runtime import cores
 from ohai.runtime.context import Context
 from ohai.runtime.loading import load
@@ -21,13 +22,14 @@ def memory_needs(
     *,
     shapes: Sequence[Iterable[int]] | Mapping[str, Iterable[int]] | None = None,
     weights_dir: Path | None = None,
+    key: KeyLike | None = None,
 ) -> Memory:
     """The memory of `Model(source, threads)` on this machine's CPU, once resized to `shapes`.
 
     The model is read and planned, but neither block is allocated and nothing is packed.
     """
     # A program of its own, because a shared one may have packed its weights already.
-    program = Program(load(source, weights_dir).source)
+    program = Program(load(decrypted(source, key), weights_dir).source)
     declared = program.input_types
     inputs = describe(program.source.inputs, declared)
     types = declared if shapes is None else resized_types(inputs, shapes)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from ohai.cpu import Memory
 from ohai.errors import InputError
+from ohai.format.encryption import KeyLike
 from ohai.format.reader import Source
 from ohai.graph import Array
 from ohai.runtime.context import Context
@@ -65,6 +66,7 @@ class ModelManager:
         shapes: Iterable[Shapes] = (),
         context: Context | None = None,
         weights_dir: Path | None = None,
+        key: KeyLike | None = None,
     ) -> int:
         """Gives the model's id. It runs on one thread unless `context` says otherwise.
 
@@ -73,7 +75,9 @@ class ModelManager:
         """
         if not isinstance(priority, int):
             raise InputError(f"the priority must be a whole number, not {priority!r}")
-        model = Model(source, context=context or Context(threads=1), weights_dir=weights_dir)
+        model = Model(
+            source, context=context or Context(threads=1), weights_dir=weights_dir, key=key
+        )
         served = Served(model, batch_sizes, shapes)
         with self._lock:
             model_id = next(self._ids)

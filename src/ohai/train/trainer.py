@@ -10,7 +10,8 @@ import numpy as np
 
 from ohai.cpu import Memory, Observer
 from ohai.errors import DeviceError, InputError, ShapeError, UnsupportedError
-from ohai.format.reader import Source, read_graph
+from ohai.format.encryption import Key, KeyLike
+from ohai.format.reader import Source, decrypted, read_graph
 from ohai.graph import Array, Graph, Shape, TensorType, Value, dtypes
 from ohai.ops.normalization import FusedBatchNorm
 from ohai.passes.editing import with_input_types
@@ -57,8 +58,10 @@ class Trainer(Model):
         weights_dir: Path | None = None,
         loss_names: Iterable[str] = roles.DEFAULT_LOSS_NAMES,
         seed: int | None = None,
+        key: KeyLike | None = None,
     ) -> None:
-        graph = read_graph(source, weights_dir)
+        self._key = None if key is None else Key(key)
+        graph = read_graph(decrypted(source, key), weights_dir)
         self._loss_names = _names(loss_names)
         if not roles.is_trainable(graph, self._loss_names):
             raise NotTrainable(
@@ -428,14 +431,17 @@ class Trainer(Model):
 
         `quantize` is "weights" (or True) for int8 weights, or "full" for int8 arithmetic too. For
         the network alone, `outputs` names the tensors to end at, and `batch_size` replaces the one
-        that it was trained with.
+        that it was trained with. A model that came encrypted leaves so, with the same key.
         """
         scheme = export.scheme_for(quantize)
         with self._lock:
-            if not inference_only:
-                return export.training_file(self._checkpoint(), self._loss_names, scheme)
-            network = export.network(self._resized(self._whole), self._loss_names, _names(outputs))
-            return export.inference_file(network, scheme, batch_size, self._seen.kept)
+            if inference_only:
+                whole = self._resized(self._whole)
+                network = export.network(whole, self._loss_names, _names(outputs))
+                content = export.inference_file(network, scheme, batch_size, self._seen.kept)
+            else:
+                content = export.training_file(self._checkpoint(), self._loss_names, scheme)
+        return self._key.encrypt(content) if self._key else content
 
     def export(
         self,
@@ -459,6 +465,8 @@ class Trainer(Model):
 
         The weights named in `changeable` are preceded by their dimensions.
         """
+        if self._key:
+            raise UnsupportedError("Micro reads only plain weights, and this model is encrypted")
         with self._lock:
             network = export.network(self._resized(self._whole), self._loss_names)
             content = export.micro_weights(network, fp16, _names(changeable))

@@ -229,3 +229,31 @@ CASE(functions_outside_the_ndk) {
   GIVES(NOT_SUPPORT, OH_AI_ModelExportWeight(OH_AI_ModelCreate(), "weights"));
   CHECK(OH_AI_Inner_ContextNeedDestroy() == 1);
 }
+
+#define KEY "00112233445566778899aabbccddeeff"
+
+static Context keyed(const void *key, size_t size) {
+  Context context = cpu_context();
+  OK(OHAI_ContextSetKey(context, key, size));
+  return context;
+}
+
+CASE(a_context_carries_the_key_of_an_encrypted_model) {
+  Model model = OH_AI_ModelCreate();
+  GIVES(ERROR, build_into(model, "secret.ms", keyed(NULL, 0)));
+  SAYS("OHAI_ContextSetKey");
+  GIVES(ERROR, build_into(model, "secret.ms", keyed((char[16]){0}, 16)));
+  SAYS("the key is wrong");
+  GIVES(PARAM_INVALID, OHAI_ContextSetKey(cpu_context(), KEY, 31));
+  CHECK(!strstr(OHAI_LastError(), "0011"));
+  OK(build_into(model, "secret.ms", keyed(KEY, 32)));
+  fill(input(model, 0), FEATURES);
+  OK(predict(model));
+  CHECK(holds(output(model, 0), VALUES(60, 70, 80)));
+
+  OHAI_LoadOptions options = {.context = keyed(KEY, 32)};
+  OK(OHAI_QueryMemoryFromFile("secret.ms", options.context, NULL, 0, &(OHAI_Memory){0}));
+  OK(OHAI_ManagerLoadFromFile(OHAI_ManagerCreate(1), "secret.ms", &options, &(OHAI_ModelId){0}));
+  OK(OH_AI_TrainModelBuildFromFile(OH_AI_ModelCreate(), "secret.ms", MINDIR, options.context,
+                                   NULL));
+}

@@ -1,4 +1,4 @@
-"""What ohai.h adds for a single model: memory, placement, profiles, dumps and custom kernels."""
+"""What ohai.h adds for a single model: keys, memory, placement, diagnostics and custom kernels."""
 
 from __future__ import annotations
 
@@ -11,16 +11,31 @@ from ohai.capi import handles, importing
 from ohai.capi.arguments import read_content, read_path, read_shapes
 from ohai.capi.boundary import Refusal, Status, export, read_string, required
 from ohai.capi.model import Inspected, Model
-from ohai.capi.native import CData, address_of, can_read, ffi, lib
+from ohai.capi.native import CData, address_of, can_read, ffi, lib, read_items
 from ohai.capi.settings import Context
 from ohai.errors import InputError
 from ohai.support.text import decode, encode
 
 if TYPE_CHECKING:
     from ohai.diagnostics import Profile
+    from ohai.format.encryption import Key
     from ohai.runtime.model import Model as Engine
 
 _DUMPED_TENSORS = ("none", "inputs", "outputs", "both")
+
+
+@export
+def OHAI_ContextSetKey(handle: int, key: CData, size: int) -> None:
+    def read() -> Key:
+        from ohai.format.encryption import Key
+
+        return Key(read_items(ffi.cast("char *", key), size, "the key"))
+
+    context = handles.get(handle, Context)
+    try:
+        context.key = importing.call(read) if key else None
+    except InputError as error:
+        raise Refusal(Status.PARAM_INVALID, str(error)) from None
 
 
 @export
@@ -41,10 +56,11 @@ def _query(
     source: str | memoryview, context: int, shapes: CData, count: int, memory: CData
 ) -> None:
     required(memory, "the place for the sizes")
-    threads = handles.get(context, Context).threads if context else 0
+    settings = handles.get(context, Context) if context else None
+    threads, key = (settings.threads, settings.key) if settings else (0, None)
     asked = read_shapes(shapes, count) if count else None
     query = importing.imported(lambda: ohai.memory_needs)
-    memory[0] = importing.call(lambda: query(source, threads, shapes=asked))
+    memory[0] = importing.call(lambda: query(source, threads, shapes=asked, key=key))
 
 
 @export

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from ohai.capi import handles, importing
 from ohai.capi.arguments import read_content, read_path
 from ohai.capi.boundary import forgive
-from ohai.capi.building import engine_context
 from ohai.capi.model import Model
 from ohai.capi.native import CData, lib
 from ohai.capi.settings import Context
@@ -71,16 +70,15 @@ def _claim(*given: CData) -> _Claim | None:
     """From a build's arguments. None without a cache, or where the build will report a fault."""
     *source, _, handle = given
     context = handles.peek(handle, Context)
-    if not context or all(d.device_type != lib.OH_AI_DEVICETYPE_NNRT for d in context.devices):
+    device = context.first(lib.OH_AI_DEVICETYPE_NNRT) if context else None
+    if device is None:
         return None
 
     def claim() -> _Claim | None:
         from ohai.devices import DeviceOptions
         from ohai.devices.extensions import Extensions
 
-        options = engine_context(context).device
-        assert isinstance(options, DeviceOptions)
-        extensions = Extensions(options)
+        extensions = Extensions(DeviceOptions(extensions=device.extensions))
         if not (directory := extensions.text("CachePath")):
             return None
         content = read_content(*source) if len(source) == 2 else read_bytes(read_path(*source))

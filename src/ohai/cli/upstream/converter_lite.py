@@ -26,17 +26,18 @@ def _report_failure(words: Sequence[str], is_usage: bool) -> None:
 
 DIALECT = flags.Dialect(
     _report_failure,
-    switches=("--fp16", "--trainModel", "--infer"),
+    switches=("--fp16", "--trainModel", "--infer", "--encryption"),
     inert={
         "--optimize": ("general",),
         "--saveType": ("MINDIR_LITE",),
-        **dict.fromkeys(("--encryption", "--optimizeTransformer"), ("false",)),
-        **dict.fromkeys(("--weightFile", "--encryptKey", "--decryptKey", "--decryptMode"), ()),
+        "--optimizeTransformer": ("false",),
+        **dict.fromkeys(("--weightFile", "--decryptKey", "--decryptMode"), ()),
     },
 )
 _OWN_FLAGS = {
     *("--fmk", "--modelFile", "--outputFile", "--configFile", "--trainModel", "--infer"),
     *("--inputDataFormat", "--outputDataFormat", "--inputDataType", "--outputDataType"),
+    "--encryption",
     *DIALECT.inert,
 }
 
@@ -79,12 +80,16 @@ def converter_lite(
     fp16: Annotated[bool, typer.Option("--fp16", help="Store weights as float16.")] = False,
     train: Annotated[bool, typer.Option("--trainModel", help="Make a training model.")] = False,
     infer: Annotated[bool, typer.Option("--infer", help="Verify against the source.")] = False,
+    encrypt: Annotated[bool, typer.Option("--encryption", help="Insist on a key.")] = False,
+    key: options.EncryptKey = None,
 ) -> None:
     """Convert with the flags of MindSpore Lite's converter_lite. `ohai convert` takes them too."""
     from ohai.cli import convert_job
     from ohai.cli.upstream.converter_config import read_config
 
     source = flags.one_model(model, model_flag)
+    if encrypt and key is None:
+        raise typer.TyperException("--encryption=true needs an --encryptKey")
     if not os.path.basename(destination):
         raise InputError(f"--outputFile={destination} names a folder; add a file's name")
     destination = destination.removesuffix(".ms") + ".ms"
@@ -96,7 +101,7 @@ def converter_lite(
             raise InputError(
                 "a third-party model is wrapped unread; only --configFile describes it"
             )
-        _wrap(source, config, destination)
+        _wrap(source, config, destination, key)
     elif framework in ("ONNX", "TFLITE"):
         quantizing = read_config(config, io_dtype) if config else convert_job.Quantizing()
         if io_dtype != "float32" and quantizing.folders is None:
@@ -107,7 +112,14 @@ def converter_lite(
             "trainable": train,
         }
         convert_job.to_ms(
-            source, destination, shape, quantizing, input_format.value, verify=infer, **settings
+            source,
+            destination,
+            shape,
+            quantizing,
+            input_format.value,
+            verify=infer,
+            key=key,
+            **settings,
         )
     else:
         raise UnsupportedError(
@@ -129,9 +141,9 @@ def _io_dtype(input_type: str, output_type: str) -> str:
     return chosen.pop()
 
 
-def _wrap(source: str, config: str | None, destination: str) -> None:
+def _wrap(source: str, config: str | None, destination: str, key: str | None) -> None:
     from ohai.converter.third_party import convert_third_party
 
     if config is None:
         raise InputError("--fmk=THIRDPARTY needs a --configFile with a [third_party_model] section")
-    convert_third_party(source, config, destination)
+    convert_third_party(source, config, destination, key)
