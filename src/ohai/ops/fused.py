@@ -134,9 +134,9 @@ class MultiplyAdd(Operator):
 
 
 class Widen(Operator):
-    """float16 to float32."""
+    """float16 or bytes to float32."""
 
-    kinds: ClassVar[str] = "f"
+    kinds: ClassVar[str] = "uf"
     flops_per_result: ClassVar[int] = 1
 
     def infer(self, x: Operand) -> TensorType:

@@ -24,6 +24,7 @@ from ohai.ops.unary import Cast
 
 _NIBBLE_PLACES = np.array([[1], [16]], np.float32)
 _NIBBLE_LEVELS = np.array(16, np.float32)
+_FIRST_AXIS = np.zeros(1, np.int32)
 _FLOAT32_ID = np.array([dtypes.to_id(dtypes.FLOAT32)], np.int32)
 
 
@@ -77,23 +78,21 @@ def decoded(graph: Graph, blocks: Blocks, name: str, rows: Value | None = None) 
     def add(op: Operator, role: str, shape: Shape, *inputs: Value | Array) -> Value:
         label = f"{name}/{role}"
         values = [x if isinstance(x, Value) else Value(f"{label}/constant", data=x) for x in inputs]
-        result = Value(label, TensorType(dtypes.FLOAT32, (*lead, *shape)))
+        result = Value(label, TensorType(dtypes.FLOAT32, shape))
         return graph.insert(Node(op, values, [result], label)).outputs[0]
 
     def reshaped(x: Value, role: str, *shape: int) -> Value:
-        return add(Reshape(), role, shape, x, np.array([0] * len(lead) + [*shape], np.int32))
+        target = np.array([0] * len(lead) + [*shape], np.int32)
+        return add(Reshape(), role, (*lead, *shape), x, target)
 
     def looked_up(table: Value, role: str) -> Value:
         if rows is None or not table.type or not table.type.rank:
             return table
-        result = add(Gather(), role, table.type.shape[1:], table, rows, np.zeros(1, np.int32))
-        if result.type and table is blocks.packed:
-            result.type = result.type.with_dtype(dtypes.UINT8)
-        return result
+        return add(Gather(), role, (*lead, *table.type.shape[1:]), table, rows, _FIRST_AXIS)
 
-    shape = count, per_byte, width // count
-    x = add(Cast(), "bytes", (width,), looked_up(blocks.packed, "rows"), _FLOAT32_ID)
-    x = reshaped(x, "blocks", count, 1, width // count)
+    shape = *lead, count, per_byte, width // count
+    x = add(Cast(), "bytes", (height, width), blocks.packed, _FLOAT32_ID)  # Phones gather no bytes.
+    x = reshaped(looked_up(x, "rows"), "blocks", count, 1, width // count)
     if blocks.bits == 4:
         x = add(FloorDiv(), "shifted", shape, x, _NIBBLE_PLACES)
         x = add(FloorMod(), "levels", shape, x, _NIBBLE_LEVELS)

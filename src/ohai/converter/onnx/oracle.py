@@ -27,16 +27,20 @@ _SUMS = (
     *("BatchNormalization", "GroupNormalization", "InstanceNormalization", "LayerNormalization"),
     *("FusedConv", "FusedGemm", "FusedMatMul", "MatMulNBits"),
     *("Attention", "GroupQueryAttention", "MultiHeadAttention"),
+    *("EmbedLayerNormalization", "SimplifiedLayerNormalization", "SkipLayerNormalization"),
+    "SkipSimplifiedLayerNormalization",
 )
 # Any earlier rounding may flip one of theirs.
 _QUANTISERS = ("DynamicQuantizeLinear", "QuantizeLinear")
 _RELATIVE_NOISE = 2.0**-19
+# A source in float16 rounds each result, where the converted model keeps float32.
+_HALF_NOISE = 2.0**-10
 # They approximate these to within a few roundings of 1, however small the result.
 _SATURATING = ("Erf", "Sigmoid", "Tanh")
 _ABSOLUTE_NOISE = 2.0**-23
 _DISTRIBUTION = ("low", "high", "mean", "scale")
 _EXTERNAL_FOLDER = "session.model_external_initializers_file_folder_path"
-_FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
+_FLOATS = (onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
 
 
 def runner(model: OnnxFile) -> Runner:
@@ -153,8 +157,10 @@ def with_noise(model: OnnxFile) -> OnnxFile:
     """A model that rounds differently at each run, by about as much as runtimes differ."""
     proto, seeds = _whole_copy(model), itertools.count(1)
     others = {"", *_other_than_floats(model.proto)}
+    is_half = any(t.data_type == onnx.TensorProto.FLOAT16 for t in proto.graph.initializer)
+    spread = _HALF_NOISE if is_half else _RELATIVE_NOISE
     for nodes in _node_lists(proto):
-        changed = [each for node in nodes for each in _noisy(node, next(seeds), others)]
+        changed = [each for node in nodes for each in _noisy(node, next(seeds), others, spread)]
         del nodes[:]
         nodes.extend(changed)
     return OnnxFile(proto)
@@ -170,14 +176,18 @@ def _other_than_floats(model: onnx.ModelProto) -> Iterator[str]:
                 yield info.name
 
 
-def _noisy(node: onnx.NodeProto, seed: int, skipped: set[str]) -> list[onnx.NodeProto]:
+def _noisy(
+    node: onnx.NodeProto, seed: int, skipped: set[str], spread: float
+) -> list[onnx.NodeProto]:
     inner = f"noise {seed}"
     if node.op_type in _QUANTISERS and node.input[0] not in skipped:
         outer, node.input[0] = node.input[0], inner
-        return [*_scaled(outer, inner, seed), node]
+        return [*_scaled(outer, inner, seed, spread), node]
     if node.op_type in _SUMS + _SATURATING and node.output[0] not in skipped:
         outer, node.output[0] = node.output[0], inner
-        return [node, *(_scaled if node.op_type in _SUMS else _shifted)(inner, outer, seed)]
+        if node.op_type in _SATURATING:
+            return [node, *_shifted(inner, outer, seed)]
+        return [node, *_scaled(inner, outer, seed, spread)]
     return [node]
 
 
@@ -186,10 +196,10 @@ def _shifted(x: str, y: str, seed: int) -> list[onnx.NodeProto]:
     return [noise, make_node("Add", [x, *noise.output], [y])]
 
 
-def _scaled(x: str, y: str, seed: int) -> list[onnx.NodeProto]:
+def _scaled(x: str, y: str, seed: int, spread: float) -> list[onnx.NodeProto]:
     """Whole numbers are left alone: every runtime sums them exactly, and they may be lengths."""
     floor, part, flag, share, shift = (f"noise {seed}.{step}" for step in range(5))
-    noise = _drawn(x, seed, _RELATIVE_NOISE)
+    noise = _drawn(x, seed, spread)
     return [
         noise,
         make_node("Floor", [x], [floor]),

@@ -63,17 +63,17 @@ def gather_before_decoding(site: Site, node: Node) -> Node | None:
     if not isinstance(node.op, Gather) or not 2 <= len(node.inputs) <= 3:
         return None
     axis = node.inputs[2].constant if len(node.inputs) == 3 else np.zeros(1)
-    stored = _stored_matrix(site, node.inputs[0], axis=0)
-    if stored is None or axis is None or axis.ravel().tolist() != [0]:
+    if axis is None or axis.ravel().tolist() != [0]:
         return None
-    table, decode = stored
 
     def look_up(rows: Value) -> Value:
         return site.add(node.op, rows, *node.inputs[1:], name=node.name)
 
-    if not isinstance(decode, Dequantize):
-        return node.replace(op=decode, inputs=[look_up(table)])
-    assert table.data is not None
+    if (narrow := _widened_constant(site, node.inputs[0])) is not None:
+        return node.replace(op=Widen(), inputs=[look_up(narrow)])
+    table, decode = _stored_matrix(site, node.inputs[0], axis=0) or (None, None)
+    if table is None or table.data is None or not isinstance(decode, Dequantize):
+        return None
     ones = np.ones((len(table.data), 1), np.float32)
     scale = ones * decode.quantization.scale[:, None]
     shift = decode.quantization.dequantize(np.zeros(ones.shape, np.int8))
@@ -92,8 +92,17 @@ def _stored_matrix(site: Site, value: Value, axis: int) -> tuple[Value, Operator
         parameters = node.op.quantization
         along_axis = parameters.axis % 2 == axis and parameters.scale.size == data.shape[axis]
         return (node.inputs[0], node.op) if along_axis or not parameters.per_channel else None
-    if isinstance(node.op, Cast) and data.dtype == dtypes.FLOAT16:
-        target = node.inputs[-1].constant
-        if target is not None and target.ravel().tolist() == [dtypes.to_id(dtypes.FLOAT32)]:
-            return node.inputs[0], Widen()
-    return None
+    is_half = data.dtype == dtypes.FLOAT16 and _widened_constant(site, value)
+    return (node.inputs[0], Widen()) if is_half else None
+
+
+def _widened_constant(site: Site, value: Value) -> Value | None:
+    """The large constant of float16 or bytes that `value` is as float32."""
+    made = site.made_by(value, Cast)
+    if made is None or len(made[1]) != 2:
+        return None
+    data, target = (given.constant for given in made[1])
+    if data is None or target is None or target.ravel().tolist() != [dtypes.to_id(dtypes.FLOAT32)]:
+        return None
+    is_narrow = data.dtype in (dtypes.FLOAT16, dtypes.UINT8)
+    return made[1][0] if is_narrow and data.size >= _LEAST_ELEMENTS else None

@@ -11,7 +11,6 @@ from ohai.converter.algebra.movement import (
     concat,
     cut,
     gather,
-    pad,
     size,
     split,
     stack,
@@ -120,7 +119,7 @@ def _penalties(
     if mask is None:
         return
     if mask.rank == 1:  # The ends of the sequences, and then perhaps their starts.
-        bounds = pad(reshape(mask, [-1, size(query, 0)]), [(0, 1), (0, 0)])
+        bounds = reshape(concat([mask, mask * 0], 0), [-1, size(query, 0)])
         end, start = (unsqueeze(gather(bounds, row, 0), [1, 2, 3]) for row in (0, 1))
         yield heads.penalty((places >= end) | (places < start), filler)
     elif mask.rank == 4:  # For the longest sequence.
