@@ -18,8 +18,10 @@ from ohai.format.encryption import Key, KeyLike
 from ohai.format.reader import read_graph
 from ohai.format.schema import Framework
 from ohai.format.writer import save_model, write_model
-from ohai.graph import Graph
+from ohai.graph import DType, Graph, dtypes
+from ohai.passes.for_file import Fusion
 from ohai.passes.quantizer import to_float16
+from ohai.passes.quantizer.ends import end_type, retype_inputs, retype_outputs
 from ohai.support import log
 from ohai.support.files import Path, spare_inputs
 from ohai.support.text import quoted
@@ -52,6 +54,9 @@ def convert(
     *,
     output_format: str | None = None,
     input_shapes: InputShapes | None = None,
+    input_type: str | None = None,
+    output_type: str | None = None,
+    fusions: Fusion = Fusion.ALL,
     fp16: bool = False,
     quantize: Scheme | str | None = None,
     trainable: bool | Mapping[str, Any] = False,
@@ -65,12 +70,14 @@ def convert(
 
     The formats apply to inputs and outputs of four axes; `input_shapes` are in the source's order.
     Without an `input_format`, channels-first images become NHWC. All else keeps its shape.
+    The types, float32, int8 or uint8, apply to quantised inputs and outputs; int32 to int64 ones.
     `trainable` may hold the options of `ohai.train.make_trainable`. `verify` may be samples: arrays
     by input name, in the source's layout. The float model must then agree with the source to
     `tolerance` of each output's peak, or to the source's own rounding noise. `key` encrypts
     the file. After any failure, `destination` is as it was.
     """
-    scheme = _scheme(quantize)
+    input_dtype, output_dtype = end_type(input_type), end_type(output_type)
+    scheme = _with_end_types(_scheme(quantize), input_type, output_type)
     defaults: Mapping[str, Any] | None = {} if trainable else None
     training = trainable if isinstance(trainable, Mapping) else defaults
     if (scheme is not None) + bool(fp16) + (training is not None) > 1:
@@ -91,6 +98,7 @@ def convert(
         input_shapes,
         functools.partial(report, "import"),
         avoid_loops=training is not None or isinstance(scheme, Calibrated),
+        fusions=fusions,
     )
     warnings: list[str] = []
 
@@ -112,6 +120,7 @@ def convert(
             differences = verifier.measure(graph) if verifier else []
     elif imported.has_half_weights and training is None:
         graph = to_float16(graph, exact=True)
+    note(*_retype(graph, input_dtype, output_dtype))
     if training is not None:
         with _stage(report, "differentiate"):
             graph = read_graph(make_trainable(graph, **training))
@@ -150,6 +159,31 @@ def _scheme(quantize: Scheme | str | None) -> Scheme | None:
             f"not {quantize!r}"
         )
     return scheme
+
+
+def _with_end_types(scheme: Scheme | None, *wanted: str | None) -> Scheme | None:
+    """Calibration finds a range for an end whose neighbour stays float, too."""
+    if not isinstance(scheme, Calibrated) or not any(wanted):
+        return scheme
+    own = scheme.io_dtype if isinstance(scheme.io_dtype, tuple) else (scheme.io_dtype,) * 2
+    first, last = (
+        new if new and new != "int32" else old for new, old in zip(wanted, own, strict=True)
+    )
+    return scheme._replace(io_dtype=(first, last))
+
+
+def _retype(graph: Graph, input_dtype: DType | None, output_dtype: DType | None) -> Iterator[str]:
+    """In place. It gives a warning for a type that no tensor could take."""
+    sides = (
+        ("input", input_dtype, retype_inputs, graph.inputs),
+        ("output", output_dtype, retype_outputs, graph.outputs),
+    )
+    for role, dtype, retype, ends in sides:
+        if dtype is not None:
+            retype(graph, dtype)
+            if not any(end.type and end.type.dtype == dtype for end in ends):
+                reason = "int64" if dtype == dtypes.INT32 else "quantised"
+                yield f"no {role} is {reason}, so none becomes {dtype}"
 
 
 def _check_folder(destination: Path | None) -> None:

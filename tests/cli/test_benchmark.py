@@ -38,6 +38,9 @@ def test_a_profile_counts_the_timed_runs(net):
         ("--device=GPU", "--device=GPU"),
         ("--device=typo", "no device 'typo'"),
         ("--perfProfiling=true", "--perfProfiling"),
+        ("--cpuCoreList=0,4096", "no core '4096'"),
+        ("--provider=tensorrt", "--provider"),
+        ("--nnrtPerformanceMode=5", "--nnrtPerformanceMode"),
         ("--loopCount=0", "--loopCount"),
         ("--inputShapes=1,8,8,3:1", "2 shapes, for 1 inputs"),
         ("--inDataFile=absent.bin", "absent.bin"),
@@ -102,7 +105,7 @@ def test_dumps(net, monkeypatch):
     assert "Dumped" not in ohai("benchmark", "net.ms", "--profile").out
 
 
-@pytest.mark.parametrize("device", ["NNRT", "NPU_sim"])
+@pytest.mark.parametrize("device", ["NNRT", "Auto", "NPU_sim"])
 def test_on_a_device(net, monkeypatch, device):
     Path("sim.ini").write_text("[device]\nname = NPU_sim\nexcept_operators = MatMulFusion\n")
     monkeypatch.setenv("OHAI_SIM_DEVICE", "sim.ini")

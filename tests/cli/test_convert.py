@@ -161,7 +161,7 @@ def test_calibration_on_images_sets_the_input_range(net, folder):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("[common_quant_param]\nquant_type=WEIGHT_QUANT\nbit_num=0", "mixed-bit"),
+        ("[registry]\ndisable_fusion=maybe", "disable_fusion must be one of on, off"),
         ("[common_quant_param]\nquant_type=WEIGHT_QUANT\nbitnum=4", "no key 'bitnum'"),
         ("[micro_param]\nenable_micro=true", "[micro_param]"),
         ("[registry]\nplugin_path=a.so", "plugin_path"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -17,7 +18,9 @@ from ohai.support.files import spare_inputs
 from ohai.support.text import dims, quoted
 
 if TYPE_CHECKING:
+    from ohai.devices import DeviceOptions
     from ohai.graph import Array, Shape
+    from ohai.runtime.context import Context
     from ohai.runtime.model import Model
 
 DIALECT = flags.Dialect(
@@ -27,6 +30,8 @@ DIALECT = flags.Dialect(
         "--modelType": ("MindIR", "MindIR_Lite"),
         # The expected values are compared as numbers, whatever their type.
         "--benchmarkDataType": ("FLOAT", "INT8", "UINT8", "INT32", "INT64"),
+        # Each names a CPU runtime of MindSpore Lite.
+        "--provider": ("litert", "mindrt"),
         "--interOpParallelNum": ("1",),
         # It only permits running branches side by side, and changes no result.
         "--enableParallel": ("false", "true"),
@@ -34,7 +39,7 @@ DIALECT = flags.Dialect(
         "--perfEvent": (),
     },
 )
-_PHONE_DEVICES = ("GPU", "NPU", "ASCEND", "ASCEND310", "ASCEND310P", "ASCEND910", "AUTO")
+_PHONE_DEVICES = ("GPU", "NPU", "ASCEND", "ASCEND310", "ASCEND310P", "ASCEND910")
 
 
 def benchmark(
@@ -42,7 +47,7 @@ def benchmark(
     model_flag: measuring.ModelFlag = None,
     device: Annotated[
         str,
-        typer.Option(metavar="NAME", help="CPU, NNRT for the first device, or a device's name."),
+        typer.Option(metavar="NAME", help="CPU, a device's name, NNRT for the first one, or Auto."),
     ] = "CPU",
     threads: measuring.Threads = 2,
     bind: Annotated[
@@ -51,6 +56,19 @@ def benchmark(
             "--bind", "--cpuBindMode", min=0, max=2, help="Cores: 0 any, 1 big, 2 little."
         ),
     ] = 1,
+    cores: Annotated[
+        str, typer.Option("--cores", "--cpuCoreList", metavar="0,1", help="It outranks --bind.")
+    ] = "",
+    performance: Annotated[
+        int,
+        typer.Option(
+            "--performance-mode",
+            "--nnrtPerformanceMode",
+            min=0,
+            max=4,
+            help="For a device: 0 its own choice, 1 low, 2 medium, 3 high, 4 extreme.",
+        ),
+    ] = 0,
     loops: Annotated[int, typer.Option("--loops", "--loopCount", min=1, help="Timed runs.")] = 10,
     warmup: Annotated[
         int, typer.Option("--warmup", "--warmUpLoopCount", min=0, help="Runs before those.")
@@ -103,12 +121,16 @@ def benchmark(
     """
     from ohai.cli.files.inputs import files_of, read_inputs, split_sources
     from ohai.format.weights.external import weights_path
+    from ohai.runtime.context import Affinity
     from ohai.runtime.tensor import as_input
 
     path = flags.one_model(model, model_flag)
     sources = [source for text in files or () for source in split_sources(text)]
     spare_inputs([trace], [path, weights_path(path), config, expected, *files_of(sources)])
-    build = _builder(device, threads, bind, fp16, config)
+    context = ohai.Context(
+        threads, Affinity(bind), _cores(cores), _device(device, fp16, performance)
+    )
+    build = _builder(context, config)
     started = time.perf_counter()
     built = build(path, key=key)
     wanted = measuring.wanted_shapes(built, shape, shapes)
@@ -136,26 +158,40 @@ def benchmark(
     measuring.report_success(path)
 
 
-def _builder(
-    device: str, threads: int, bind: int, fp16: bool, config: str | None
-) -> functools.partial[Model]:
-    """What is slow to import or to look up is done here, outside the preparation time."""
-    from ohai.runtime.config_file import ConfigFile, read_config_file
-    from ohai.runtime.context import Affinity
+def _cores(text: str) -> tuple[int, ...]:
+    words, allowed = options.items(text), os.sched_getaffinity(0)
+    for word in words:
+        if word not in map(str, allowed):
+            listed = ",".join(map(str, sorted(allowed)))
+            raise InputError(f"there is no core {quoted(word)} to run on, only {listed}")
+    return tuple(map(int, words))
 
-    settings = ConfigFile() if config is None else read_config_file(config)
-    context = ohai.Context(threads, Affinity(bind), cpu_nodes=settings.cpu_nodes)
-    if device.upper() in _PHONE_DEVICES:
-        raise UnsupportedError(f"ohai does not serve --device={device}; see `ohai devices`")
-    if device.upper() != "CPU":
+
+def _device(name: str, fp16: bool, performance: int) -> DeviceOptions | None:
+    """None for the CPU, which is also what Auto comes to where there is no device."""
+    kind = name.upper()
+    if kind in _PHONE_DEVICES:
+        raise UnsupportedError(f"ohai does not serve --device={name}; see `ohai devices`")
+    if kind != "CPU":
         from ohai.devices import DeviceOptions, find_device
 
-        is_any = device.upper() == "NNRT"
-        if is_any and find_device(0) is None:
+        if kind not in ("NNRT", "AUTO"):
+            return DeviceOptions(name, performance, fp16=fp16)
+        if find_device(0) is not None:
+            return DeviceOptions(0, performance, fp16=fp16)
+        if kind == "NNRT":
             raise DeviceError("there is no NNRT device; for one: pip install onnx onnxruntime")
-        context = context._replace(device=DeviceOptions(0 if is_any else device, fp16=fp16))
-    elif fp16:
+    if fp16:
         output.warn("the CPU computes in float32, whatever --enableFp16 says")
+    return None
+
+
+def _builder(context: Context, config: str | None) -> functools.partial[Model]:
+    """What is slow to import or to look up is done here, outside the preparation time."""
+    from ohai.runtime.config_file import ConfigFile, read_config_file
+
+    settings = ConfigFile() if config is None else read_config_file(config)
+    context = context._replace(cpu_nodes=settings.cpu_nodes)
     return functools.partial(ohai.Model, context=context, weights_dir=settings.weights_dir)
 
 

@@ -155,6 +155,7 @@ def convert(
     from ohai.cli.files.images import Preparation
     from ohai.cli.upstream.converter_config import read_config
     from ohai.converter.quantization import Calibrated, Dynamic, Weights
+    from ohai.passes.for_file import Fusion
 
     if key is not None and source.lower().endswith(".ms"):
         _refuse(context, set(context.params) - {"source", "destination", "key"}, "an ONNX source")
@@ -183,8 +184,9 @@ def convert(
 
     quantize = quantize or (Quantize.full if calibration else None)
     _check_combination(context, quantize, trainable)
+    fusions = Fusion.ALL
     if config is not None:
-        quantizing = read_config(config)
+        quantizing, fusions = read_config(config)
     elif quantize == Quantize.full:
         how = Preparation.of(resize, mean, scale, std, bgr)
         scheme = Calibrated((), method, not per_tensor, io_type, skip or ())
@@ -205,6 +207,7 @@ def convert(
         quantizing,
         input_format.value if input_format else None,
         output_format=output_format.value if output_format else None,
+        fusions=fusions,
         fp16=fp16,
         trainable=trainable and training,
         verify=list(map(load_arrays, verify_on)) if verify_on else verify,

@@ -24,7 +24,7 @@ from ohai.graph import Array, Format, Graph, Shape, Value, dtypes
 from ohai.graph.inputs import require_inputs
 from ohai.ops.layout import TO_NCHW, TO_NHWC
 from ohai.ops.shapes import inverse
-from ohai.passes.for_file import fuse_converted
+from ohai.passes.for_file import Fusion, fuse_converted
 from ohai.passes.quantizer.stored import drop_idle_roundings, store_quantized
 from ohai.support.names import Names
 from ohai.support.text import dims, quoted
@@ -63,6 +63,7 @@ class _Request(NamedTuple):
     output_layout: Format
     shapes: Mapping[str, Shape]
     avoid_loops: bool
+    fusions: Fusion
 
 
 def import_onnx(
@@ -84,6 +85,7 @@ def import_source(
     progress: Counter | None = None,
     *,
     avoid_loops: bool = False,
+    fusions: Fusion = Fusion.ALL,
 ) -> Imported:
     """The formats apply to tensors of four axes. `input_shapes` are in the source's order.
 
@@ -95,6 +97,7 @@ def import_source(
         source.layout if output_format is None else _layout("output", output_format),
         {name: _sizes(name, given) for name, given in (input_shapes or {}).items()},
         avoid_loops,
+        fusions,
     )
     require_inputs(request.shapes, [info.name for info in source.inputs])
     return fixed_sizes.most_resizable(
@@ -107,6 +110,7 @@ def _draft(
 ) -> Draft[Imported]:
     builder = GraphBuilder()
     builder.avoids_loops = request.avoid_loops
+    builder.keeps_clips = Fusion.CLIP not in request.fusions
     try:
         declared = {info.name: _add_input(builder, source, info, request) for info in source.inputs}
         read = [declared[info.name] for info in source.inputs if info.is_read]
@@ -120,7 +124,7 @@ def _draft(
     finally:
         result = builder.finish()
     result.name = source.name
-    _run_passes(builder, list(declared.values()), fixed_axes, free)
+    _run_passes(builder, list(declared.values()), fixed_axes, free, request.fusions)
     inputs = {v.name: _held(declared[v.name])._replace(value=v) for v in result.inputs}
     tensors |= inputs | {v.name: tensors[v.name]._replace(value=v) for v in result.outputs}
     _make_names_unique(result)
@@ -137,6 +141,7 @@ def _run_passes(
     inputs: Sequence[Tensor],
     fixed_axes: Iterable[FixedAxis],
     free: Collection[FixedAxis],
+    fusions: Fusion,
 ) -> None:
     """Every source goes through these, in this order. Those that suit a phone come last."""
     graph = builder.main
@@ -144,7 +149,7 @@ def _run_passes(
     settle_widths(graph, builder.long, inputs)
     for part in graph.parts:
         drop_idle_roundings(part)
-        fuse_converted(part)
+        fuse_converted(part, fusions)
         if builder.must_resize:
             spell_out_scales(part)
     fixed_sizes.settle(graph, fixed_axes, free)
@@ -199,15 +204,21 @@ def _input_shape(declared: Shape | None, given: Shape | None) -> Shape:
     shape = declared if given is None else given
     if shape is None:
         raise ModelError("the source does not give its rank; give its shape, with -1 for any size")
-    fits = declared is None or (
-        len(shape) == len(declared)
-        and all(old == new or -1 in (old, new) for old, new in zip(declared, shape, strict=True))
-    )
-    if min(shape, default=0) < -1 or not fits:
+    if min(shape, default=0) < -1 or (declared is not None and not _may_replace(declared, shape)):
         raise InputError(
             f"the shape {dims(shape)} does not fit the source's {dims(declared or ())}"
         )
     return tuple(map(symbols.as_dimension, shape))
+
+
+def _may_replace(declared: Shape, given: Shape) -> bool:
+    """Any size may change. An image in the other layout is a mistake, since it would never run."""
+    if len(given) != len(declared):
+        return False
+    if len(given) != 4:
+        return True
+    moved = ([declared[axis] for axis in order] for order in (TO_NHWC, TO_NCHW))
+    return not any(shape[1:] == list(given[1:]) for shape in moved if shape != list(declared))
 
 
 def _held(x: Tensor) -> Held:

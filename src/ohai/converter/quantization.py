@@ -35,6 +35,7 @@ class Weights(NamedTuple):
     min_channels: int = 0
     skip: Sequence[str] = ()
     block_size: int | None = None
+    max_error: float | None = None
 
     def apply(self, graph: Graph, warn: Warn = log.warning) -> Graph:
         return quantize_weights(graph, **self._asdict())
@@ -59,7 +60,7 @@ class Calibrated(NamedTuple):
     samples: Samples | Callable[[Sequence[Value]], Samples]
     method: str = "max_min"
     per_channel: bool = True
-    io_dtype: str = "float32"
+    io_dtype: str | tuple[str, str] = "float32"
     skip: Sequence[str] = ()
 
     def apply(self, graph: Graph, warn: Warn = log.warning) -> Graph:

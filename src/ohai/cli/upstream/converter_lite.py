@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from typing import Annotated
+from collections.abc import Mapping, Sequence
+from typing import Annotated, TypeVar
 
 import typer
 
@@ -14,7 +14,14 @@ from ohai.cli.upstream import flags
 from ohai.errors import InputError, UnsupportedError
 from ohai.support.files import spare_inputs
 
-_IO_TYPES = {"DEFAULT": "float32", "FLOAT": "float32", "INT8": "int8", "UINT8": "uint8"}
+_T = TypeVar("_T")
+
+_IO_TYPES = {
+    "DEFAULT": None,
+    **dict.fromkeys(("FLOAT", "FLOAT32"), "float32"),
+    **{name: name.lower() for name in ("INT8", "UINT8", "INT32")},
+}
+_OPTIMIZES = {"GENERAL": True, "NONE": False}
 
 
 def _report_failure(words: Sequence[str], is_usage: bool) -> None:
@@ -28,7 +35,6 @@ DIALECT = flags.Dialect(
     _report_failure,
     switches=("--fp16", "--trainModel", "--infer", "--encryption"),
     inert={
-        "--optimize": ("general",),
         "--saveType": ("MINDIR_LITE",),
         "--optimizeTransformer": ("false",),
         **dict.fromkeys(("--weightFile", "--decryptKey", "--decryptMode"), ()),
@@ -36,6 +42,7 @@ DIALECT = flags.Dialect(
 )
 _OWN_FLAGS = {
     *("--fmk", "--modelFile", "--outputFile", "--configFile", "--trainModel", "--infer"),
+    "--optimize",
     *("--inputDataFormat", "--outputDataFormat", "--inputDataType", "--outputDataType"),
     "--encryption",
     *DIALECT.inert,
@@ -72,11 +79,14 @@ def converter_lite(
         typer.Option("--outputDataFormat", case_sensitive=False, help="Of 4-D outputs."),
     ] = None,
     input_type: Annotated[
-        str, typer.Option("--inputDataType", help="FLOAT; with FULL_QUANT, INT8 or UINT8.")
+        str, typer.Option("--inputDataType", help="FLOAT32, INT8 or UINT8 if quantised; INT32.")
     ] = "DEFAULT",
     output_type: Annotated[
-        str, typer.Option("--outputDataType", help="The same as that of the inputs.")
+        str, typer.Option("--outputDataType", help="As for the inputs.")
     ] = "DEFAULT",
+    optimize: Annotated[
+        str, typer.Option("--optimize", metavar="general|none", help="Whether to fuse operators.")
+    ] = "general",
     fp16: Annotated[bool, typer.Option("--fp16", help="Store weights as float16.")] = False,
     train: Annotated[bool, typer.Option("--trainModel", help="Make a training model.")] = False,
     infer: Annotated[bool, typer.Option("--infer", help="Verify against the source.")] = False,
@@ -85,7 +95,8 @@ def converter_lite(
 ) -> None:
     """Convert with the flags of MindSpore Lite's converter_lite. `ohai convert` takes them too."""
     from ohai.cli import convert_job
-    from ohai.cli.upstream.converter_config import read_config
+    from ohai.cli.upstream.converter_config import ConverterConfig, read_config
+    from ohai.cli.upstream.fusion_names import UNOPTIMIZED
 
     source = flags.one_model(model, model_flag)
     if encrypt and key is None:
@@ -94,19 +105,23 @@ def converter_lite(
         raise InputError(f"--outputFile={destination} names a folder; add a file's name")
     destination = destination.removesuffix(".ms") + ".ms"
     spare_inputs([destination], [config])
-    io_dtype, framework = _io_dtype(input_type, output_type), fmk.strip().upper()
+    types = {
+        "input_type": _served("--inputDataType", input_type, _IO_TYPES),
+        "output_type": _served("--outputDataType", output_type, _IO_TYPES),
+    }
+    optimizes, framework = _served("--optimize", optimize, _OPTIMIZES), fmk.strip().upper()
     if framework == "THIRDPARTY":
         layouts = input_format, output_format or Layout.NCHW
-        if shape or fp16 or train or infer or io_dtype != "float32" or layouts != ("NHWC", "NCHW"):
+        is_retyped = not set(types.values()) <= {None, "float32"}
+        if shape or fp16 or train or infer or is_retyped or layouts != ("NHWC", "NCHW"):
             raise InputError(
                 "a third-party model is wrapped unread; only --configFile describes it"
             )
         _wrap(source, config, destination, key)
     elif framework in ("ONNX", "TFLITE"):
-        quantizing = read_config(config, io_dtype) if config else convert_job.Quantizing()
-        if io_dtype != "float32" and quantizing.folders is None:
-            raise UnsupportedError(f"--inputDataType={input_type} needs quant_type=FULL_QUANT")
-        settings = {
+        quantizing, fusions = read_config(config) if config else ConverterConfig()
+        settings = types | {
+            "fusions": fusions if optimizes else fusions & UNOPTIMIZED,
             "output_format": output_format and output_format.value,
             "fp16": fp16,
             "trainable": train,
@@ -128,17 +143,10 @@ def converter_lite(
     output.say("CONVERT RESULT SUCCESS:0")
 
 
-def _io_dtype(input_type: str, output_type: str) -> str:
-    chosen = set()
-    for flag, name in ("--inputDataType", input_type), ("--outputDataType", output_type):
-        if name.strip().upper() not in _IO_TYPES:
-            raise UnsupportedError(
-                f"ohai does not serve {flag}={name}, only {', '.join(_IO_TYPES)}"
-            )
-        chosen.add(_IO_TYPES[name.strip().upper()])
-    if len(chosen) > 1:
-        raise UnsupportedError("ohai does not serve an --inputDataType unlike the --outputDataType")
-    return chosen.pop()
+def _served(flag: str, given: str, choices: Mapping[str, _T]) -> _T:
+    if given.strip().upper() not in choices:
+        raise typer.TyperException(f"ohai does not serve {flag}={given}, only {', '.join(choices)}")
+    return choices[given.strip().upper()]
 
 
 def _wrap(source: str, config: str | None, destination: str, key: str | None) -> None:

@@ -51,6 +51,7 @@ class GraphBuilder:
         self.before_reshape: dict[Value, Tensor] = {}
         self.must_resize = False  # Set by a rule that is worth any work that free sizes add.
         self.avoids_loops = False
+        self.keeps_clips = False  # Else a Clip between constants becomes an activation.
         self.has_half_weights = False  # The source stores some weights as float16.
         self._named: set[Value] = set()
         self.by_content: dict[Hashable, Value] = {}  # Constants that are stored only once.

@@ -113,9 +113,9 @@ def with_every_output(model: OnnxFile) -> OnnxFile:
 
 
 def with_open_sizes(model: OnnxFile, shapes: Mapping[str, Shape]) -> OnnxFile:
-    """If `shapes` open a size that the source fixes, the source forgets the sizes it declares."""
+    """If `shapes` change a size that the source fixes, the source forgets the sizes it declares."""
     if not any(
-        size.HasField("dim_value") and size.dim_value > wanted
+        size.HasField("dim_value") and size.dim_value != wanted
         for info in model.proto.graph.input
         for size, wanted in zip(
             info.type.tensor_type.shape.dim, shapes.get(info.name, ()), strict=False

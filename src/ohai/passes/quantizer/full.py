@@ -36,7 +36,7 @@ def quantize_full(
     graph: Graph,
     ranges: Ranges,
     *,
-    io_dtype: DType | str = "float32",
+    io_dtype: DType | str | tuple[str, str] = "float32",
     per_channel: bool = True,
     skip: Iterable[str] = (),
 ) -> Graph:
@@ -44,36 +44,40 @@ def quantize_full(
 
     `ranges` gives the lowest and highest value of float tensors. A node stays float if it lacks a
     range or an int8 form, is named in `skip`, computes a spectrum, or lies in a subgraph. The
-    model's float inputs and outputs become `io_dtype`: float32, int8 or uint8.
+    model's float inputs and outputs become `io_dtype`: float32, int8 or uint8. A pair is the
+    type of the inputs and that of the outputs.
     """
-    if str(io_dtype) not in _IO_DTYPES:
+    names = io_dtype if isinstance(io_dtype, tuple) else (str(io_dtype),) * 2
+    if not set(names) <= set(_IO_DTYPES):
         raise ConfigError(f"inputs and outputs can be float32, int8 or uint8, not {io_dtype}")
     for value, (low, high) in ranges.items():
         if not -math.inf < low <= high < math.inf:
             raise ConfigError(f"{low} to {high} is not a range for tensor {quoted(value.name)}")
     skipped, spectral = skipped_names(graph, skip), spectral_nodes(graph)
 
-    rewriter = _Rewriter(graph, ranges, _IO_DTYPES[str(io_dtype)], per_channel)
+    input_dtype, output_dtype = (_IO_DTYPES[name] for name in names)
+    rewriter = _Rewriter(graph, ranges, input_dtype, per_channel)
     for node in graph.nodes:
         stays_float = node.name in skipped or node in spectral
         if stays_float or not rewriter.add_as_int8(with_int8_twin(node)):
             rewriter.add_as_float(node)
-    return rewriter.finish()
+    return rewriter.finish(output_dtype)
 
 
 class _Rewriter:
     """Builds the new graph in order. A tensor is cast only when a reader needs its other form."""
 
-    def __init__(self, source: Graph, ranges: Ranges, io_dtype: DType, per_channel: bool) -> None:
+    def __init__(
+        self, source: Graph, ranges: Ranges, input_dtype: DType, per_channel: bool
+    ) -> None:
         self._source = source
         self._ranges = ranges
         self._types = proved_types(source)
-        self._io_dtype = io_dtype
         self._per_channel = per_channel
         self._int8: dict[Value, Value] = {}
         self._only_int8: set[Value] = set()
         self._graph = Graph(name=source.name)
-        self._graph.inputs = [self._input(value) for value in source.inputs]
+        self._graph.inputs = [self._input(value, input_dtype) for value in source.inputs]
 
     def add_as_float(self, node: Node) -> None:
         self._graph.insert(node.replace(inputs=[self._as_float(v) for v in node.inputs]))
@@ -92,9 +96,9 @@ class _Rewriter:
         self._graph.insert(node.replace(inputs=inputs, outputs=outputs, quant_type=QuantType.ALL))
         return True
 
-    def finish(self) -> Graph:
+    def finish(self, output_dtype: DType) -> Graph:
         graph = self._graph
-        graph.outputs = [self._output(value) for value in self._source.outputs]
+        graph.outputs = [self._output(value, output_dtype) for value in self._source.outputs]
         graph.subgraphs = [subgraph.shallow_copy() for subgraph in self._source.subgraphs]
         # A tensor's name goes to one of its forms: the one that callers see, if they see any.
         visible = set(graph.inputs + graph.outputs)
@@ -168,29 +172,29 @@ class _Rewriter:
         self._graph.insert(Node(QuantDTypeCast(src_t=src_t, dst_t=dst_t), [source], [target], name))
         return target
 
-    def _input(self, value: Value) -> Value:
-        if not self._changes_dtype(value):
+    def _input(self, value: Value, dtype: DType) -> Value:
+        if not self._changes_dtype(value, dtype):
             return value
         twin = self._int8[value] = _twin(value, dtypes.INT8, self._grid(value))
         self._only_int8.add(value)
-        if self._io_dtype == dtypes.INT8:
+        if dtype == dtypes.INT8:
             return twin
         unsigned = _unsigned(twin)
         self._cast(unsigned, twin)
         return unsigned
 
-    def _output(self, value: Value) -> Value:
-        if value.data is not None or not self._changes_dtype(value):
+    def _output(self, value: Value, dtype: DType) -> Value:
+        if value.data is not None or not self._changes_dtype(value, dtype):
             return self._as_float(value)
         twin = self._as_int8(value)
-        return twin if self._io_dtype == dtypes.INT8 else self._cast(twin, _unsigned(twin))
+        return twin if dtype == dtypes.INT8 else self._cast(twin, _unsigned(twin))
 
-    def _changes_dtype(self, value: Value) -> bool:
-        if self._io_dtype == dtypes.FLOAT32:
+    def _changes_dtype(self, value: Value, dtype: DType) -> bool:
+        if dtype == dtypes.FLOAT32:
             return False
         if value not in self._ranges and value.type and value.type.dtype == dtypes.FLOAT32:
             raise ConfigError(
-                f"tensor {quoted(value.name)} has no finite range, so it cannot be {self._io_dtype}"
+                f"tensor {quoted(value.name)} has no finite range, so it cannot be {dtype}"
             )
         return value in self._ranges
 

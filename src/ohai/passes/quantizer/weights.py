@@ -70,6 +70,7 @@ def quantize_weights(
     skip: Iterable[str] = (),
     every_constant: bool = False,
     block_size: int | None = None,
+    max_error: float | None = None,
 ) -> Graph:
     """Store weights as integers of `bits`. The arithmetic stays in floating point.
 
@@ -78,6 +79,8 @@ def quantize_weights(
     `every_constant` takes all constants and variables of rank 2 or more, whatever reads them.
     With a `block_size`, matrices and tables whose rows it divides have a scale for each block of a
     row. It is 32 for 4 bits per channel, unless it is given; 0 means no blocks.
+    With a `max_error`, each weight takes the fewest bits, up to `bits`, at which the mean relative
+    error of its channels is no more than that.
     """
     if not 1 + symmetric <= bits <= 16:
         raise ConfigError(f"weights can have {1 + symmetric} to 16 bits, not {bits}")
@@ -105,12 +108,24 @@ def quantize_weights(
             blocked[value] = in_blocks(value.name, data.T if axis else data, bits, block_size), axis
             continue
         by_channel = per_channel if isinstance(per_channel, bool) else value.name in per_channel
-        grid = fit_data(data, axis if by_channel else None, bits, symmetric=symmetric)
-        quantized[value] = rounded(value, data, grid)
+        for width in range(bits if max_error is None else min(2, bits), bits + 1):
+            grid = fit_data(data, axis if by_channel else None, width, symmetric=symmetric)
+            quantized[value] = rounded(value, data, grid)
+            if max_error is not None and _mean_error(data, quantized[value], axis) <= max_error:
+                break
     result = _substituted(graph, quantized, QuantType.WEIGHT)
     for part in result.parts:
         read_as_blocks(part, blocked)
     return result
+
+
+def _mean_error(data: Array, held: Value, axis: int | None) -> float:
+    """A channel's error is the norm of its difference, as a share of its own norm."""
+    assert held.data is not None and held.quantization is not None
+    others = tuple(each for each in range(data.ndim) if each != axis)
+    exact = data.astype(np.float64)
+    errors = np.square(held.quantization.dequantize(held.data) - exact).sum(others)
+    return float(np.sqrt(errors / np.maximum(np.square(exact).sum(others), 1e-30)).mean())
 
 
 def quantize_dynamic(graph: Graph, *, min_size: int = 0, skip: Iterable[str] = ()) -> Graph:

@@ -8,6 +8,8 @@ from ohai.converter.algebra.arithmetic import activation, clip, maximum, minimum
 from ohai.converter.algebra.movement import along
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
+from ohai.graph import dtypes
+from ohai.ops.activation import Clip
 from ohai.ops.attributes import ActivationType
 
 PLAIN = {
@@ -61,6 +63,10 @@ def bounded(
 ) -> Tensor:
     least = node.get("min", -math.inf) if low is None else low
     most = node.get("max", math.inf) if high is None else high
+    if node.builder.keeps_clips and x.dtype == dtypes.FLOAT32:
+        lower, upper = x.like(least).number, x.like(most).number
+        if lower is not None and upper is not None and lower < upper:
+            return x.apply(Clip(min=lower, max=upper))
     if node.version < 11 or (low is not None and high is not None):
         return clip(x, least, most)
     if low is not None:
