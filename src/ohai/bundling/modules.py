@@ -35,9 +35,9 @@ _UNUSED = _any_of(
     numpy._core.lib
     onnx.backend onnxruntime.capi.libonnxruntime onnxruntime.datasets onnxruntime.quantization
     onnxruntime.tools onnxruntime.transformers openvino.tools openvino_telemetry
-    argparse asyncio concurrent.futures.process distutils doctest email.generator ftplib getopt gzip
-    html http multiprocessing optparse pdb plistlib py_compile pydoc ssl statistics tarfile tkinter
-    tracemalloc unittest urllib.request webbrowser xml
+    _pyrepl argparse asyncio concurrent.futures.process distutils doctest email.generator ftplib
+    getopt gzip html http multiprocessing optparse pdb plistlib py_compile pydoc ssl statistics
+    tarfile tkinter tracemalloc unittest urllib.request webbrowser xml
     """
 )
 # Python does without them. Most would bring a system library along.

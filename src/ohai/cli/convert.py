@@ -158,7 +158,7 @@ def convert(
     from ohai.passes.for_file import Fusion
 
     if key is not None and source.lower().endswith(".ms"):
-        _refuse(context, set(context.params) - {"source", "destination", "key"}, "an ONNX source")
+        _refuse(context, set(context.params) - {"source", "destination", "key"}, "a conversion")
         if not destination or destination.lower().endswith(".onnx"):
             raise typer.TyperException("name the encrypted .ms file with -o")
         convert_job.encrypt(source, destination, key)
