@@ -324,6 +324,23 @@ def test_blocks_in_standard_operators_stay_small(code):
     assert ohai.memory_needs(ohai.convert(model).to_bytes()).weights < 1.25 * model.ByteSize()
 
 
+def test_a_last_layer_that_is_also_the_table_is_stored_once():
+    model = source(
+        """(int64[1,S] ids) => (float[] y) {
+        words = Transpose(w) x = Gather(words, ids) y = MatMul(x, w) }""",
+        w=normal(16, 2000),
+    )
+    assert_agrees(model, [np.int64([[5, 1999]])])
+    assert len(ohai.convert(model).to_bytes()) < 1.1 * model.ByteSize()
+
+
+def test_a_float16_source_stays_small_and_is_verified_by_its_own_rounding():
+    layers = " ".join(f"t{i} = MatMul(x{i}, w) x{i + 1} = Sin(t{i})" for i in range(4))
+    weights = (normal(64, 64) / 2).astype("float16")
+    model = source(f"(float16[8,64] x0) => (float16[] x4) {{ {layers} }}", w=weights)
+    assert len(ohai.convert(model, verify=True, tolerance=1e-4).to_bytes()) < 1.3 * model.ByteSize()
+
+
 def test_a_table_that_is_also_the_last_layer_is_stored_once():
     model = source(
         """(int64[1,S] ids) => (float[] y) { rows = Reshape(words, flat)

@@ -152,7 +152,7 @@ class Verifier:
             try:
                 case = _Case(feeds, run(feeds))
             except VerificationError as error:
-                failures[", ".join(map(dims, shapes))] = error
+                failures[", ".join(map(dims, dict.fromkeys(shapes)))] = error
                 continue
             if any(array.size for array in case.expected):
                 return case

@@ -212,6 +212,8 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     if symbols.is_static(depths) and depths[0] != depths[1]:
         left, right = (dims(symbols.declared(x.shape)) for x in (a, b))
         raise ShapeError(f"cannot multiply {left} by {right}")
+    if b.is_plain and b.value in b.builder.tables:  # Tied weights are then stored once.
+        b = b.builder.tables[b.value].transpose((1, 0))
     swap_a, swap_b = (x.order[-1] == x.rank - 2 for x in (a, b))
     return a.builder.emit(
         MatMulFusion(transpose_a=swap_a, transpose_b=swap_b),

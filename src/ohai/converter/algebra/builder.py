@@ -49,6 +49,8 @@ class GraphBuilder:
         self.long: set[Value] = set()  # The int32 results that stand for int64 arithmetic.
         self.warnings: dict[str, None] = {}
         self.before_reshape: dict[Value, Tensor] = {}
+        # For a constant matrix whose columns are looked up, its copy with those as rows.
+        self.tables: dict[Value, Tensor] = {}
         self.must_resize = False  # Set by a rule that is worth any work that free sizes add.
         self.avoids_loops = False
         self.keeps_clips = False  # Else a Clip between constants becomes an activation.
@@ -75,6 +77,7 @@ class GraphBuilder:
         """Tensors point back here, so they are dropped: the cycle would hold the weights."""
         self._emitted.clear()
         self.before_reshape.clear()
+        self.tables.clear()
         return self.main
 
     @contextlib.contextmanager

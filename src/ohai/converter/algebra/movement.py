@@ -165,6 +165,8 @@ def flip(x: Tensor, axis: int) -> Tensor:
 def gather(x: Tensor, indices: Tensor | int | Sequence[int], axis: int) -> Tensor:
     indices, axis = x.builder.integers(indices), x.axis(axis)
     if x.data is not None:
+        if x.order == (1, 0):
+            x.builder.tables[x.value] = x.plain()
         x = x.plain()
     if indices.data is not None and (length := x.shape[axis]) >= 0:
         outside = indices.data[(indices.data < -length) | (indices.data >= length)]
