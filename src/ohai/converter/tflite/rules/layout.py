@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from ohai.converter.algebra import layout
-from ohai.converter.algebra.movement import END, cut, flip, pad, size, size_list
+from ohai.converter.algebra.movement import END, Size, cut, flip, pad, size, size_list
 from ohai.converter.algebra.reshaping import merge, reshape
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.tflite.rules.expanding import margins
@@ -48,7 +48,9 @@ def space_to_batch(node: SourceNode, x: Tensor, block: Tensor, paddings: Tensor)
     sizes = _block(x, block)
     count, rest = len(sizes), x.rank - 1 - len(sizes)
     x = pad(x, [(0, 0), *margins(paddings, count), *[(0, 0)] * rest])
-    split = [part for axis, n in enumerate(sizes, 1) for part in (size(x, axis) / n, x.like(n))]
+    split: list[Size] = []
+    for axis, length in enumerate(sizes, 1):
+        split += size(x, axis) / length, length
     blocks = reshape(x, [size(x, 0), *split, *size_list(x)[1 + count :]])
     return merge(blocks.transpose(blocks_first(count, x.rank)), count + 1, *[1] * (x.rank - 1))
 

@@ -27,13 +27,20 @@ def _cut_all(x: Tensor, cuts: list[_Cut]) -> Tensor:
     integers, forward = x.builder.integers, []
     for axis, start, end, step in cuts:
         if step < 0:
-            x = cut_either_way(x, axis, integers(start), integers(end), integers(step))
+            x = _cut_backward(x, axis, integers(start), integers(end), integers(step))
         elif (integers(start).number, integers(end).number, step) != (0, END, 1):
             forward.append((axis, start, end, step))
     if not forward:
         return x
     axes, starts, ends, steps = zip(*forward, strict=True)
     return strided_slice(x, starts, ends, axes, steps)
+
+
+def _cut_backward(x: Tensor, axis: int, start: Tensor, end: Tensor, step: Tensor) -> Tensor:
+    """From before the first element it takes nothing, where the primitive would take that one."""
+    if start.number is None or start.number < -1:
+        end = where(start < -size(x, axis), 0, end)
+    return cut_either_way(x, axis, start, end, step)
 
 
 @rule("SLICE")
