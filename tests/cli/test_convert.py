@@ -96,9 +96,9 @@ def test_trainable(net):
         (["net.onnx", "--bits", 4], 2, "--bits is only for --quantize weights"),
         (["net.onnx", "--loss", "mse"], 2, "--loss is only for --trainable"),
         (["net.onnx", "--quantize", "full"], 2, "needs --calibration"),
-        (["net.ms", "--fp16"], 2, "--fp16 is only for an ONNX source"),
+        (["net.ms", "--fp16"], 2, "--fp16 is only for a conversion to .ms"),
         (["net.onnx", "--calibration", "absent"], 1, "calibration folder 'absent'"),
-        (["net.tflite"], 1, "TensorFlow Lite"),
+        (["net.pb"], 1, "TensorFlow"),
         (["net.ms"], 1, "'net.onnx' exists"),
     ],
 )
@@ -127,8 +127,8 @@ def test_a_flag_that_is_not_served_is_named(net, flag):
 
 
 def test_a_framework_that_is_not_served_is_named():
-    done = ohai("convert", "--fmk=TFLITE", "--modelFile=a", "--outputFile=b", status=255)
-    assert "--fmk=TFLITE" in done.err and "Convert failed. Ret:" in done.err
+    done = ohai("convert", "--fmk=CAFFE", "--modelFile=a", "--outputFile=b", status=255)
+    assert "--fmk=CAFFE" in done.err and "Convert failed. Ret:" in done.err
 
 
 def test_a_config_file_reads_the_same_however_it_was_saved(net, samples):

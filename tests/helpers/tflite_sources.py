@@ -12,9 +12,9 @@ def type_code(dtype):
     return getattr(schema.TensorType, np.dtype(dtype).name.upper())
 
 
-def options(name, **fields):
+def options(table, /, **fields):
     """Such as `options("Conv2D", strideW=2)`."""
-    made = getattr(schema, f"{name}OptionsT")()
+    made = getattr(schema, f"{table}OptionsT")()
     assert set(fields) <= set(vars(made))
     vars(made).update(fields)
     return made
@@ -61,7 +61,9 @@ class Net:
         is_custom = code == schema.BuiltinOperator.CUSTOM
         codes = self.model.operatorCodes
         version = 2 if kind == "BROADCAST_TO" else 1
-        codes.append(schema.OperatorCodeT(min(code, 127), kind if is_custom else None, version, code))
+        codes.append(
+            schema.OperatorCodeT(min(code, 127), kind if is_custom else None, version, code)
+        )
         types = out if isinstance(out, list) else [out]
         outputs = [self.tensor(dtype, shape, grid) for dtype in types]
         node = schema.OperatorT(len(codes) - 1, list(inputs), outputs)

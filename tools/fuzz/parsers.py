@@ -8,11 +8,13 @@ from __future__ import annotations
 import struct
 import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from ohai.cli.upstream.converter_config import read_config
+from ohai.conversion import convert
 from ohai.converter.third_party import wrap
 from ohai.devices import EXTENSION_NAMES, DeviceOptions
 from ohai.devices.backends.simulated_config import parse_config
@@ -29,6 +31,8 @@ from ohai.runtime.config_file import read_config_file
 from ohai.support.ini import parse_ini
 from ohai.support.text import decode
 
+# An int8 convolution, and a dense layer with sparse float16 weights.
+_TFLITE_SEED = Path(__file__).with_name("seed.tflite")
 _WEIGHTS_HEADER = struct.Struct("<BBH")
 
 
@@ -92,7 +96,13 @@ def _model_example() -> bytes:
     return write_model(graph)
 
 
+def _tflite(data: bytes) -> object:
+    """The identifier is put back, or some mutants would go to the reader of ONNX."""
+    return convert(data[:4].ljust(4) + b"TFL3" + data[8:], warn=lambda message: None).to_bytes()
+
+
 PARSERS = {
+    "tflite": Parser(_tflite, [_TFLITE_SEED.read_bytes()]),
     "reader": Parser(read_model, [_model_example()]),
     "weights": Parser(
         _weights,

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
 from helpers.tflite_sources import Net, check, options, run_litert
 
 import ohai
@@ -112,6 +113,7 @@ def test_while():
 
 def composite(net, index):
     settings = options("StableHLOComposite", name="own", decompositionSubgraphIndex=index)
+    settings.compositeAttributes = list(flexbuffers.Dumps({}))
     return net.returning(net.add("STABLEHLO_COMPOSITE", [net.input((3,))], settings, shape=(3,)))
 
 
@@ -178,7 +180,7 @@ def _spoiled(part, field, value):
         ("options", "fusedActivationFunction", 5, "fused activation 5"),
         ("input", "type", schema.TensorType.STRING, "type string"),
         ("input", "shape", [1 << 20] * 4, "OHAI_MAX_TENSOR_BYTES"),
-        ("grid", "scale", [-1.0], "scales must be finite"),
+        ("grid", "scale", [-1.0], "scales must lie between"),
         ("grid", "zeroPoint", [300], "do not fit in int8"),
         ("weights", "buffer", 77, "no buffer 77"),
         ("weights", "shape", [4, 3, 3, 30], "holds 108 values"),
@@ -205,14 +207,14 @@ def test_the_commands_convert_verify_and_compare(tmp_path, capsys):
     flags = ["convert", "--fmk=TFLITE", f"--modelFile={source}", f"--outputFile={tmp_path}/other"]
     assert main([*flags, "--inputDataType=INT8"]) == 0
     assert (tmp_path / "other.ms").read_bytes() == result.read_bytes()
-    assert main([*flags, "--outputDataType=FLOAT"]) == 255
-    assert "'features' is int8" in capsys.readouterr().err
+    assert main([*flags, "--outputDataType=FLOAT"]) == 0
+    assert ohai.Model(tmp_path / "other.ms").outputs[0].dtype == np.float32
     comparison = compare(result, source)
     assert comparison.agrees and len(comparison.tensors) >= 3
 
 
 def test_verification_finds_a_fault_in_a_quantised_model(monkeypatch):
-    monkeypatch.setitem(RULES, "TANH", lambda node, x: x)
+    monkeypatch.setitem(RULES, "TANH", RULES["QUANTIZE"])
     monkeypatch.setattr("ohai.converter.verification._NOISY_RUNS", 2)
     with pytest.raises(VerificationError, match="'features'"):
         ohai.convert(network(grid=(0.01, 3)).to_bytes(), verify=True)

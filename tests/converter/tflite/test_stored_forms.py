@@ -26,7 +26,7 @@ def primitives(conversion):
 
 
 def layer(net, x, shape, scale, dtype="int8", axis=0):
-    """The inputs of a layer whose first has this `scale`. Old uint8 files have no channel scales."""
+    """The inputs of a layer whose first has this `scale`. uint8 has no scales by channel."""
     count = shape[axis]
     scales = np.float32(0.002 if dtype == "uint8" else RANDOM.uniform(0.001, 0.003, count))
     w = net.constant(levels(shape, dtype), (scales, 121 * (dtype == "uint8"), axis))
@@ -56,7 +56,11 @@ def test_a_quantised_network_stays_in_integers_from_end_to_end(dtype, zero):
     assert primitives(conversion).count("QuantDTypeCast") == (2 if dtype == "uint8" else 0)
     assert "PadFusion" not in primitives(conversion) and not conversion.warnings
     (image,) = conversion.graph.inputs
-    assert (image.name, image.type.dtype, image.quantization.zero_point) == ("image", dtype, first[1])
+    assert (image.name, image.type.dtype, image.quantization.zero_point) == (
+        "image",
+        dtype,
+        first[1],
+    )
 
 
 def _constant(net, values):
@@ -101,6 +105,16 @@ def test_an_int8_operator_is_within_a_step_of_litert(kind):
     assert conversion.graph.outputs[0].quantization.zero_point == grid[1]
 
 
+def test_a_dead_channel_does_not_push_its_layer_into_floats():
+    """Its weights are all but zero, so its bias takes all of 32 bits."""
+    net, scales = Net(), np.float32([0.002, 1e-8])
+    x = net.input((1, 3, 3, 4), "int8", GRID)
+    w = net.constant(levels((2, 3, 3, 4)), (scales, 0))
+    bias = net.constant([900, 2**31 - 2**24], (scales * np.float32(GRID[0]), 0))
+    net.returning(net.add("CONV_2D", [x, w, bias], CONV, "int8", OTHER))
+    assert primitives(check(net, [levels((1, 3, 3, 4))], steps=1)) == ["Conv2DFusion"]
+
+
 def test_a_grid_clamps_even_where_the_node_is_computed_in_float():
     net = Net()
     q = net.add("QUANTIZE", [net.input((50,))], None, "int8", GRID)
@@ -110,7 +124,9 @@ def test_a_grid_clamps_even_where_the_node_is_computed_in_float():
 
 def test_a_cast_reads_the_integers_themselves():
     net = Net()
-    check(net.returning(net.add("CAST", [net.input((9,), "uint8", (0.5, 9))])), [levels(9, "uint8")])
+    check(
+        net.returning(net.add("CAST", [net.input((9,), "uint8", (0.5, 9))])), [levels(9, "uint8")]
+    )
 
 
 def test_16_bit_activations_are_computed_in_float():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,6 +23,8 @@ _DTYPES = {name: np.dtype(name) for name in _PLAIN_TYPES.split()} | {"int4": dty
 _CONVERTED_DTYPES = {dtypes.INT64: dtypes.INT32, dtypes.FLOAT16: dtypes.FLOAT32}
 # An offset of 1 is a writer's placeholder, and means none, as 0 does.
 _LEAST_OFFSET = 2
+# Within these, products and quotients of scales fit in single precision.
+_LEAST_SCALE, _MOST_SCALE = 1e-18, 1e9
 
 
 class Buffers:
@@ -127,8 +128,9 @@ class StoredTensor:
         is_constant = self._stored is not None
         if not scale.any() or (self.dtype.itemsize > 2 and not is_constant):
             return None
-        if not (scale.min() >= 0 and scale.max() < math.inf):
-            raise ModelError("its scales must be finite and not negative")
+        least = 0 if is_constant else _LEAST_SCALE
+        if not (scale.min() >= least and scale.max() <= _MOST_SCALE):
+            raise ModelError(f"its scales must lie between {least:.0e} and {_MOST_SCALE:.0e}")
         bounds = np.iinfo(self.dtype if self.dtype.itemsize <= 2 else np.int16)
         if min(zero_point) < bounds.min or max(zero_point) > bounds.max:
             raise ModelError(f"its zero points do not fit in {bounds.dtype}")

@@ -11,7 +11,7 @@ from ohai.errors import ConfigError
 from ohai.format.parameters import stored_axis
 from ohai.graph import DType, Graph, Node, Quantization, QuantType, TensorType, Value, dtypes
 from ohai.ops.quantization import QuantDTypeCast
-from ohai.passes.quantizer.grids import finite_floats, fit, fit_data, rounded
+from ohai.passes.quantizer.grids import finite_floats, fit, fit_data, rounded, rounded_layer
 from ohai.passes.quantizer.int8_support import (
     Role,
     proved_types,
@@ -26,8 +26,6 @@ from ohai.support.text import quoted
 Ranges = Mapping[Value, tuple[float, float]]
 
 _IO_DTYPES = {dtype.name: dtype for dtype in (dtypes.FLOAT32, dtypes.INT8, dtypes.UINT8)}
-# Half of an int32 accumulator is the bias's, and half is the products'.
-_LARGEST_BIAS = 2.0**30
 # Joined to a range this many times its own, a tensor would keep only 8 levels.
 _WIDEST_JOIN = 32
 
@@ -141,15 +139,7 @@ class _Rewriter:
         assert x.quantization is not None
         by_channel = self._per_channel and takes_channel_scales(node)
         grid = fit_data(weights.data, axis if by_channel else None, symmetric=True)
-        if bias is None:
-            return [x, rounded(weights, weights.data, grid)]
-
-        # Tiny weights beside a large bias get a coarser grid, so that the bias fits in 32 bits.
-        coarsest = np.abs(bias.astype(np.float32)) / x.quantization.scale / _LARGEST_BIAS
-        scale = np.maximum(grid.scale, coarsest if grid.per_channel else coarsest.max())
-        bias_grid = Quantization(scale * x.quantization.scale, grid.zero_point, bits=32)
-        q = rounded(weights, weights.data, grid._replace(scale=scale))
-        return [x, q, rounded(biases[0], bias, bias_grid)]
+        return [x, *rounded_layer(node.inputs[1:], grid, x.quantization)]
 
     def _grid(self, value: Value) -> Quantization:
         low, high = self._ranges[value]

@@ -19,13 +19,11 @@ from ohai.ops.pooling import MaxPoolFusion
 from ohai.ops.quantization import Dequantize, QuantDTypeCast, Quantize
 from ohai.ops.reshaping import Reshaping
 from ohai.ops.slicing import Slicing
-from ohai.passes.quantizer.grids import rounded
+from ohai.passes.quantizer.grids import rounded_layer
 from ohai.passes.quantizer.int8_support import Role, proved_types, role_of, takes_channel_scales
 from ohai.passes.quantizer.weights import is_weight
 
 _UINT8_SHIFT = 128
-# Half of an int32 accumulator is the bias's, and half is the products'.
-_LARGEST_BIAS = 2.0**30
 
 
 def drop_idle_roundings(graph: Graph) -> None:
@@ -231,20 +229,19 @@ class _Storer:
 
     def _layer_inputs(self, node: Node, x: Value, weights: Value) -> list[Value] | None:
         assert x.quantization is not None and weights.quantization is not None
-        scale = weights.quantization.scale * x.quantization.scale
-        by_channel = _is_per_channel(weights)
-        if by_channel and not (_has_stored_axis(node, 1, weights) and takes_channel_scales(node)):
+        grid, (_, _, *biases) = weights.quantization, node.inputs
+        if grid.per_channel and not (
+            _has_stored_axis(node, 1, weights) and takes_channel_scales(node)
+        ):
             return None
-        if weights.quantization.bits < 8:  # Only weights for float kernels are unpacked.
-            weights = weights.replace(quantization=weights.quantization._replace(bits=8))
-        if len(node.inputs) == 2:
-            return [x, weights]
-        bias = node.inputs[2]
-        assert bias.data is not None
-        if scale.size not in (1, bias.data.size) or (abs(bias.data) >= scale * _LARGEST_BIAS).any():
+        if any(bias.data is None or grid.scale.size not in (1, bias.data.size) for bias in biases):
             return None
-        grid = Quantization(scale, np.zeros(scale.shape, np.int32), bits=32)
-        return [x, weights, rounded(bias, bias.data, grid)]
+        # A phone unpacks weights of fewer bits only for its float kernels.
+        q, *biases = rounded_layer(node.inputs[1:], grid._replace(bits=8), x.quantization)
+        is_unchanged = (
+            grid.bits == 8 and q.quantization and (q.quantization.scale == grid.scale).all()
+        )
+        return [x, weights if is_unchanged else q, *biases]  # Layers may share their weights.
 
     def _int8_output(self, node: Node, role: Role, x: Value, result: Value) -> Value | None:
         target = self._targets.get(result)

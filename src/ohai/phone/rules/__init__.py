@@ -10,6 +10,7 @@ from ohai.phone.rules import indexing as indexing
 from ohai.phone.rules import layout as layout
 from ohai.phone.rules import matmul as matmul
 from ohai.phone.rules import pooling as pooling
+from ohai.phone.rules import quantization as quantization
 from ohai.phone.rules import recurrent as recurrent
 from ohai.phone.rules import reduction as reduction
 from ohai.phone.rules import reshaping as reshaping

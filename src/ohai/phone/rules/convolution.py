@@ -15,6 +15,8 @@ def convolution(site: Site) -> Faults:
         yield REFUSED, f"it takes no fused {name_of(site.op.activation_type)}, only RELU or RELU6"
     if not (site.op.stride and site.op.dilation):
         yield REFUSED, "its stride and dilation must both be stored"
+    if site.count > 2 and site.values(2) is None:
+        yield REFUSED, "its bias must be a constant"
 
 
 @rule(AdderFusion)

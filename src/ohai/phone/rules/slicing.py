@@ -52,6 +52,13 @@ def reversed_axis(site: Site) -> Faults:
         yield WARNING, "if just one axis gets shorter, 2.0.0 ignores a negative step on another"
 
 
+@rule(StridedSlice)
+def empty_slice(site: Site) -> Faults:
+    result = site.survey.type_of(site.node.outputs[0])
+    if result and 0 in result.shape and 0 not in (site.shape() or (0,)):
+        yield WARNING, "2.0.0 may crash when it leaves nothing"
+
+
 @rule(Crop)
 def crop(site: Site) -> Faults:
     rank, op = site.rank(), site.op

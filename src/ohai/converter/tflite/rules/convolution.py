@@ -55,8 +55,11 @@ def conv(node: SourceNode, x: Tensor, w: Tensor, bias: Tensor | None = None) -> 
         raise UnsupportedError("the number of channels must be fixed")
     if not channels or channels % w.shape[3]:
         raise ShapeError(f"its weights {dims(w.shape)} do not fit {channels} channels")
-    y = convolve(x.viewed(TO_NHWC), w.viewed(TO_NHWC), bias, axes, channels // w.shape[3])
-    return node.activated(y.transpose(TO_NHWC))
+    # A phone's layer takes only a constant for a bias.
+    own = bias if bias is not None and node.stored(2).data is not None else None
+    y = convolve(x.viewed(TO_NHWC), w.viewed(TO_NHWC), own, axes, channels // w.shape[3])
+    y = y.transpose(TO_NHWC)
+    return node.activated(y if bias is None or bias is own else y + bias)
 
 
 @rule("TRANSPOSE_CONV")
