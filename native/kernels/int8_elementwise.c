@@ -1,8 +1,7 @@
-// Element-wise kernels that give bytes.
-#include "integers.h"
+// Element-wise kernels that take or give bytes.
+#include "int8_rescale.h"
+#include "int8_table.h"
 #include "walk.h"
-
-#include "args/int8.h"
 
 // An input's next BYTE_LANES elements. They are copied to `room` if they repeat or run short.
 struct source {
@@ -31,7 +30,7 @@ INLINE const void *next_piece(struct source *source, int64_t count, int item) {
     int8_t *out = (int8_t *)(cursor).at[0];                             \
     int64_t left = (cursor).length;                                     \
     for (; left >= BYTE_LANES; left -= BYTE_LANES, out += BYTE_LANES) { \
-      store((float *)out, (floats)piece(__VA_ARGS__, BYTE_LANES));      \
+      store_bytes(out, piece(__VA_ARGS__, BYTE_LANES));                 \
     }                                                                   \
     if (left) {                                                         \
       bytes last = piece(__VA_ARGS__, left);                            \
@@ -40,39 +39,78 @@ INLINE const void *next_piece(struct source *source, int64_t count, int item) {
   } while (0)
 
 struct arithmetic {
-  floats scales[2], zero_points[2], shift;
-  struct byte_bounds bounds;
+  const struct int8_arithmetic_args *args;
+  floats zero_points[2], factors[2];
+  struct estimator product;
+  struct byte_grid target;
 };
+
+INLINE ints rescale_by(const struct int8_arithmetic_args *args, int which, ints x) {
+  return rescale(x, (ints){0} + (int32_t)args->multipliers[which],
+                 (ints){0} + (int32_t)args->exponents[which]);
+}
+
+NOINLINE bytes work_out(const struct arithmetic *k, const int8_t *left, const int8_t *right) {
+  const struct int8_arithmetic_args *args = k->args;
+  ints steps[4];
+  for (int i = 0; i < 4; i++) {
+    const ints a = load_int8(left + i * LANES) - (int32_t)args->zero_points[0];
+    const ints b = load_int8(right + i * LANES) - (int32_t)args->zero_points[1];
+    ints result = a * b;
+    if (args->operation != INT8_MULTIPLY) {
+      const int32_t unit = 1 << args->headroom;
+      const ints first = rescale_by(args, 0, a * unit), second = rescale_by(args, 1, b * unit);
+      result = args->operation == INT8_ADD ? first + second : first - second;
+    }
+    steps[i] = rescale_by(args, 2, result);
+  }
+  return from_steps(steps, &k->target);
+}
 
 INLINE bytes combine(const struct arithmetic *k, struct source *inputs, bool multiplies,
                      int64_t count) {
   const int8_t *left = next_piece(inputs, count, 1), *right = next_piece(inputs + 1, count, 1);
-  floats steps[4];
+  floats estimates[4];
   UNROLLED for (int i = 0; i < 4; i++) {
-    floats a = to_floats(load_int8(left + i * LANES)), b = to_floats(load_int8(right + i * LANES));
-    if (multiplies) {
-      steps[i] =
-          multiply_add((a - k->zero_points[0]) * (b - k->zero_points[1]), k->scales[0], k->shift);
-    } else {
-      steps[i] = multiply_add(a, k->scales[0], multiply_add(b, k->scales[1], k->shift));
-    }
+    const floats a = to_floats(load_int8(left + i * LANES)) - k->zero_points[0];
+    const floats b = to_floats(load_int8(right + i * LANES)) - k->zero_points[1];
+    estimates[i] = multiplies ? estimate(a * b, &k->product)
+                              : multiply_add(a, k->factors[0],
+                                             multiply_add(b, k->factors[1], k->target.origin));
   }
-  return round_to_bytes(steps, &k->bounds);
+  bytes result;
+  return from_estimates(&result, estimates, &k->target) ? result : work_out(k, left, right);
+}
+
+INLINE double factor_of(const struct int8_arithmetic_args *args, int which) {
+  return ldexp(args->multipliers[which], args->exponents[which] - 31);
+}
+
+static struct arithmetic prepare_arithmetic(const struct int8_arithmetic_args *args) {
+  struct arithmetic k = {.args = args};
+  // The terms of a sum may cancel, so the doubt grows with them and not with the result.
+  const double unit = factor_of(args, 2) * ONE_STEP;
+  double doubt = LAYER_DOUBT;
+  for (int i = 0; i < 2; i++) {
+    const double factor = ldexp(factor_of(args, i) * unit, args->headroom);
+    k.zero_points[i] = splat(args->zero_points[i]);
+    k.factors[i] = splat(i && args->operation == INT8_SUBTRACT ? -factor : factor);
+    if (args->operation != INT8_MULTIPLY) doubt += 3 * 255 * factor * 0x1p-24 + 2 * unit;
+  }
+  k.target = byte_grid(&args->target, fmin(ceil(doubt), ONE_STEP));
+  const ints multiplier = (ints){0} + (int32_t)args->multipliers[2];
+  k.product = estimator(multiplier, (ints){0} + (int32_t)args->exponents[2], &k.target);
+  return k;
 }
 
 KERNEL(int8_arithmetic) {
-  const struct arithmetic constants = {
-      .scales = {splat(args->scales[0]), splat(args->scales[1])},
-      .zero_points = {splat(args->zero_points[0]), splat(args->zero_points[1])},
-      .shift = splat(args->shift),
-      .bounds = byte_bounds(args->low, args->high),
-  };
+  const struct arithmetic constants = prepare_arithmetic(args);
   EACH_RUN(cursor, args, task) {
     struct source inputs[2];
     UNROLLED for (int i = 0; i < 2; i++) {
       open_source(inputs + i, cursor.at[i + 1], args->walk.strides[i + 1][0], 1);
     }
-    if (args->multiplies) {
+    if (args->operation == INT8_MULTIPLY) {
       FILL_RUN(cursor, combine, &constants, inputs, true);
     } else {
       FILL_RUN(cursor, combine, &constants, inputs, false);
@@ -110,15 +148,42 @@ KERNEL(quantize) {
   return 0;
 }
 
-KERNEL(look_up) {
-  const int64_t out_step = args->walk.strides[0][0], step = args->walk.strides[1][0];
-  const char *table = args->operands[2];
+INLINE void dequantize_run(float *out, const char *q, int64_t step, int64_t length, floats scale,
+                           floats zero_point, bool is_unsigned) {
+  int64_t at = 0;
+  for (; step && at + LANES <= length; at += LANES) {
+    ints whole = is_unsigned ? load_uint8(q + at) : load_int8(q + at);
+    store(out + at, (to_floats(whole) - zero_point) * scale);
+  }
+  for (; at < length; at++) {
+    const int whole = is_unsigned ? (uint8_t)q[at * step] : (int8_t)q[at * step];
+    out[at] = (whole - zero_point[0]) * scale[0];
+  }
+}
+
+KERNEL(dequantize) {
+  const floats scale = splat(args->scale), zero_point = splat(args->zero_point);
+  const bool is_unsigned = args->is_unsigned;
   EACH_RUN(cursor, args, task) {
-    char *out = cursor.at[0];
+    dequantize_run((float *)cursor.at[0], cursor.at[1], args->walk.strides[1][0], cursor.length,
+                   scale, zero_point, is_unsigned);
+  }
+  return 0;
+}
+
+KERNEL(look_up) {
+  const int64_t step = args->walk.strides[1][0];
+  const int8_t *entries = (const int8_t *)args->operands[2];
+  struct table table;
+  open_table(&table, entries);
+  EACH_RUN(cursor, args, task) {
+    int8_t *out = (int8_t *)cursor.at[0];
     const uint8_t *x = (const uint8_t *)cursor.at[1];
-    _Pragma("GCC unroll 4") for (int64_t i = cursor.length; i; i--, out += out_step, x += step) {
-      *out = table[*x];
+    int64_t left = cursor.length;
+    for (; step && left >= BYTE_LANES; left -= BYTE_LANES, x += BYTE_LANES, out += BYTE_LANES) {
+      store_bytes(out, look_up_bytes(&table, load_bytes(x)));
     }
+    _Pragma("GCC unroll 4") for (; left; left--, x += step) *out++ = entries[*x];
   }
   return 0;
 }

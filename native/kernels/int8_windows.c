@@ -2,10 +2,8 @@
 //
 // The convolution sums whole numbers in floats. That is exact at these sizes, and unlike the
 // integer multiplications it needs no shuffles to pair the taps.
-#include "integers.h"
+#include "int8_rescale.h"
 #include "window.h"
-
-#include "args/int8.h"
 
 #define SPAN 7  // Outputs per tile.
 #define WIDEST 5
@@ -15,8 +13,36 @@ struct strip {
   const struct int8_depthwise_args *args;
   struct output_row row;
   float padding;
-  struct byte_bounds bounds;
+  struct byte_grid target;
 };
+
+INLINE struct estimator estimator_of(const struct strip *s, int64_t channel) {
+  return estimator(load_ints(s->args->multiplier + channel), load_ints(s->args->exponent + channel),
+                   &s->target);
+}
+
+// Four outputs from `first` on, of which `count` exist.
+INLINE void store_outputs(const struct strip *s, const floats sums[4], int64_t first,
+                          int64_t channel, int64_t count, const struct estimator *by) {
+  const struct int8_depthwise_args *args = s->args;
+  const ints start = load_ints(args->start + channel);
+  floats estimates[4];
+  UNROLLED for (int i = 0; i < 4; i++) estimates[i] = estimate(sums[i] + to_floats(start), by);
+  bytes results;
+  if (!from_estimates(&results, estimates, &s->target)) {
+    ints steps[4];
+    UNROLLED for (int i = 0; i < 4; i++) {
+      steps[i] = rescale(nearest(sums[i]) + start, load_ints(args->multiplier + channel),
+                         load_ints(args->exponent + channel));
+    }
+    results = from_steps(steps, &s->target);
+  }
+  const int64_t stride = args->window.out_strides[2];
+  int8_t *out = args->out + s->row.out + first * stride + channel;
+  UNROLLED for (int i = 0; i < 4; i++) {
+    if (i < count) store_quarter(out + i * stride, results, i);
+  }
+}
 
 // SPAN outputs from `first` on, for a vector of channels. With `edge`, some inputs or outputs may
 // not exist.
@@ -27,7 +53,7 @@ INLINE void convolve_tile(const struct strip *s, int64_t first, int64_t channel,
   const int64_t left = first * stride - w->before[1], channels = args->channels;
   const int64_t pixel_stride = w->x_strides[2], row_stride = w->x_strides[1] * w->dilation[0];
   floats sums[SPAN + 1];
-  UNROLLED for (int i = 0; i < SPAN; i++) sums[i] = load(args->start + channel);
+  UNROLLED for (int i = 0; i < SPAN; i++) sums[i] = splat(0);
   const int8_t *line = args->x + s->row.x + left * pixel_stride + channel;
   const float *filter = args->filter + channel;
   for (int64_t y = 0; y < w->kernel[0]; y++, line += row_stride) {
@@ -47,15 +73,11 @@ INLINE void convolve_tile(const struct strip *s, int64_t first, int64_t channel,
       }
     }
   }
-  const floats scale = load(args->scale + channel), shift = load(args->shift + channel);
-  UNROLLED for (int i = 0; i < SPAN; i++) sums[i] = multiply_add(sums[i], scale, shift);
   sums[SPAN] = sums[SPAN - 1];
-  const bytes results[2] = {round_to_bytes(sums, &s->bounds), round_to_bytes(sums + 4, &s->bounds)};
-  const int64_t out_stride = w->out_strides[2], outputs = w->output[1] - first;
-  int8_t *out = args->out + s->row.out + first * out_stride + channel;
-  UNROLLED for (int i = 0; i < SPAN; i++, out += out_stride) {
-    if (!edge || i < outputs) store_quarter(out, results[i / 4], i % 4);
-  }
+  const int64_t outputs = edge ? min(SPAN, w->output[1] - first) : SPAN;
+  const struct estimator by = estimator_of(s, channel);
+  store_outputs(s, sums, first, channel, outputs, &by);
+  store_outputs(s, sums + 4, first + 4, channel, outputs - 4, &by);
 }
 
 INLINE void convolve_strip(const struct strip *s, int width, int stride) {
@@ -85,14 +107,46 @@ INLINE void convolve_strip(const struct strip *s, int width, int stride) {
 FILTERS(STRIP_FUNCTION)
 static void (*const strip_functions[WIDEST + 1][3])(const struct strip *) = {FILTERS(STRIP_ENTRY)};
 
+// For any filter, stride and dilation.
+static void any_strip(const struct strip *s) {
+  const struct int8_depthwise_args *args = s->args;
+  const struct window *w = &args->window;
+  for (int64_t first = 0; first < w->output[1]; first += 4) {
+    const int64_t outputs = min(4, w->output[1] - first);
+    for (int64_t next = 0; next < args->channels; next += LANES) {
+      const int64_t channel = min(next, args->channels - LANES);
+      const float *filter = args->filter + channel;
+      floats sums[4] = {0};
+      for (int64_t y = 0; y < w->kernel[0]; y++) {
+        const uint64_t existing = y >= s->row.taps.begin && y < s->row.taps.end ? w->input[1] : 0;
+        const int8_t *line = args->x + s->row.x + y * w->dilation[0] * w->x_strides[1] + channel;
+        for (int64_t k = 0; k < w->kernel[1]; k++, filter += args->channels) {
+          UNROLLED for (int i = 0; i < 4; i++) {
+            const int64_t at = (first + i) * w->stride[1] - w->before[1] + k * w->dilation[1];
+            floats input = (uint64_t)at < existing
+                               ? to_floats(load_int8(line + at * w->x_strides[2]))
+                               : splat(s->padding);
+            sums[i] = accumulate(sums[i], input, load(filter));
+          }
+        }
+      }
+      const struct estimator by = estimator_of(s, channel);
+      store_outputs(s, sums, first, channel, outputs, &by);
+    }
+  }
+}
+
 KERNEL(int8_depthwise) {
   const struct window *w = &args->window;
   struct strip strip = {
-      .args = args, .padding = args->zero_point, .bounds = byte_bounds(args->low, args->high)};
+      .args = args, .padding = args->padding, .target = byte_grid(&args->target, LAYER_DOUBT)};
+  const bool is_small = w->kernel[1] <= WIDEST && w->stride[1] <= 2 && w->dilation[1] == 1;
+  void (*const tuned)(const struct strip *) =
+      is_small ? strip_functions[w->kernel[1]][w->stride[1]] : NULL;
   struct share rows = share_of(task, args->rows_per_task, args->rows);
   for (int64_t index = rows.begin; index < rows.end; index++) {
     strip.row = output_row(w, index);
-    strip_functions[w->kernel[1]][w->stride[1]](&strip);
+    (tuned ? tuned : any_strip)(&strip);
   }
   return 0;
 }

@@ -2,7 +2,6 @@
 
 from helpers.engines import all_values, assert_agree, reference, types_of
 
-from ohai.cpu.kernels import chosen_instruction_set
 from ohai.normalize import normalize
 from ohai.ops.fused import as_fused
 from ohai.passes.optimize import fuse
@@ -11,7 +10,7 @@ from ohai.passes.optimize import fuse
 def fused(case, *outputs):
     """The nodes that are left. Their references must give what the original's do."""
     graph = case.returning(*outputs)
-    result = fuse(normalize(graph), types_of(case.arrays), chosen_instruction_set())
+    result = fuse(normalize(graph), types_of(case.arrays))
     assert (result.inputs, result.outputs) == (graph.inputs, graph.outputs)
     values = all_values(result, case.arrays)
     assert_agree([values[value] for value in outputs], reference(graph, case.arrays))

@@ -8,7 +8,6 @@ from helpers.single_node import normal
 import ohai
 from ohai import phone
 from ohai.converter.importer import import_onnx
-from ohai.cpu.kernels import chosen_instruction_set
 from ohai.normalize import normalize
 from ohai.ops.fused import as_fused
 from ohai.passes import for_file
@@ -116,7 +115,7 @@ def kinds(graph):
 
 
 def on_cpu(graph):
-    return kinds(fuse(normalize(graph), input_types(graph), chosen_instruction_set()))
+    return kinds(fuse(normalize(graph), input_types(graph)))
 
 
 @pytest.mark.parametrize(("body", "for_phone", "for_cpu"), CASES.values(), ids=list(CASES))

@@ -32,13 +32,13 @@ class InstructionSet(NamedTuple):
 
     @property
     def multiplies_bytes(self) -> bool:
-        """Whether its int8 products need not widen their inputs to 16 bits."""
+        """Whether it has a dot product of bytes, which sums in 32 bits."""
         return self.name in _EXTENDED
 
     @property
     def byte_offset(self) -> int:
-        """What those products add to their inputs: x86's take one side unsigned."""
-        return 0 if self.name == "neondot" else 128
+        """What products of bytes add to their inputs: x86's take one side unsigned."""
+        return 0 if self.name.startswith("neon") else 128
 
 
 @functools.cache

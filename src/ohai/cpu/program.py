@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 
 from ohai import limits
-from ohai.cpu.kernels import InstructionSet
 from ohai.cpu.memory.footprint import held_bytes
 from ohai.cpu.timing import planning
 from ohai.cpu.watching import Reports
@@ -65,15 +64,13 @@ class Program:
             return self._plain[index]
 
     @planning
-    def fused(
-        self, name: Hashable, source: Graph, types: Sequence[TensorType | None], isa: InstructionSet
-    ) -> Graph:
+    def fused(self, name: Hashable, source: Graph, types: Sequence[TensorType | None]) -> Graph:
         """`source` rewritten for speed, once for each `name`, for all shapes of these ranks."""
-        key = name, isa, *(given and (given.dtype, given.rank) for given in types)
+        key = name, *(given and (given.dtype, given.rank) for given in types)
         with self._lock:
             if key not in self._fused:
                 with collector.paused():
-                    graph = fuse(source, types, isa)
+                    graph = fuse(source, types)
                 if self.graph.subgraphs:
                     self._constants.share(graph)
                 self._fused[key] = graph

@@ -40,17 +40,21 @@ class RankChanged(Exception):
 def simplify(graph: Graph) -> dict[Value, Value]:
     """Fold constants in place, keeping every other node. Gives each folded value's constant."""
     graph.prune()
+    if integer.has_quantized_activations(graph):
+        rewrite_all(Site(graph, {}), [integer.round_as_a_phone])
     rewrite_all(Site(graph, {}), [compact.keep_matrix_compact])
     return fold_constants(graph)
 
 
-def fuse(source: Graph, input_types: Sequence[TensorType | None], cpu: integer.Cpu) -> Graph:
+def fuse(source: Graph, input_types: Sequence[TensorType | None]) -> Graph:
     """A quicker graph, with the same inputs and outputs, for any shapes of these ranks."""
     graph = FusedGraph(source.inputs, source.outputs, source.nodes, source.name)
     graph.prune()
     rewrite_all(Site(graph, {}), [compact.gather_before_decoding])
     if integer.has_quantized_activations(graph):  # Before their weights are folded to floats.
-        rewrite_all(_typed_site(graph, input_types), integer.rewrites(cpu))
+        site = _typed_site(graph, input_types)
+        for rewrites in integer.PASSES:
+            rewrite_all(site, rewrites)
     simplify(graph)
     site = _typed_site(graph, input_types)
     rewrite_all(site, transposes.REWRITES)
@@ -64,7 +68,7 @@ def fuse(source: Graph, input_types: Sequence[TensorType | None], cpu: integer.C
     rewrite_all(site, [layers.fuse_multiply_add])
     for node in graph.nodes:
         if isinstance(node.op, Repeat):
-            graph.insert(node.replace(op=_with_fused_body(site, node, node.op, cpu)))
+            graph.insert(node.replace(op=_with_fused_body(site, node, node.op)))
     operands = {value: site.operand(value) for value in graph.values()}
     graph.ranks = {value: (x.dtype, x.rank) for value, x in operands.items() if x}
     return graph
@@ -78,10 +82,10 @@ def check_ranks(graph: Graph, known: Mapping[Value, Operand]) -> None:
                 raise RankChanged
 
 
-def _with_fused_body(site: Site, node: Node, op: Repeat, cpu: integer.Cpu) -> Repeat:
+def _with_fused_body(site: Site, node: Node, op: Repeat) -> Repeat:
     types = [site.operand(value) for value in node.inputs[2:]]
     try:
-        return op.replace(body=fuse(op.body, types, cpu))
+        return op.replace(body=fuse(op.body, types))
     except Error:  # A fault in the body is one only if there is a pass.
         return op
 

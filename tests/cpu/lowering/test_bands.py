@@ -5,7 +5,6 @@ from helpers.engines import all_values, types_of
 from helpers.native_cases import LAYOUTS, Case, Placed, constant
 from helpers.single_node import normal
 
-from ohai.cpu.kernels import instruction_sets
 from ohai.ops.attributes import ActivationType, PadMode
 from ohai.ops.fused import Chain
 from ohai.passes.optimize import fuse
@@ -49,6 +48,6 @@ def test_random_chains_of_layers(engine):
             if pick([True, False, False]):
                 x = case("AddFusion", x, Placed(normal(*shape), pick(LAYOUTS)))
         case.check(engine, x)
-        nodes = fuse(case.graph, types_of(case.arrays), instruction_sets()[engine.isa]).nodes
+        nodes = fuse(case.graph, types_of(case.arrays)).nodes
         chained += any(isinstance(node.op, Chain) for node in nodes)
     assert chained > 12

@@ -50,7 +50,7 @@ class Router:
             if route.choices not in self._taken and len(self._taken) >= _MOST_ROUTES:
                 route = Route(self._source, (-1,), ())
             self._taken.add(route.choices)
-        fused = self._program.fused((self._index, route.choices), route.graph, types, self._isa)
+        fused = self._program.fused((self._index, route.choices), route.graph, types)
         return Route(fused, route.choices, route.awaited)
 
 

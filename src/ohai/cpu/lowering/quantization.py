@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from ohai._kernels import lib
 from ohai.cpu.lowering.reduction import reduce
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.lowering.shared.elementwise import arranged
 from ohai.cpu.steps.builder import FragmentBuilder
 from ohai.cpu.steps.encoding import NotNative
-from ohai.cpu.steps.strided import Walk, cast, copy, elementwise
+from ohai.cpu.steps.strided import Walk, cast, elementwise
 from ohai.cpu.steps.views import View
 from ohai.graph import Array, dtypes
+from ohai.ops.integer import EVERY_BYTE
 from ohai.ops.quantization import (
     RANGE_OF_A_CONSTANT,
     Dequantize,
@@ -25,14 +24,17 @@ from ohai.ops.quantization import (
 )
 
 _BYTE_TYPES = (dtypes.INT8, dtypes.UINT8)
-EVERY_BYTE = np.arange(256, dtype=np.uint8)
 
 
 @lowers(Dequantize)
 def lower_dequantize(b: FragmentBuilder, op: Dequantize) -> None:
     out, q = arranged(b, b.input(0, None))
-    cast(b, out, q)
     parameters = op.quantization
+    if q.dtype in _BYTE_TYPES and not parameters.per_channel and parameters.offset is None:
+        grid = {"scale": parameters.scale.item(), "zero_point": parameters.zero_point.item()}
+        walk(b, "dequantize", 0.2, out, q, is_unsigned=q.dtype == dtypes.UINT8, **grid)
+        return
+    cast(b, out, q)
 
     def table(values: Array) -> View:
         return b.table(parameters.along_axis(values, q.rank))
@@ -57,7 +59,7 @@ def lower_sign_change(b: FragmentBuilder, op: QuantDTypeCast) -> None:
     x = b.input(0, None)
     if x.dtype not in _BYTE_TYPES:
         raise NotNative
-    look_up(b, op.reference(EVERY_BYTE.view(x.dtype)), *arranged(b, x))
+    look_up(b, op.reference(EVERY_BYTE.view(x.dtype)), x)
 
 
 @lowers(DynamicQuant)
@@ -103,9 +105,6 @@ def _quantize(b: FragmentBuilder, out: View, x: View, scale: View, zero_point: V
     walk(b, "quantize", 0.7, out, x, scale, zero_point, is_unsigned=out.dtype == dtypes.UINT8)
 
 
-def look_up(b: FragmentBuilder, table: Array, out: View, x: View) -> None:
+def look_up(b: FragmentBuilder, table: Array, x: View) -> None:
     """`table` has the result for each byte of `x`, read as unsigned."""
-    if table.tobytes() == EVERY_BYTE.tobytes():
-        copy(b, out, x)
-    else:
-        walk(b, "look_up", 1, out, x, b.table(table, table.dtype).at(0))
+    walk(b, "look_up", 3 / b.lanes, *arranged(b, x), b.table(table, table.dtype).at(0))

@@ -5,128 +5,195 @@ What is passed over still runs natively, in floating point.
 
 from __future__ import annotations
 
-import functools
-import math
-from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple
 
 import numpy as np
 
-from ohai.graph import Array, Graph, Node, Operator, Quantization, Value, dtypes
-from ohai.ops import unary
-from ohai.ops.activation import Activation, Elu, LeakyRelu
-from ohai.ops.arithmetic import AddFusion, MulFusion, SubFusion
+from ohai.graph import Array, Graph, Node, Operator, Quantization, QuantType, Value, dtypes
+from ohai.ops.activation import Activation
+from ohai.ops.arithmetic import MulFusion
+from ohai.ops.attributes import PadMode
 from ohai.ops.convolution import Conv2DFusion
 from ohai.ops.fused import own_activation
-from ohai.ops.integer import DynamicProduct, Quantized, is_common_depthwise
+from ohai.ops.integer import (
+    HEADROOM,
+    Arithmetic,
+    IntegerLayer,
+    IntegerProduct,
+    LookUp,
+    QuantizedArithmetic,
+    QuantizedLayer,
+)
+from ohai.ops.integer_curves import fixed_point_curve
 from ohai.ops.joining import Concat
-from ohai.ops.matmul import FullConnection, MatMulFusion
-from ohai.ops.pooling import MaxPoolFusion
+from ohai.ops.matmul import MatMulFusion
+from ohai.ops.pooling import AvgPoolFusion, MaxPoolFusion
 from ohai.ops.quantization import Dequantize, DynamicDequantize, DynamicQuant, Quantize
-from ohai.passes.rewriting import Rewrite, Site, float_constant
+from ohai.passes.rewrites.tables import tabulate
+from ohai.passes.rewriting import Site, float_constant
 
-_CURVES = (Activation, Elu, LeakyRelu, unary.Abs, unary.Neg, unary.Square)
-# A sum of this many products of 9-bit numbers fits 32 bits.
-_MOST_DEPTH = 1 << 15
-# Kernels round a result to int32 before they clamp it.
-_MOST_STEPS = 1 << 30
+# The farthest that an int8 lies from its zero point.
 _SPAN = 255
-# A sum folds its zero points into one float, which is precise only for far fewer steps.
-_CANCELLATION = 1 << 14
-# From these sizes up, Winograd's convolution in floats is quicker than the direct one in int8,
-# unless the CPU multiplies bytes.
-_WINOGRAD_PIXELS = 100
-_WINOGRAD_CHANNELS = 32
+# Rounding a float bias to the grid of the sums may move a result by this much of a step.
+_BIAS_ERROR = 1 / 32
+# As a scale, it carries a mean over a tie that single precision may have just missed.
+_JUST_UNDER_ONE = 1 - 2**-20
 
 
-class Cpu(Protocol):
-    """What decides whether a layer is better run in int8 or in floats."""
+class _Held(NamedTuple):
+    """The int8 behind a float tensor."""
 
-    @property
-    def lanes(self) -> int: ...
+    value: Value
+    grid: Quantization
 
-    @property
-    def multiplies_bytes(self) -> bool: ...
+
+class _Weights(NamedTuple):
+    held: _Held
+    columns: int
+    largest_sum: int  # Of one result's products, whatever the input.
 
 
 def has_quantized_activations(graph: Graph) -> bool:
     return any(isinstance(node.op, Quantize | DynamicQuant) for node in graph.nodes)
 
 
-def rewrites(cpu: Cpu) -> list[Rewrite]:
-    return [functools.partial(stay_in_integers, cpu=cpu), multiply_dynamic_integers]
+def round_as_a_phone(site: Site, node: Node) -> Node | None:
+    """Only the file's int8 nodes, so that a run that is watched keeps all the others."""
+    inner = _rounded_by(site, node)
+    if inner is None or inner.quant_type != QuantType.ALL or not inner.inputs:
+        return None
+    assert isinstance(node.op, Quantize)
+    x, target = _plain_behind(site, inner.inputs[0]), node.op.quantization
+    if x is None or len(inner.inputs) > 1:
+        return compute_in_integers(site, node)
+    if isinstance(inner.op, AvgPoolFusion) and not inner.op.activation_type:
+        return Node(node.op, [_whole_average(site, inner, x)], node.outputs, inner.name)
+    table = fixed_point_curve(inner.op, x.grid, target)
+    return None if table is None else Node(LookUp(table=table), [x.value], node.outputs, inner.name)
 
 
-def stay_in_integers(site: Site, node: Node, cpu: Cpu) -> Node | None:
-    encoder = node.op
-    if not isinstance(encoder, Quantize) or encoder.dtype != dtypes.INT8:
+def compute_in_integers(site: Site, node: Node) -> Node | None:
+    inner = _rounded_by(site, node)
+    if inner is None or not _only_clamps(inner.op):
         return None
-    inner = site.private_producer(node.inputs[0], node)
-    if (
-        inner is None
-        or site.operand(node.outputs[0]) is None
-        or not _is_plain(encoder.quantization)
-    ):
-        return None
-    core = inner.op
-    is_layer = isinstance(core, Conv2DFusion | MatMulFusion | FullConnection)
-    found = [_int8_behind(site, value) for value in inner.inputs[: 2 if is_layer else None]]
-    encoded = [pair for pair in found if pair is not None]
-    if not found or len(encoded) < len(found):
-        return None
-    decoders, inputs = zip(*encoded, strict=True)
-    grids = [decoder.quantization for decoder in decoders]
-    if not all(map(_is_plain, grids[:1] if is_layer else grids)):
-        return None
-    if is_layer:
-        bias = _layer_bias(site, inner, inputs[1], grids[1])
-        if bias is None or not _only_clamps(core) or not _suits_int8(site, inner, cpu):
-            return None
-        if not _layer_fits(grids, inputs[1:] + bias, encoder.quantization):
-            return None
-        inputs += bias
-    elif not _has_int8_form(core, grids, encoder.quantization):
-        return None
-    op = Quantized(core=core, decoders=decoders, encoder=encoder)
-    return Node(op, inputs, node.outputs, inner.name)
+    assert isinstance(node.op, Quantize)
+    made = _as_layer(site, inner, node.op.quantization)
+    made = made or _as_arithmetic(site, inner, node.op.quantization)
+    return made and Node(made.op, made.inputs, node.outputs, inner.name)
 
 
-def multiply_dynamic_integers(site: Site, node: Node) -> Node | None:
-    if not isinstance(node.op, MatMulFusion) or site.operand(node.outputs[0]) is None:
+def select_integers(site: Site, node: Node) -> Node | None:
+    """Rounding keeps order, so it can go before a maximum or a join, where it is a table."""
+    inner = _rounded_by(site, node)
+    if inner is None or not isinstance(inner.op, Concat | MaxPoolFusion):
         return None
-    made, weights = (
-        site.made_by(node.inputs[0], DynamicDequantize),
-        _int8_behind(site, node.inputs[1]),
-    )
-    source = site.graph.producer(made[1][0]) if made else None
-    if made is None or weights is None or source is None or source.outputs != made[1]:
+    if own_activation(inner.op) or not all(_plain_behind(site, x) for x in inner.inputs):
         return None
-    rank = site.rank(node.inputs[0]) or 0
-    if not isinstance(source.op, DynamicQuant) or len(source.op.range_axes(rank)) < rank:
-        return None
-    decoder, matrix = weights
-    bias = _layer_bias(site, node, matrix, decoder.quantization)
-    if bias is None or not _only_clamps(node.op):
-        return None
-    op = DynamicProduct(core=node.op, decoder=decoder)
-    return node.replace(op=op, inputs=[*made[1], matrix, *bias])
+    parts = [site.add(node.op, x, name=node.name) for x in inner.inputs]
+    return Node(inner.op, parts, node.outputs, inner.name)
 
 
-def _int8_behind(site: Site, value: Value) -> tuple[Dequantize, Value] | None:
+def multiply_integers(site: Site, node: Node) -> Node | None:
+    """A layer whose result stays float. Its zero point may be no int8, so it cannot pad."""
+    op = node.op
+    if not isinstance(op, IntegerLayer) or not _only_clamps(op) or not _suits_products(op):
+        return None
+    x, weights = _with_parameters(site, node.inputs[0]), _weights(site, node)
+    if x is None or weights is None or weights.largest_sum >= 1 << 31:
+        return None
+    bias = _real_bias(site, node, weights.columns)
+    if bias is None:
+        return None
+    inputs = [*x, weights.held.value, Graph.constant(bias, dtypes.FLOAT32)]
+    return node.replace(op=IntegerProduct(core=op, grid=weights.held.grid), inputs=inputs)
+
+
+# Each is a pass of its own: a later one would take what an earlier one does better.
+PASSES = ([round_as_a_phone, compute_in_integers, select_integers], [tabulate], [multiply_integers])
+
+
+def _rounded_by(site: Site, node: Node) -> Node | None:
+    """The node whose result only `node` reads, to put it on an ordinary int8 grid."""
+    op = node.op
+    if not isinstance(op, Quantize) or op.dtype != dtypes.INT8 or not _is_plain(op.quantization):
+        return None
+    return site.private_producer(node.inputs[0], node)
+
+
+def _whole_average(site: Site, node: Node, x: _Held) -> Value:
+    """The mean of the integers is rounded, with ties upward, and only then taken for a real."""
+    raised = Dequantize(quantization=Quantization.per_tensor(1, -128))
+    mean = site.add(node.op, site.add(raised, x.value, name=node.name), name=node.name)
+    rounding = Quantize(quantization=Quantization.per_tensor(_JUST_UNDER_ONE), dtype=dtypes.UINT8)
+    real = Dequantize(quantization=x.grid._replace(zero_point=x.grid.zero_point + 128))
+    return site.add(real, site.add(rounding, mean, name=node.name), name=node.name)
+
+
+def _as_layer(site: Site, node: Node, target: Quantization) -> Node | None:
+    if not isinstance(node.op, IntegerLayer) or (weights := _weights(site, node)) is None:
+        return None
+    x = _plain_behind(site, node.inputs[0])
+    if x is None:
+        return None
+    op = QuantizedLayer(core=node.op, grids=(x.grid, weights.held.grid), target=target)
+    bias = _whole_bias(site, node, op, weights.columns)
+    if bias is None or not op.factors.takes(weights.largest_sum + abs(bias)):
+        return None
+    inputs = [x.value, weights.held.value, Graph.constant(bias.astype(np.int32))]
+    return node.replace(op=op, inputs=inputs)
+
+
+def _as_arithmetic(site: Site, node: Node, target: Quantization) -> Node | None:
+    if not isinstance(node.op, Arithmetic) or len(node.inputs) != 2:
+        return None
+    a, b = (_plain_behind(site, x) for x in node.inputs)
+    if a is None or b is None:
+        return None
+    op = QuantizedArithmetic(core=node.op, grids=(a.grid, b.grid), target=target)
+    *terms, last = op.factors
+    largest = _SPAN**2 if isinstance(node.op, MulFusion) else _SPAN << HEADROOM
+    if not all(factor.takes(largest) for factor in (*terms, last)):
+        return None
+    return node.replace(op=op, inputs=[a.value, b.value])
+
+
+def _int8_behind(site: Site, value: Value) -> _Held | None:
     made = site.made_by(value, Dequantize)
-    source = site.operand(made[1][0]) if made else None
-    return (made[0], made[1][0]) if made and source and source.dtype == dtypes.INT8 else None
+    if made is None:
+        return None
+    held = _Held(made[1][0], made[0].quantization)
+    known = site.operand(held.value) or held.value.type
+    return held if known and known.dtype == dtypes.INT8 and _is_ordinary(held.grid) else None
 
 
-def _is_uniform(grid: Quantization) -> bool:
-    """Whether it has ordinary scales, and one zero point that int8 can hold."""
-    zero_point, scale = grid.zero_point, grid.scale
-    has_one_zero = (zero_point == zero_point[0]).all() and -128 <= zero_point[0] <= 127
-    return bool(has_one_zero and grid.offset is None and ((scale > 0) & (scale < np.inf)).all())
+def _plain_behind(site: Site, value: Value) -> _Held | None:
+    held = _int8_behind(site, value)
+    return None if held is None or held.grid.per_channel else held
+
+
+def _with_parameters(site: Site, value: Value) -> tuple[Value, ...] | None:
+    """The int8 behind `value`, its one scale and its zero point."""
+    if held := _plain_behind(site, value):
+        return held.value, Graph.constant(held.grid.scale), Graph.constant(held.grid.zero_point)
+    made = site.made_by(value, DynamicDequantize)
+    source = site.graph.producer(made[1][0]) if made else None
+    if made is None or source is None or source.outputs != made[1]:
+        return None
+    op = source.op
+    is_whole = isinstance(op, DynamicQuant) and not (op.prefer_axes or op.activation_channel)
+    return made[1] if is_whole else None
+
+
+def _is_ordinary(grid: Quantization) -> bool:
+    """Whether its scales are positive and finite, and int8 holds its zero points."""
+    holds_zero = (grid.zero_point >= -128) & (grid.zero_point <= 127)
+    return grid.offset is None and bool(
+        (holds_zero & (grid.scale > 0) & (grid.scale < np.inf)).all()
+    )
 
 
 def _is_plain(grid: Quantization) -> bool:
-    return not grid.per_channel and _is_uniform(grid)
+    return not grid.per_channel and _is_ordinary(grid)
 
 
 def _only_clamps(op: Operator) -> bool:
@@ -134,67 +201,49 @@ def _only_clamps(op: Operator) -> bool:
     return not kind or Activation(activation_type=kind).bounds is not None
 
 
-def _has_int8_form(core: Operator, grids: Sequence[Quantization], result: Quantization) -> bool:
-    if isinstance(core, MaxPoolFusion):
-        same = grids[0].scale == result.scale and grids[0].zero_point == result.zero_point
-        return bool(same) and not own_activation(core)
-    if isinstance(core, AddFusion | SubFusion | MulFusion):
-        left, right = (_SPAN * grid.scale.item() for grid in grids)
-        largest = left * right if isinstance(core, MulFusion) else (left + right) * _CANCELLATION
-        return _only_clamps(core) and largest < _MOST_STEPS * float(result.scale[0])
-    return isinstance(core, (Concat, *_CURVES))
-
-
-def _layer_bias(
-    site: Site, layer: Node, weights: Value, grid: Quantization
-) -> tuple[Value, ...] | None:
-    """The float bias if there is one, or None if the kernels cannot take these parameters."""
-    op, data = layer.op, weights.constant
-    if data is None or data.ndim != (4 if isinstance(op, Conv2DFusion) else 2) or not data.size:
-        return None
-    axis = int(isinstance(op, MatMulFusion) and not op.transpose_b)
-    columns = data.shape[axis]
-    if not _is_uniform(grid) or (grid.per_channel and grid.axis % data.ndim != axis):
-        return None
-    if data.size > columns * _MOST_DEPTH:
-        return None
-    if len(layer.inputs) == 2:
-        return ()
-    bias = _real_constant(site, layer.inputs[2])
-    return None if bias is None or bias.shape != (columns,) else (Graph.constant(bias),)
-
-
-def _layer_fits(
-    grids: Sequence[Quantization], constants: Sequence[Value], result: Quantization
-) -> bool:
-    """Whether no result can lie too many steps out."""
-    weights, *bias = (value.data for value in constants if value.data is not None)
-    depth = max(weights.shape[0] if weights.ndim == 2 else 1, weights[0].size)
-    largest = depth * math.prod(_SPAN * float(grid.scale.max()) for grid in grids)
-    largest += sum(float(np.abs(values).max()) for values in bias)
-    return largest < _MOST_STEPS * float(result.scale[0])
-
-
-def _real_constant(site: Site, value: Value) -> Array | None:
-    made = site.made_by(value, Dequantize)
-    if made is None:
-        return float_constant(value)
-    data = made[1][0].constant
-    return None if data is None else made[0].reference(data)
-
-
-def _suits_int8(site: Site, layer: Node, cpu: Cpu) -> bool:
-    op = layer.op
+def _suits_products(op: IntegerLayer) -> bool:
     if not isinstance(op, Conv2DFusion):
         return True
-    x, w = (site.operand(value) for value in layer.inputs[:2])
-    assert x is not None and w is not None
-    window, groups = op.window(x.shape, w.shape), op.groups(x.shape, w.shape)
-    outputs, inputs = w.shape[0], w.shape[3]
-    if inputs == 1 and groups > 1:
-        return is_common_depthwise(w.shape, window, groups, cpu.lanes)
-    form = groups, window.kernel, window.stride, window.dilation
-    if cpu.multiplies_bytes or form != (1, (3, 3), (1, 1), (1, 1)):
-        return True
-    is_small = not site.sizes_vary and x.shape[0] * math.prod(window.output) < _WINOGRAD_PIXELS
-    return is_small or min(inputs, outputs) < _WINOGRAD_CHANNELS
+    return op.group == 1 and op.pad_mode != PadMode.SAME and not any(op.pad_list)
+
+
+def _weights(site: Site, layer: Node) -> _Weights | None:
+    """None unless they are constant, with any channels along the columns of the result."""
+    op = layer.op
+    held = _int8_behind(site, layer.inputs[1]) if 2 <= len(layer.inputs) <= 3 else None
+    if held is None or (data := held.value.constant) is None:
+        return None
+    if data.ndim != (4 if isinstance(op, Conv2DFusion) else 2) or not data.size:
+        return None
+    axis, grid = int(isinstance(op, MatMulFusion) and not op.transpose_b), held.grid
+    columns = data.shape[axis]
+    if grid.per_channel and (grid.axis % data.ndim, grid.scale.size) != (axis, columns):
+        return None
+    widest = 128 + int(abs(grid.zero_point).max())
+    return _Weights(held, columns, data.size // columns * _SPAN * widest)
+
+
+def _real_bias(site: Site, layer: Node, columns: int) -> Array | None:
+    if len(layer.inputs) == 2:
+        return np.zeros(columns, np.float32)
+    made = site.made_by(layer.inputs[2], Dequantize)
+    data = made[1][0].constant if made else float_constant(layer.inputs[2])
+    if data is None or data.shape != (columns,):
+        return None
+    if made and made[0].quantization.scale.size not in (1, columns):
+        return None
+    return made[0].reference(data) if made else data
+
+
+def _whole_bias(site: Site, layer: Node, op: QuantizedLayer, columns: int) -> Array | None:
+    """In units of the sums. A file's own int32 is taken as it is, as a phone takes it."""
+    real = _real_bias(site, layer, columns)
+    unit = op.grids[0].scale.astype(np.float64) * op.grids[1].scale
+    if real is None or not np.isfinite(real).all():
+        return None
+    made = site.made_by(layer.inputs[2], Dequantize) if len(layer.inputs) > 2 else None
+    stored = made[1][0].constant if made else None
+    if stored is not None and np.allclose(stored * unit, real, rtol=1e-5, atol=0):
+        return stored.astype(np.float64)
+    whole = np.rint(real / unit)
+    return whole if (abs(whole * unit - real) <= _BIAS_ERROR * op.target.scale).all() else None

@@ -8,6 +8,7 @@
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
 
+#define IN_REGISTER(x) (void)(x)
 #define ADD_IN_PLACE(prefix, instruction, sum, a, b) sum = (__typeof__(sum))instruction(sum, a, b)
 #if defined(ISA_AVX512)
 #define vfmadd231ps(sum, a, b) _mm512_fmadd_ps(a, b, sum)

@@ -1,4 +1,4 @@
 """Rules for the operators that compute on int8."""
 
+from ohai.cpu.lowering.integer import elementwise as elementwise
 from ohai.cpu.lowering.integer import layers as layers
-from ohai.cpu.lowering.integer import quantized as quantized
