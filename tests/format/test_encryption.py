@@ -153,3 +153,17 @@ def test_the_commands_encrypt_and_decrypt(words):
     ran = command_line.ohai("run", "out.ms", "x.npy", "--decrypt-key", KEY)
     assert ran.out == command_line.ohai("run", "net.ms", "x.npy").out
     assert "key is wrong" in command_line.refusal("run", "out.ms", "x.npy", "--decryptKey", WRONG)
+
+
+def test_an_encrypted_model_is_inspected_with_its_key():
+    shown = command_line.ohai("inspect", "secret.ms", "--decrypt-key", KEY, "--graph", "net.dot")
+    assert "MatMulFusion" in shown.out and "MatMulFusion" in Path("net.dot").read_text()
+    assert "a phone's NDK cannot load" in command_line.refusal("check", "secret.ms", status=2)
+
+
+@pytest.mark.parametrize("flag", ["--encryptKey=", "--encryption=true"])
+def test_a_missing_key_never_gives_a_plain_file(flag):
+    command_line.write_classifier("net.onnx")
+    words = "convert", "--fmk=ONNX", "--modelFile=net.onnx", "--outputFile=out", flag
+    assert "key" in command_line.refusal(*words, status=255).lower()
+    assert not Path("out.ms").exists()

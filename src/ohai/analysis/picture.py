@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator
 
 from ohai.devices.split.node_choice import CPU, Placement
 from ohai.errors import FileError, InputError, UnsupportedError
-from ohai.format.reader import read_graph
+from ohai.format.encryption import KeyLike
+from ohai.format.reader import decrypted, read_graph
 from ohai.graph import Graph, Node, Value
 from ohai.graph.inputs import Shapes
 from ohai.ops.control import PartialFusion
@@ -30,6 +31,7 @@ def draw(
     destination: Path,
     shapes: Shapes | None = None,
     placement: Iterable[Placement] = (),
+    key: KeyLike | None = None,
 ) -> None:
     """The suffix of `destination` picks the format. Nodes placed on a device are green."""
     kind = os.path.splitext(destination)[1][1:].lower()
@@ -37,7 +39,7 @@ def draw(
         suffixes = ", ".join(f".{name}" for name in _RENDERED_FORMATS + _TEXT_FORMATS)
         raise InputError(f"{quoted(os.fspath(destination))} must end in one of {suffixes}")
     spare_inputs([destination], [model])
-    text = to_dot(Survey(read_graph(model), shapes), placement).encode()
+    text = to_dot(Survey(read_graph(decrypted(model, key)), shapes), placement).encode()
     write_atomically(destination, text if kind in _TEXT_FORMATS else _render(text, kind))
 
 

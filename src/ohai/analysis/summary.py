@@ -10,6 +10,7 @@ from ohai.analysis.encodings import Encoding, encodings
 from ohai.cpu import Memory
 from ohai.devices.split.node_choice import Placement
 from ohai.errors import Error
+from ohai.format.encryption import KeyLike
 from ohai.format.reader import read_file
 from ohai.format.schema import Framework
 from ohai.graph import Graph, Node, Shape, TensorType, Value, dtypes
@@ -87,10 +88,14 @@ class Summary(NamedTuple):
 
 
 def summarize(
-    path: Path, shapes: Shapes | None = None, device: str | None = None, threads: int | None = None
+    path: Path,
+    shapes: Shapes | None = None,
+    device: str | None = None,
+    threads: int | None = None,
+    key: KeyLike | None = None,
 ) -> Summary:
     """Nothing is built, unless `device` asks where each node would run."""
-    content, file = read_file(path)
+    content, file = read_file(path, key=key)
     graph = file.graph
     survey = Survey(graph, shapes)
     measured_at = {v.name: t.shape for v, t in zip(graph.inputs, survey.input_types, strict=True)}

@@ -34,17 +34,18 @@ def inspect(
     ] = None,
     shape: options.ShapeOption = None,
     threads: options.Threads = None,
+    key: options.DecryptKey = None,
     as_json: options.Json = False,
 ) -> None:
     """Show a model's inputs, outputs, operators, weights, FLOPs and memory."""
     from ohai import analysis
-    from ohai.format.reader import read_graph
+    from ohai.format.reader import decrypted, read_graph
 
-    names = [value.name for value in read_graph(model).inputs] if shape else []
+    names = [value.name for value in read_graph(decrypted(model, key)).inputs] if shape else []
     shapes = options.parse_shapes(shape, names)
-    summary = analysis.summarize(model, shapes, device, threads)
+    summary = analysis.summarize(model, shapes, device, threads, key)
     if graph is not None:
-        analysis.draw(model, graph, shapes, summary.placement or ())
+        analysis.draw(model, graph, shapes, summary.placement or (), key)
     if as_json:
         output.as_json(_as_json(summary))
         return

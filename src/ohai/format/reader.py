@@ -60,8 +60,16 @@ def decrypted(source: Source, key: KeyLike | None) -> Source:
     return from_file(source, None, lambda content, _: secret.decrypt(content))
 
 
-def read_file(path: Path, weights_dir: Path | None = None) -> tuple[Content, ModelFile]:
-    return from_file(path, weights_dir, lambda content, at: (content, read_model(content, at)))
+def read_file(
+    path: Path, weights_dir: Path | None = None, key: KeyLike | None = None
+) -> tuple[Content, ModelFile]:
+    secret = None if key is None else Key(key)
+
+    def load(content: Content, folder: Path) -> tuple[Content, ModelFile]:
+        plain = secret.decrypt(content) if secret else content
+        return plain, read_model(plain, folder)
+
+    return from_file(path, weights_dir, load)
 
 
 def from_file(path: Path, weights_dir: Path | None, load: Callable[[Content, Path], _T]) -> _T:

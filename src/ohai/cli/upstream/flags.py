@@ -15,6 +15,8 @@ from ohai.support.text import quoted
 
 _TRUTHS = {"true": True, "1": True, "on": True, "false": False, "0": False, "off": False}
 _REPEATABLE = ("--shape", "--input")
+# An empty one is likely to be a variable that was not set, and must not give a plain file.
+_NEVER_UNSET = ("--encryptKey", "--encrypt-key")
 
 
 class Dialect(NamedTuple):
@@ -41,7 +43,7 @@ def translate(words: Sequence[str], dialect: Dialect) -> list[str]:
             raise typer.TyperException(f"{quoted(flag)} is given twice")
         seen.add(flag)
         setting = value.strip().lower() if has_value else "true"
-        if not setting:
+        if not setting and flag not in _NEVER_UNSET:
             continue
         if flag in dialect.inert:
             _require_inert(flag, setting, dialect.inert[flag])
