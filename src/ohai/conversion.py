@@ -182,8 +182,8 @@ def _retype(graph: Graph, input_dtype: DType | None, output_dtype: DType | None)
         if dtype is not None:
             retype(graph, dtype)
             if not any(end.type and end.type.dtype == dtype for end in ends):
-                reason = "int64" if dtype == dtypes.INT32 else "quantised"
-                yield f"no {role} is {reason}, so none becomes {dtype}"
+                kind = "int64" if dtype == dtypes.INT32 else "quantised"
+                yield f"no {role} can become {dtype}, which is for {kind} ones"
 
 
 def _check_folder(destination: Path | None) -> None:

@@ -134,7 +134,7 @@ def test_each_end_of_a_calibrated_model_takes_its_own_type(net, folder, flags, t
         "[common_quant_param]\nquant_type=FULL_QUANT\n"
         "[data_preprocess_param]\ncalibrate_path=image:samples\ninput_type=BIN"
     )
-    assert "becomes" not in ohai(*LITE, "--configFile=q.cfg", *flags).err
+    assert "can become" not in ohai(*LITE, "--configFile=q.cfg", *flags).err
     model = Model("out.ms")
     assert described(model.inputs + model.outputs) == [("image", types[0]), ("scores", types[1])]
     np.testing.assert_allclose(real_result(model, np.load("x.npy")), net, atol=0.1 * abs(net).max())
@@ -163,7 +163,7 @@ def test_the_ends_of_a_quantised_source(stored, wanted):
 
 def test_a_float_model_keeps_its_types(net):
     assert not ohai(*LITE, "--inputDataType=FLOAT32").err
-    assert "no output is quantised" in ohai(*LITE, "--outputDataType=INT8").err
+    assert "no output can become int8" in ohai(*LITE, "--outputDataType=INT8").err
     assert Model("out.ms").outputs[0].dtype == np.float32
 
 

@@ -14,8 +14,8 @@ def engine(request):
 @pytest.fixture
 def small_cache(monkeypatch):
     """Makes small tensors take the routes that are meant for those that outgrow the cache."""
-    monkeypatch.setattr("ohai.cpu.machine._cache_bytes", lambda: 4096)
-    monkeypatch.setattr("ohai.passes.rewrites.chains._LEAST_RESULT_BYTES", 0)
+    monkeypatch.setattr("ohai.cpu.machine.core_cache_bytes", lambda: 4096)
+    monkeypatch.setattr("ohai.passes.rewrites.chains.LEAST_RESULT_BYTES", 0)
 
 
 @pytest.fixture

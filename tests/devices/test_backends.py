@@ -145,8 +145,8 @@ def test_onnxruntime_options():
 @pytest.mark.filterwarnings("ignore:Specified provider")
 def test_a_provider_that_does_not_start_is_not_listed(monkeypatch):
     offered = [f"{name}ExecutionProvider" for name in ("CANN", "CPU")]
-    monkeypatch.setattr(onnxruntime, "_is_plain_build", lambda directory: False)
-    monkeypatch.setattr(onnxruntime._library(), "get_available_providers", lambda: offered)
+    monkeypatch.setattr(onnxruntime, "is_plain_build", lambda directory: False)
+    monkeypatch.setattr("onnxruntime.get_available_providers", lambda: offered)
     assert [device.name for device in onnxruntime.devices.__wrapped__()] == ["onnxruntime-cpu"]
 
 

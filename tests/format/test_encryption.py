@@ -53,7 +53,7 @@ def test_the_real_converters_files_open(name, key):
 
 
 def test_a_long_model_is_cut_into_blocks_that_share_no_iv(monkeypatch):
-    monkeypatch.setattr(encryption, "_PIECE_SIZE", 300)
+    monkeypatch.setattr(encryption, "PIECE_SIZE", 300)
     save_model(chain(), "long.ms", key=KEY.upper())
     ivs, parts = zip(*pieces(Path("long.ms").read_bytes()), strict=True)
     assert b"".join(parts) == write_model(chain()) and len(set(ivs)) == len(parts) > 2

@@ -193,8 +193,8 @@ def test_phases_in_many_stretches_are_not_all_unrolled(monkeypatch):
         spreading = Conv2dTransposeFusion(stride=(32, 32))
         return [g.add(spreading, g.input("x", (16, 4, 64, 1)), ones(1, 32, 32, 1))]
 
-    monkeypatch.setattr(encoding, "_MOST_UNROLLED_BYTES", 1 << 16)
-    monkeypatch.setattr(machine, "_cache_bytes", lambda: 256 << 10)
+    monkeypatch.setattr(encoding, "MOST_UNROLLED_BYTES", 1 << 16)
+    monkeypatch.setattr(machine, "core_cache_bytes", lambda: 256 << 10)
     assert ohai.Model(file_of(make), 1).native_call is None
 
 

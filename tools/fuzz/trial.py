@@ -87,8 +87,8 @@ class _Silent:
 @contextlib.contextmanager
 def _small_cache() -> Iterator[None]:
     with (
-        _replaced(machine, "_cache_bytes", lambda: _SMALL_CACHE_BYTES),
-        _replaced(chains, "_LEAST_RESULT_BYTES", 0),
+        _replaced(machine, "core_cache_bytes", lambda: _SMALL_CACHE_BYTES),
+        _replaced(chains, "LEAST_RESULT_BYTES", 0),
     ):
         yield
 

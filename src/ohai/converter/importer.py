@@ -215,10 +215,11 @@ def _may_replace(declared: Shape, given: Shape) -> bool:
     """Any size may change. An image in the other layout is a mistake, since it would never run."""
     if len(given) != len(declared):
         return False
-    if len(given) != 4:
+    keeps = all(old == new or -1 in (old, new) for old, new in zip(declared, given, strict=True))
+    if keeps or len(given) != 4:
         return True
-    moved = ([declared[axis] for axis in order] for order in (TO_NHWC, TO_NCHW))
-    return not any(shape[1:] == list(given[1:]) for shape in moved if shape != list(declared))
+    moved = (tuple(declared[axis] for axis in order) for order in (TO_NHWC, TO_NCHW))
+    return given[1:] == declared[1:] or all(shape[1:] != given[1:] for shape in moved)
 
 
 def _held(x: Tensor) -> Held:

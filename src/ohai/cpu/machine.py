@@ -31,7 +31,7 @@ class Machine:
     """A target and its threads. One thread at a time may run steps on it."""
 
     def __init__(self, isa: InstructionSet, threads: int, cpus: Sequence[int] = ()) -> None:
-        self.target = Target(isa, threads, _cache_bytes())
+        self.target = Target(isa, threads, core_cache_bytes())
         pool = lib.pool_create(threads, list(cpus), len(cpus))
         if pool == ffi.NULL:
             raise MemoryError("no memory for a thread pool")
@@ -96,7 +96,7 @@ class Runner:
 
 
 @functools.cache
-def _cache_bytes() -> int:
+def core_cache_bytes() -> int:
     try:
         with open("/sys/devices/system/cpu/cpu0/cache/index2/size", "rb") as file:
             return min(max(int(file.read().rstrip(b"K\n")) << 10, 256 << 10), 2 << 20)

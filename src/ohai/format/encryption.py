@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 MAGIC = b"\xd8\x5e\x3a\x7f"
 
 _KEY_SIZE = 16
-_PIECE_SIZE = 64 << 20
+PIECE_SIZE = 64 << 20
 # The magic, the tag, the size of all that follows, the IV's size, the IV, the ciphertext's size.
 _HEADER = struct.Struct("<4s16sII16sI")
 _IV_SIZE, _TAG_SIZE = 16, 16
@@ -34,8 +34,8 @@ class Key:
 
     def encrypt(self, content: bytes) -> bytes:
         cipher, blocks = _cipher(self._readings[0]), []
-        for start in range(0, len(content), _PIECE_SIZE):
-            piece, iv = content[start : start + _PIECE_SIZE], os.urandom(_IV_SIZE)
+        for start in range(0, len(content), PIECE_SIZE):
+            piece, iv = content[start : start + PIECE_SIZE], os.urandom(_IV_SIZE)
             sealed = memoryview(cipher.encrypt(iv, piece, None))
             tag, size = bytes(sealed[-_TAG_SIZE:]), len(piece)
             header = _HEADER.pack(MAGIC, tag, _SIZE_OF_FIELDS + size, _IV_SIZE, iv, size)
@@ -89,7 +89,7 @@ def _blocks(content: Content) -> Iterator[tuple[bytes, bytes]]:
         header = content[start : start + _HEADER.size].ljust(_HEADER.size, b"\0")
         magic, tag, following, iv_size, iv, size = _HEADER.unpack(header)
         end = start + _HEADER.size + size
-        is_whole = size <= _PIECE_SIZE and end <= len(content)
+        is_whole = size <= PIECE_SIZE and end <= len(content)
         if not is_whole or (magic, following, iv_size) != (MAGIC, _SIZE_OF_FIELDS + size, _IV_SIZE):
             raise ModelError(f"the encrypted block at byte {start} is damaged or cut short")
         yield iv, content[end - size : end] + tag

@@ -15,7 +15,7 @@ RANDOM = np.random.default_rng(0)
 
 @pytest.fixture(autouse=True)
 def small_matrices_stay_compact(monkeypatch):
-    monkeypatch.setattr(compact, "_LEAST_ELEMENTS", 1)
+    monkeypatch.setattr(compact, "LEAST_ELEMENTS", 1)
 
 
 def matrix(g, columns, count=3, size=32, bits=4, dtype="float32", has_zeros=False):

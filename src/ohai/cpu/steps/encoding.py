@@ -24,7 +24,7 @@ _LEAST_TASK_CYCLES = 5000
 _BALANCED_TASK_CYCLES = 100_000
 MOST_TASKS_PER_THREAD = 4
 # Bands, phases and tasks multiply, and each step that they unroll to takes time to plan.
-_MOST_UNROLLED_BYTES = 4 << 20
+MOST_UNROLLED_BYTES = 4 << 20
 # Likewise the entries of one table of positions.
 MOST_TABLE_ENTRIES = 1 << 20
 
@@ -61,7 +61,7 @@ class Steps:
 
     def emit(self, kernel: str, tasks: int, /, **arguments: Any) -> None:
         """A pointer is a View, and a struct or array a flat tuple. What is left out is zero."""
-        if self.is_in_task and self.effort > _MOST_UNROLLED_BYTES:
+        if self.is_in_task and self.effort > MOST_UNROLLED_BYTES:
             raise NotNative
         number, pointers, length, fields, layout = signature(kernel)
         words = [number, tasks, pointers, length] + [0] * length

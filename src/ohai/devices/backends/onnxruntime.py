@@ -45,7 +45,7 @@ def devices() -> list[Device]:
     if directory is None:
         return []
     providers = ["CPU"]
-    if not _is_plain_build(directory):
+    if not is_plain_build(directory):
         offered = [name.removesuffix(_SUFFIX) for name in _library().get_available_providers()]
         # Azure's provider sends requests over the network.
         providers = [p for p in offered if p == "CPU" or (p != "Azure" and _works(p))]
@@ -156,7 +156,7 @@ def _library() -> Any:
         return import_onnxruntime()
 
 
-def _is_plain_build(directory: str) -> bool:
+def is_plain_build(directory: str) -> bool:
     """The distribution `onnxruntime` has only the CPU, which saves importing it to ask."""
     root = glob.escape(directory)
     libraries = glob.glob(f"{root}/capi/libonnxruntime_providers_*.so")

@@ -40,17 +40,20 @@ def retype_inputs(graph: Graph, dtype: DType) -> None:
 
 
 def retype_outputs(graph: Graph, dtype: DType) -> None:
-    """As `retype_inputs`."""
+    """As `retype_inputs`. With control flow they stay: a phone runs nothing after a call."""
+    if graph.subgraphs:
+        return
 
     def maker(value: Value) -> tuple[Node, Value] | None:
         node = graph.producer(value)
         return (node, node.inputs[0]) if node and node.inputs else None
 
     for index, old in enumerate(graph.outputs):
-        found = _inner(old, dtype, maker)
-        if found is None or any(found[0] is end is not old for end in graph.inputs + graph.outputs):
+        if (found := _inner(old, dtype, maker)) is None:
             continue
         inner = found[0]
+        if inner is not old and (inner in graph.inputs or graph.returns(inner)):
+            continue  # It has a name to keep.
         graph.outputs[index] = new = _outer(old, inner, dtype)
         if new is not inner:
             graph.insert(_cast(inner, new))

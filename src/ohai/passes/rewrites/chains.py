@@ -9,7 +9,7 @@ from ohai.ops.pooling import Pooling
 from ohai.passes.rewriting import Site
 
 # A result this large would not stay in a core's own cache until the next layer reads it.
-_LEAST_RESULT_BYTES = 512 << 10
+LEAST_RESULT_BYTES = 512 << 10
 # Every band reads all the chain's weights again.
 _MOST_WEIGHT_BYTES = 96 << 10
 _MOST_LINKS = 8
@@ -37,7 +37,7 @@ def _is_large(site: Site, node: Node) -> bool:
     result = site.operand(node.outputs[0])
     if result is None:
         return False
-    return site.sizes_vary or result.nbytes >= _LEAST_RESULT_BYTES * max(1, result.shape[0])
+    return site.sizes_vary or result.nbytes >= LEAST_RESULT_BYTES * max(1, result.shape[0])
 
 
 def _works_by_rows(site: Site, node: Node) -> bool:

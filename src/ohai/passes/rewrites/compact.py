@@ -15,7 +15,7 @@ from ohai.passes import blocks
 from ohai.passes.rewriting import Site
 
 # Smaller matrices stay in the cache anyway, and are quicker as floats.
-_LEAST_ELEMENTS = 1 << 16
+LEAST_ELEMENTS = 1 << 16
 # Kernels read this many bytes of a block at a time.
 _BLOCK_MULTIPLE = 8
 
@@ -55,7 +55,7 @@ def _as_blocks(matrix: Value, decode: Operator, transposed: bool) -> blocks.Bloc
 def _suit_kernels(found: blocks.Blocks) -> bool:
     assert found.packed.type and found.scales.type
     size, count = found.packed.type.size, found.scales.type.size
-    return size * 8 // found.bits >= _LEAST_ELEMENTS and size // count % _BLOCK_MULTIPLE == 0
+    return size * 8 // found.bits >= LEAST_ELEMENTS and size // count % _BLOCK_MULTIPLE == 0
 
 
 def gather_before_decoding(site: Site, node: Node) -> Node | None:
@@ -86,7 +86,7 @@ def _stored_matrix(site: Site, value: Value, axis: int) -> tuple[Value, Operator
     """The large constant behind `value`, and its decoder, if any scales lie along `axis`."""
     node = site.graph.producer(value)
     data = node.inputs[0].constant if node and node.inputs else None
-    if node is None or data is None or data.ndim != 2 or data.size < _LEAST_ELEMENTS:
+    if node is None or data is None or data.ndim != 2 or data.size < LEAST_ELEMENTS:
         return None
     if isinstance(node.op, Dequantize) and data.dtype == dtypes.INT8:
         parameters = node.op.quantization
@@ -105,4 +105,4 @@ def _widened_constant(site: Site, value: Value) -> Value | None:
     if data is None or target is None or target.ravel().tolist() != [dtypes.to_id(dtypes.FLOAT32)]:
         return None
     is_narrow = data.dtype in (dtypes.FLOAT16, dtypes.UINT8)
-    return made[1][0] if is_narrow and data.size >= _LEAST_ELEMENTS else None
+    return made[1][0] if is_narrow and data.size >= LEAST_ELEMENTS else None
