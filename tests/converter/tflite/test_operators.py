@@ -1,6 +1,8 @@
 """Each TensorFlow Lite operator, against LiteRT's reference kernels."""
 
+import re
 import struct
+from pathlib import Path
 
 import pytest
 from ai_edge_litert.interpreter import OpResolverType
@@ -30,3 +32,9 @@ def test_every_rule_has_a_case():
     elsewhere = {"IF", "WHILE", "STABLEHLO_COMPOSITE", "UNIDIRECTIONAL_SEQUENCE_LSTM"}
     elsewhere |= {"QUANTIZE", "DEQUANTIZE", "Convolution2DTransposeBias"}
     assert {*RULES, *CUSTOM_RULES} - {each.values[0] for each in CASES} == elsewhere
+
+
+def test_the_manual_lists_every_operator():
+    manual = (Path(__file__).parents[3] / "docs/tflite.md").read_text()
+    listed = re.search(r"## Operators\s+(.*?)\.", manual, re.DOTALL)[1]
+    assert set(re.split(r",\s", listed)) == {*RULES, "DENSIFY"}
