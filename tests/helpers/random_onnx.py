@@ -302,13 +302,13 @@ def run(model, x):
     return y if y.size else None
 
 
-def random_net(rng, depth):
+def random_net(rng, depth, layers=LAYERS):
     """A model, and an input of its declared shape."""
     shape = (int(rng.integers(1, 3)), *rng.integers(1, 9, rng.integers(2, 4)).tolist())
     net, x = Net(rng, shape), rng.standard_normal(shape).astype(np.float32)
     while depth:
         sizes = len(net.nodes), len(net.weights)
-        name = net.pick(*(build for ranks, build in LAYERS if net.rank in ranks))(net)
+        name = net.pick(*(build for ranks, build in layers if net.rank in ranks))(net)
         y = run(net.model(name), x)
         if y is not None and 1 <= y.ndim <= 5 and y.size < 5000:
             net.x, net.shape, depth = name, y.shape, depth - 1

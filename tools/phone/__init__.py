@@ -1,0 +1,1 @@
+"""Compares `ohai check` with the real MindSpore Lite. See docs/phones.md."""
