@@ -17,7 +17,8 @@ import numpy as np
 
 # Of the processor's time, so that a busy machine finds no false hangs.
 _CPU_SECONDS = 60
-_DEADLOCK_SECONDS = 120
+# Of the clock's, for a deadlock. A model gets one more for each megabyte.
+_SECONDS = 10
 
 
 def run(folder: Path, threads: int) -> None:
@@ -34,8 +35,12 @@ def run(folder: Path, threads: int) -> None:
         inputs = model.get_inputs()
         for tensor, array in zip(inputs, arrays):
             tensor.set_data_from_numpy(array)
-        results = [tensor.get_data_to_numpy() for tensor in model.predict(inputs)]
-        np.savez(folder / f"out{index}.npz", *results)
+        np.savez(folder / f"out{index}.npz", *map(as_array, model.predict(inputs)))
+
+
+def as_array(tensor: lite.Tensor) -> object:
+    """The binding divides by the number of elements."""
+    return tensor.get_data_to_numpy() if tensor.element_num else np.empty(tensor.shape)
 
 
 def serve(threads: int) -> None:
@@ -46,7 +51,7 @@ def serve(threads: int) -> None:
             os.dup2(log, 1)
             os.dup2(log, 2)
             signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
-            signal.alarm(_DEADLOCK_SECONDS)
+            signal.alarm(_SECONDS + ((folder / "model.ms").stat().st_size >> 20))
             try:
                 run(folder, threads)
             except Exception:
