@@ -12,27 +12,43 @@ from ohai.cli import options, output
 def check(
     model: options.ModelPath,
     shape: options.ShapeOption = None,
+    release: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--release",
+            metavar="VERSION",
+            help="2.0.0, 2.1-oh4.1, 2.1 (OpenHarmony 5.0) or 2.7. Repeat it; by default all.",
+        ),
+    ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Say whether MindSpore Lite on a phone will run a model.
 
-    Lists the operators, types and forms that its CPU kernels refuse or get wrong. A warning depends
-    on the release, the build or the data. The status is 1 if anything is refused or wrong.
+    Lists the operators, types and forms that its CPU kernels refuse or get wrong, and gives a
+    verdict for each release. A warning depends on the data or the processor. The status is 1 if
+    anything is refused or wrong.
     """
     from ohai import phone
-    from ohai.format.reader import read_graph
+    from ohai.format.reader import read_file
 
-    graph = read_graph(model)
-    findings = phone.check(graph, options.parse_shapes(shape, [v.name for v in graph.inputs]))
-    warnings = sum(finding.severity == phone.Severity.WARNING for finding in findings)
-    errors = len(findings) - warnings
-    passes = not (findings if strict else errors)
+    releases = dict.fromkeys(map(phone.Release.named, release) if release else phone.Release)
+    graph = read_file(model)[1].graph
+    shapes = options.parse_shapes(shape, [value.name for value in graph.inputs])
+    findings = phone.check(graph, shapes, releases)
+    verdicts = {each: phone.verdict(findings, each) for each in releases}
+    passes = not (findings if strict else any(verdict.errors for verdict in verdicts.values()))
     if as_json:
-        output.as_json({"ok": passes, "findings": [finding._asdict() for finding in findings]})
+        output.as_json(
+            {
+                "ok": passes,
+                "releases": {each.value: verdict._asdict() for each, verdict in verdicts.items()},
+                "findings": [finding._asdict() for finding in findings],
+            }
+        )
     else:
         for severity, line in phone.describe(findings):
             output.say(f"{severity.value}: {line}")
-        verdict = "will not run it correctly" if errors else "should run it"
-        output.say(f"{model}: MindSpore Lite {verdict} (errors: {errors}, warnings: {warnings})")
+        for each, verdict in verdicts.items():
+            output.say(f"{model}: MindSpore Lite {each.value} ({each.home}) {verdict}")
     raise typer.Exit(0 if passes else 1)

@@ -1,16 +1,17 @@
-"""Which operators have a CPU kernel on a device, and for which types.
-
-Presence follows the source of release 2.7. The types are those that release 2.0.0 was seen to take.
-"""
+"""Which operators have a CPU kernel, and for which types, as each release registers them."""
 
 from __future__ import annotations
 
 from ohai.format import schema
-from ohai.graph import DType, Graph, QuantType, dtypes
+from ohai.graph import DType, Graph, Operator, QuantType, dtypes
 from ohai.ops.attributes import ActivationType, ReduceMode
 from ohai.ops.control import ControlOperator
+from ohai.ops.lists import ListOperator
 from ohai.ops.registry import fields_of
-from ohai.phone.registry import REFUSED, WARNING, Faults, Site
+from ohai.phone.findings import REFUSED, WARNING, WRONG, Fault, Faults
+from ohai.phone.registry import Site
+from ohai.phone.releases import EVERY, PHONES, WHEEL, Release, Releases, before
+from ohai.shapes.survey import all_nodes
 from ohai.support.text import quoted
 
 _GREATEST_RANK = 8
@@ -39,120 +40,133 @@ _TRAINING_ONLY = _names(
     "SigmoidCrossEntropyWithLogits SoftmaxCrossEntropyWithLogits "
     "SparseSoftmaxCrossEntropyWithLogits UnsortedSegmentSum"
 )
-_NEWER = _names("FillV2 GroupNormFusion")
-_CUSTOM_WARNINGS = {
-    **dict.fromkeys(_names("IsInf MaskedFill TensorScatterMax"), "2.0.0 has no kernel for it"),
+_NEWER = {"FillV2": before(Release.V2_7), "GroupNormFusion": WHEEL}
+_CUSTOM_FAULTS = {
+    **dict.fromkeys(
+        _names("IsInf MaskedFill TensorScatterMax"), Fault(REFUSED, "it has no kernel", WHEEL)
+    ),
     **dict.fromkeys(
         _names("CastGatherReduceFusion ReduceConcatFusion ShapeFusion SplitReduceConcatFusion"),
-        "the runtime makes this type for itself, and no converter writes it",
+        Fault(WARNING, "the runtime makes this type for itself", was_run=False),
     ),
-    "CustomGRU": "it has a kernel only on ARM64",
-    "GatherDGradV2": "it needs a recent build with training",
-    "ThirdPartyModel": "it needs an NNRT device that takes it; the CPU leaves its outputs unset",
+    "CustomGRU": Fault(REFUSED, "it has a kernel only on ARM64", WHEEL, was_run=False),
+    "GatherDGradV2": Fault(REFUSED, "it has no kernel", WHEEL, was_run=False),
+    "ThirdPartyModel": Fault(
+        WARNING,
+        "it needs an NNRT device that takes it; the CPU leaves its outputs unset",
+        was_run=False,
+    ),
 }
+_UNKNOWN_CUSTOM = Fault(REFUSED, "it has no kernel, unless the application registers one")
 
-# These move or describe data. Each release adds types to some of them.
-_MOVE = _names(
-    "BatchToSpace BroadcastTo Cast Concat Crop DepthToSpace ExpandDims Flatten Gather GatherD "
-    "GatherNd PadFusion Rank Reshape ReverseSequence ReverseV2 ScatterNdUpdate Size SliceFusion "
-    "SpaceToBatch SpaceToBatchND SpaceToDepth Split SplitWithOverlap Squeeze Stack StridedSlice "
-    "TileFusion Transpose Tril Triu Unsqueeze Unstack"
+_TAKE_ANY = _names("BroadcastTo Cast Shape TileFusion Transpose Tril Triu Unsqueeze")
+_TAKE_INT32_AND_BOOL = _TAKE_ANY | _names(
+    "Concat ExpandDims Fill FillV2 Gather GatherNd LogicalAnd Reshape Squeeze Where"
 )
-_MOVE_BOOL = _names(
-    "BroadcastTo Cast Concat ExpandDims Gather GatherNd Reshape Squeeze TileFusion Transpose Tril "
-    "Triu Unsqueeze"
+_TAKERS = {
+    dtypes.UINT8: _TAKE_ANY | {"QuantDTypeCast"},
+    dtypes.BOOL: _TAKE_INT32_AND_BOOL | _names("Assert LogicalNot LogicalOr Select"),
+    dtypes.INT32: _TAKE_INT32_AND_BOOL
+    | _names(
+        "Abs AddFusion ArgMaxFusion ArgMinFusion Clip ConstantOfShape Crop CumSum "
+        "DivFusion Equal Flatten FloorDiv FloorMod GatherD Greater GreaterEqual HashtableLookup "
+        "InvertPermutation Less LessEqual Maximum Minimum Mod MulFusion Neg NotEqual OneHot "
+        "OnesLike RaggedRange Range ReverseV2 ScatterNd ScatterNdUpdate Size SliceFusion "
+        "SparseFillEmptyRows SparseReshape SparseSegmentSum SparseToDense Split Stack StridedSlice "
+        "SubFusion TensorScatterAdd TopKFusion UniformReal Unique Unstack ZerosLike"
+    ),
+    dtypes.INT64: _names("Cast ConstantOfShape NotEqual Shape Split Tril Triu Unsqueeze"),
+    dtypes.FLOAT64: _names("Tril Triu"),
+    # The other int8 kernels need a scale.
+    dtypes.INT8: _names("ExpandDims Shape Transpose Tril Triu"),
+}
+_TAKE_QUANTIZED = _TAKERS[dtypes.INT8] | _names(
+    "Abs Activation AddFusion ArgMaxFusion ArgMinFusion AvgPoolFusion BatchNorm BatchToSpace "
+    "BiasAdd Ceil Concat Conv2DFusion Conv2dTransposeFusion Cos Crop DepthToSpace "
+    "DetectionPostProcess DivFusion Eltwise Equal Floor FullConnection FusedBatchNorm Gather "
+    "GatherNd Greater GreaterEqual L2NormalizeFusion LayerNormFusion Less LessEqual Log LogicalNot "
+    "MatMulFusion MaxPoolFusion MulFusion NotEqual PadFusion PowFusion PriorBox QuantDTypeCast "
+    "Reciprocal ReduceFusion Reshape Resize Round Rsqrt ScaleFusion Sin SliceFusion Softmax "
+    "SpaceToBatch SpaceToBatchND Split Sqrt Square Squeeze StridedSlice SubFusion TopKFusion "
+    "Unsqueeze"
 )
-_TAKE_BOOL = _MOVE_BOOL | _names("LogicalAnd LogicalNot LogicalOr")
-_TAKE_INT32 = _MOVE_BOOL | _names(
-    "Abs AddFusion ArgMaxFusion ArgMinFusion Clip Crop CumSum DivFusion Equal Flatten FloorDiv "
-    "FloorMod GatherD Greater GreaterEqual Less LessEqual LogicalAnd Maximum Minimum Mod MulFusion "
-    "Neg NotEqual Range ReverseV2 ScatterNdUpdate Size SliceFusion SparseSegmentSum Split Stack "
-    "StridedSlice SubFusion TensorScatterAdd TopKFusion Unique Unstack"
+_GAINED = {("Equal", dtypes.BOOL): Release.V2_7, ("StridedSlice", dtypes.BOOL): Release.V2_1}
+_REDUCTIONS = {
+    dtypes.BOOL: {ReduceMode.ReduceAll},
+    dtypes.INT32: set(ReduceMode) - {ReduceMode.ReduceAll, ReduceMode.ReduceL2},
+}
+# These copy or ignore their data, so the kernel for their indices' type serves wider data too.
+_SIZE_BLIND = _names(
+    "BroadcastTo Cast ExpandDims Gather GatherNd OneHot Reshape ScatterNd Squeeze StridedSlice"
 )
-_INT32_REDUCTIONS = (
-    *(ReduceMode.ReduceMean, ReduceMode.ReduceMax, ReduceMode.ReduceMin),
-    *(ReduceMode.ReduceProd, ReduceMode.ReduceSum, ReduceMode.ReduceASum),
-)
-# Their first input is a shape, indices, a condition or a string, or is not read at all.
-_ANY_FIRST_INPUT = _names(
-    "Assert ConstantOfShape Custom CustomExtractFeatures CustomNormalize CustomPredict Fill FillV2 "
-    "HashtableLookup InvertPermutation LshProjection OneHot QuantDTypeCast RaggedRange ScatterNd "
-    "Select Shape SkipGram SparseFillEmptyRows SparseReshape SparseToDense UniformReal Where"
-)
+# A kernel is looked up by the first input that has one of these types.
+_KEYS = (dtypes.FLOAT32, dtypes.FLOAT16, dtypes.INT8, dtypes.UINT8, dtypes.INT32, dtypes.BOOL)
+
+
+def releases_without(op: Operator, dtype: DType) -> Releases:
+    """Those that have no kernel for `op` on data of this type, with no scale."""
+    if dtype in (dtypes.FLOAT32, dtypes.FLOAT16) or op.primitive in _TAKERS.get(dtype, ()):
+        return ()
+    if gained := _GAINED.get((op.primitive, dtype)):
+        return before(gained)
+    if op.primitive == "ReduceFusion" and op.attributes["mode"] in _REDUCTIONS.get(dtype, ()):
+        return ()
+    is_relu = op.attributes.get("activation_type") == ActivationType.RELU
+    return PHONES if is_relu and (op.primitive, dtype) == ("Activation", dtypes.INT32) else EVERY
 
 
 def whole_model(graph: Graph) -> Faults:
     if not graph.inputs:
-        yield REFUSED, "the model has no inputs"
+        yield Fault(REFUSED, "the model has no inputs")
     elif not any(map(graph.is_used, graph.inputs)):
-        yield WARNING, "2.0.0 hangs on a model that reads none of its inputs"
+        yield Fault(REFUSED, "it hangs, as the model reads none of its inputs", WHEEL)
     for value in graph.outputs:
         if value in graph.inputs:
-            yield REFUSED, f"input {quoted(value.name)} is also an output"
+            yield Fault(REFUSED, f"input {quoted(value.name)} is also an output")
+    if any(_is_for_training(node.op.primitive) for node in all_nodes(graph)):
+        yield Fault(REFUSED, "the model has training operators, which this build lacks", WHEEL)
 
 
 def absence(site: Site) -> Faults:
     primitive = site.op.primitive
     if primitive == "Custom":
-        if warning := _CUSTOM_WARNINGS.get(fields_of(site.op).get("type", "")):
-            yield WARNING, warning
-        else:
-            yield REFUSED, "it has no kernel, unless the application registers one"
+        yield _CUSTOM_FAULTS.get(fields_of(site.op).get("type", ""), _UNKNOWN_CUSTOM)
     elif primitive in _NO_KERNEL or primitive not in schema.PRIMITIVE_IDS:
         advice = f"; use {_REPLACEMENTS[primitive]}" if primitive in _REPLACEMENTS else ""
-        yield REFUSED, f"it has no usable CPU kernel{advice}"
+        yield Fault(REFUSED, f"it has no usable CPU kernel{advice}")
     elif primitive in _NEWER:
-        yield WARNING, "2.0.0 has no kernel for it"
-    elif _is_for_training(primitive):
-        yield WARNING, "it needs a build with training, such as OpenHarmony's"
+        yield Fault(REFUSED, "it has no kernel", _NEWER[primitive])
 
 
 def types(site: Site) -> Faults:
-    node, primitive, dtype = site.node, site.op.primitive, site.dtype()
+    node, primitive = site.node, site.op.primitive
     known = filter(None, map(site.survey.type_of, node.inputs + node.outputs))
     if max((each.rank for each in known), default=0) > _GREATEST_RANK:
-        yield REFUSED, f"its tensors have over {_GREATEST_RANK} axes"
-    if wide := _wide_type(site):
-        yield WARNING, f"it computes in {wide}, for which few kernels exist"
+        yield Fault(REFUSED, f"its tensors have over {_GREATEST_RANK} axes")
+    if _is_exempt(site) or not node.inputs:
         return
-    if dtype is None or dtype in (dtypes.FLOAT32, dtypes.FLOAT16) or _takes_anything(site):
+    given = [site.dtype(position) for position in range(site.count)]
+    key = next((at for at, dtype in enumerate(given) if dtype is None or dtype in _KEYS), 0)
+    data, dtype = given[0], given[key]
+    if data is None or dtype is None:
         return
-    if node.inputs[0].quantization or node.quant_type in (QuantType.ALL, QuantType.DYNAMIC):
-        return
-    if dtype not in (dtypes.INT32, dtypes.BOOL):
-        if primitive != "Cast":
-            yield WARNING, f"few kernels take {dtypes.name(dtype)} data without a scale"
-    elif not _takes(site, is_bool=dtype == dtypes.BOOL):
-        if primitive in _MOVE:
-            yield WARNING, f"2.0.0 has no {dtype} kernel for it"
-        else:
-            yield REFUSED, f"it has no {dtype} kernel; cast to float32 first"
-
-
-def _wide_type(site: Site) -> DType | None:
-    """That of its data, if that has 64 bits. Casts, sizes and indices may have them anywhere."""
-    primitive = site.op.primitive
-    if primitive == "Cast" or (_takes_anything(site) and primitive != "Where"):
-        return None
-    dtype = site.dtype(site.count - 1 if primitive == "Where" else 0)
-    return dtype if dtype in (dtypes.INT64, dtypes.FLOAT64) else None
+    if node.inputs[key].quantization:
+        if primitive not in _TAKE_QUANTIZED:
+            yield Fault(REFUSED, "it has no int8 kernel")
+    elif lacking := releases_without(site.op, dtype):
+        yield Fault(REFUSED, f"it has no kernel for {dtypes.name(dtype)}; use float32", lacking)
+    elif key and primitive not in _SIZE_BLIND:
+        yield Fault(WRONG, f"it takes its {dtypes.name(data)} data for {dtypes.name(dtype)}")
 
 
 def _is_for_training(primitive: str) -> bool:
     return primitive in _TRAINING_ONLY or "Grad" in primitive or "Backprop" in primitive
 
 
-def _takes_anything(site: Site) -> bool:
+def _is_exempt(site: Site) -> bool:
+    """Quantised weights are decoded for a float kernel, and the rest take what they are given."""
     primitive = site.op.primitive
-    is_special = isinstance(site.op, ControlOperator) or _is_for_training(primitive)
-    return is_special or primitive in _ANY_FIRST_INPUT
-
-
-def _takes(site: Site, is_bool: bool) -> bool:
-    match site.op.primitive:
-        case "Activation":
-            return not is_bool and site.op.activation_type == ActivationType.RELU
-        case "ReduceFusion":
-            return site.op.mode in ((ReduceMode.ReduceAll,) if is_bool else _INT32_REDUCTIONS)
-        case primitive:
-            return primitive in (_TAKE_BOOL if is_bool else _TAKE_INT32)
+    is_special = isinstance(site.op, ControlOperator | ListOperator)
+    is_custom = primitive.startswith("Custom") or primitive in ("LshProjection", "SkipGram")
+    is_decoded = site.node.quant_type in (QuantType.WEIGHT, QuantType.DYNAMIC)
+    return is_special or is_custom or is_decoded or _is_for_training(primitive)

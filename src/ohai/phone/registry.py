@@ -1,44 +1,55 @@
-"""What a rule is given, what it answers, and the table of rules by operator."""
+"""What a rule is given, and the table of rules by operator."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from enum import Enum
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
-from ohai.graph import Array, DType, Node, Shape
+from ohai.graph import Array, DType, Graph, Node, Shape
 from ohai.graph.rules import Rules
-from ohai.shapes.survey import Survey
+from ohai.phone import timing
+from ohai.phone.findings import Faults
+from ohai.phone.labels import Labels
+from ohai.shapes.survey import Shapes, Survey
 
 
-class Severity(str, Enum):
-    # The build or the run fails.
-    REFUSED = "refused"
-    # It runs, and gives other values than ohai does.
-    WRONG = "wrong"
-    # It depends on the release, the build, the processor or the data.
-    WARNING = "warning"
+class Subject:
+    """A model at some sizes, and how a phone comes to know its shapes."""
 
+    def __init__(self, model: Graph, shapes: Shapes | None) -> None:
+        self.model = model
+        self.survey = Survey(model, shapes)
+        self.timing = timing.Timing(model)
+        self.wheel_timing = timing.Timing(model, folds_sizes=True)
+        self.has_branches = timing.has_branches(model)
+        self.data_dependent = timing.data_dependent(model)
+        self.possibly_empty = timing.possibly_empty(model)
+        declared = [value.type.shape for value in model.inputs if value.type]
+        # Whether it runs at other sizes than it is built for.
+        self.is_resized = declared != [given.shape for given in self.survey.input_types]
 
-REFUSED, WRONG, WARNING = Severity
+    @cached_property
+    def built(self) -> Survey:
+        return Survey(self.model) if self.is_resized else self.survey
 
-Fault = tuple[Severity, str]
-Faults = Iterator[Fault]
-
-
-class Finding(NamedTuple):
-    node: str
-    operator: str
-    severity: Severity
-    message: str
+    def sites(self) -> Iterator[Site]:
+        for graph in (self.model, *self.model.subgraphs):
+            labels = Labels(graph, self.wheel_timing.late, is_entry=graph is self.model)
+            for node in graph.nodes:
+                labels.follow(node)
+                yield Site(node, graph, self, labels)
 
 
 class Site:
     """A node and what is known of its inputs. An input that is absent or unknown gives None."""
 
-    def __init__(self, node: Node, survey: Survey) -> None:
+    def __init__(self, node: Node, graph: Graph, subject: Subject, labels: Labels) -> None:
         self.node = node
-        self.survey = survey
+        self.graph = graph
+        self.subject = subject
+        self.labels = labels
+        self.survey = subject.survey
         self.op: Any = node.op
         self.count = len(node.inputs)
 
@@ -70,6 +81,24 @@ class Site:
     def is_integer(self) -> bool:
         dtype = self.dtype()
         return dtype is not None and dtype.kind in "iu" and not self.node.inputs[0].quantization
+
+    @property
+    def result_shape(self) -> Shape | None:
+        return self._result_in(self.survey)
+
+    @property
+    def is_late(self) -> bool:
+        """Whether 2.0.0 builds it without knowing its shapes."""
+        return not self.subject.wheel_timing.late.isdisjoint(self.node.outputs)
+
+    @property
+    def built_shape(self) -> Shape | None:
+        """That of its result as the model is built, which a resize may have changed since."""
+        return None if self.is_late else self._result_in(self.subject.built)
+
+    def _result_in(self, survey: Survey) -> Shape | None:
+        found = survey.type_of(self.node.outputs[0]) if self.node.outputs else None
+        return found.shape if found and found.is_known else None
 
 
 RULES: Rules[Callable[[Site], Faults]] = Rules()

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 
-from ohai.ops.arithmetic import DivFusion, Eltwise, FloorDiv, PowFusion, SubFusion
+from ohai.ops.arithmetic import DivFusion, Eltwise, FloorDiv, PowFusion, ScaleFusion, SubFusion
 from ohai.ops.attributes import ActivationType
-from ohai.phone.registry import REFUSED, WARNING, WRONG, Faults, Site, name_of, rule
+from ohai.phone.findings import REFUSED, WARNING, WRONG, Fault, Faults
+from ohai.phone.registry import Site, name_of, rule
+from ohai.phone.releases import WHEEL
 from ohai.support.text import dims
 
 
@@ -15,28 +17,25 @@ def ignored_activation(site: Site) -> Faults:
     # The int8 kernels clamp to their output's range, which is that of the activation.
     is_float = not any(value.quantization for value in site.node.outputs)
     if site.op.activation_type != ActivationType.NO_ACTIVATION and is_float:
-        yield WRONG, f"its fused {name_of(site.op.activation_type)} is ignored"
+        yield Fault(WRONG, f"its fused {name_of(site.op.activation_type)} is ignored")
 
 
 @rule(DivFusion)
 def integer_division(site: Site) -> Faults:
     shapes = site.shape(0), site.shape(1)
     if site.is_integer and all(shape is not None and math.prod(shape) != 1 for shape in shapes):
-        if shapes[0] == shapes[1]:
-            yield WARNING, "2.7 divides integers only if one operand is a scalar"
-        else:
-            yield REFUSED, "it broadcasts integers only if one operand is a scalar"
+        yield Fault(REFUSED, "it divides integers only if one operand is a scalar")
 
 
 @rule(FloorDiv)
 def floor_division(site: Site) -> Faults:
     if site.is_integer and not _divides_exactly(site):
-        yield WARNING, "on integers it truncates, so a negative quotient is too large by 1"
+        yield Fault(WARNING, "on integers it truncates, so a negative quotient is too large by 1")
 
 
 def _divides_exactly(site: Site) -> bool:
     """Whether the remainder was taken off first, as the converter does."""
-    graph, (dividend, *divisor) = site.survey.graph, site.node.inputs
+    graph, (dividend, *divisor) = site.graph, site.node.inputs
     difference = graph.producer(dividend)
     if difference is None or difference.op.primitive != "SubFusion":
         return False
@@ -51,10 +50,17 @@ def _divides_exactly(site: Site) -> bool:
 def power(site: Site) -> Faults:
     base, exponent = site.shape(0), site.shape(1)
     if base is not None and exponent and math.prod(exponent) != 1 and exponent != base:
-        yield REFUSED, f"its exponent {dims(exponent)} is neither one value nor {dims(base)}"
+        yield Fault(REFUSED, f"its exponent {dims(exponent)} is neither one value nor {dims(base)}")
 
 
 @rule(Eltwise)
 def eltwise(site: Site) -> Faults:
     if site.count > 2:
-        yield REFUSED, f"it takes two inputs, not {site.count}"
+        yield Fault(REFUSED, f"it takes two inputs, not {site.count}")
+
+
+@rule(ScaleFusion)
+def late_scale(site: Site) -> Faults:
+    x = site.node.inputs[0]
+    if site.is_late and x not in site.subject.model.inputs:
+        yield Fault(REFUSED, "it needs a shape that is known at the build", WHEEL)

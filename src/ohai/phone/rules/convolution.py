@@ -3,31 +3,67 @@
 from __future__ import annotations
 
 from ohai.ops.convolution import AdderFusion, Conv2DFusion, Conv2dTransposeFusion
-from ohai.phone.facts import FUSED_ACTIVATIONS
-from ohai.phone.registry import REFUSED, WARNING, Faults, Site, name_of, rule
+from ohai.phone import facts
+from ohai.phone.findings import REFUSED, WARNING, WRONG, Fault, Faults
+from ohai.phone.registry import Site, name_of, rule
+from ohai.phone.releases import WHEEL, Release, before
+from ohai.support.text import dims
 
 CONVOLUTIONS = (AdderFusion, Conv2DFusion, Conv2dTransposeFusion)
 
 
 @rule(*CONVOLUTIONS)
 def convolution(site: Site) -> Faults:
-    if site.op.activation_type not in FUSED_ACTIVATIONS:
-        yield REFUSED, f"it takes no fused {name_of(site.op.activation_type)}, only RELU or RELU6"
+    if site.op.activation_type not in facts.FUSED_ACTIVATIONS:
+        yield Fault(
+            REFUSED, f"it takes no fused {name_of(site.op.activation_type)}, only RELU or RELU6"
+        )
     if not (site.op.stride and site.op.dilation):
-        yield REFUSED, "its stride and dilation must both be stored"
+        yield Fault(REFUSED, "its stride and dilation must both be stored")
     if site.count > 2 and site.values(2) is None:
-        yield REFUSED, "its bias must be a constant"
+        yield Fault(REFUSED, "its bias must be a constant", WHEEL)
 
 
 @rule(AdderFusion)
 def adder(site: Site) -> Faults:
-    yield WARNING, "2.0.0 computes it wrongly on x86"
+    yield Fault(WRONG, "its results do not follow its formula", WHEEL)
 
 
 @rule(Conv2dTransposeFusion)
 def transposed_groups(site: Site) -> Faults:
     weights, groups = site.shape(1), site.op.group
     if weights and groups > 1 and (weights[0], weights[-1]) != (groups, 1):
-        yield REFUSED, f"it has {groups} groups, and only one or one for each channel is taken"
+        yield Fault(
+            REFUSED, f"it has {groups} groups, and only one or one for each channel is taken"
+        )
     elif weights and (weights[0], weights[-1]) == (groups, 1) and set(site.op.dilation) - {1}:
-        yield WARNING, "with one channel in each group, 2.0.0 takes no dilation"
+        yield Fault(REFUSED, "with one channel in each group, it takes no dilation")
+
+
+@rule(Conv2DFusion)
+def narrow_image(site: Site) -> Faults:
+    op, x, w = site.op, site.shape(0), site.shape(1)
+    if not (w and facts.is_depthwise(op, w)):
+        return
+    releases = before(Release.V2_1)
+    if x and facts.has_tap_beside_image(op.window(x, w), x[2]):
+        yield Fault(REFUSED, f"it crashes, as its filter reaches past all of {dims(x)}", releases)
+    elif site.is_late and facts.may_have_tap_beside_image(op, w):
+        yield Fault(WARNING, "it crashes on an input that is narrower than its padding", releases)
+
+
+@rule(Conv2DFusion)
+def resized_groups(site: Site) -> Faults:
+    w = site.shape(1)
+    if not w or site.op.group < 2 or facts.is_depthwise(site.op, w):
+        return
+    if site.subject.has_branches if site.is_late else site.built_shape != site.result_shape:
+        yield Fault(REFUSED, "with groups, it keeps the sizes that it was built for", WHEEL)
+
+
+@rule(Conv2DFusion)
+def long_rows(site: Site) -> Faults:
+    w, y = site.shape(1), site.result_shape
+    if w and y and facts.pads_output_rows(site.op, w) and facts.overflows_padded_rows(y):
+        message = f"with AVX-512 it asks for memory by the square of its {y[2]} columns"
+        yield Fault(WARNING, message, WHEEL, was_run=False)

@@ -5,16 +5,21 @@ from __future__ import annotations
 import math
 
 from ohai.ops.detection import NonMaxSuppression, PriorBox
-from ohai.phone.registry import WARNING, Faults, Site, rule
+from ohai.phone.findings import WARNING, Fault, Faults
+from ohai.phone.registry import Site, rule
 
 
 @rule(NonMaxSuppression)
 def suppression(site: Site) -> Faults:
     if math.prod((site.shape(1) or ())[:-1]) > 1:
-        yield WARNING, "2.0.0 gives only the boxes of the first class of the first image"
+        yield Fault(WARNING, "its limit for each class counts the boxes of all classes and images")
+    if site.graph.users(site.node.outputs[0]) and not site.subject.has_branches:
+        yield Fault(
+            WARNING, "until a resize, later nodes keep the number of boxes of the first run"
+        )
 
 
 @rule(PriorBox)
 def prior_box(site: Site) -> Faults:
     if site.op.clip:
-        yield WARNING, "clip is ignored, there and in ohai"
+        yield Fault(WARNING, "clip is ignored, there and in ohai", was_run=False)

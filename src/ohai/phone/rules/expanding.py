@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from ohai.ops.expanding import TileFusion
-from ohai.phone.registry import WARNING, Faults, Site, rule
+from ohai.phone.findings import REFUSED, Fault, Faults
+from ohai.phone.registry import Site, rule
+from ohai.phone.releases import WHEEL
 from ohai.support.text import dims
 
 
@@ -11,4 +13,4 @@ from ohai.support.text import dims
 def tile(site: Site) -> Faults:
     rank = site.rank()
     if rank is not None and 0 < len(site.op.dims) < rank:
-        yield WARNING, f"2.0.0 crashes unless dims {dims(site.op.dims)} lists every axis"
+        yield Fault(REFUSED, f"it crashes unless dims {dims(site.op.dims)} lists every axis", WHEEL)

@@ -2,23 +2,39 @@
 
 from __future__ import annotations
 
-from ohai.ops.attributes import NearestMode, ResizeMethod
+from ohai.ops.attributes import CoordinateTransformMode, NearestMode, ResizeMethod
 from ohai.ops.image import CropAndResize, Resize
-from ohai.phone.registry import REFUSED, WARNING, WRONG, Faults, Site, name_of, rule
+from ohai.phone.findings import REFUSED, WARNING, WRONG, Fault, Faults
+from ohai.phone.registry import Site, name_of, rule
+from ohai.support.text import dims
 
 
 @rule(Resize)
 def resize(site: Site) -> Faults:
     op = site.op
     if op.preserve_aspect_ratio:
-        yield REFUSED, "preserve_aspect_ratio is not taken"
+        yield Fault(REFUSED, "preserve_aspect_ratio is not taken")
     if op.method == ResizeMethod.CUBIC and op.exclude_outside:
-        yield WARNING, "exclude_outside is ignored, there and in ohai"
+        yield Fault(WARNING, "exclude_outside is ignored, there and in ohai", was_run=False)
     if op.method == ResizeMethod.NEAREST and op.nearest_mode == NearestMode.CEIL:
-        yield WARNING, "nearest_mode CEIL is ignored, there and in ohai"
+        yield Fault(WARNING, "nearest_mode CEIL is ignored, there and in ohai", was_run=False)
+
+
+@rule(Resize)
+def resized_plane(site: Site) -> Faults:
+    op, built, now = site.op, site.built_shape, site.result_shape
+    if (
+        now
+        and op.coordinate_transform_mode == CoordinateTransformMode.ALIGN_CORNERS
+        and 1 in now[1:3]
+    ):
+        yield Fault(REFUSED, f"with aligned corners it divides by 0 for the result {dims(now)}")
+    if built and now and built[1:3] != now[1:3] and op.method != ResizeMethod.NEAREST:
+        advice = "convert with -1 for the height and width"
+        yield Fault(WRONG, f"it keeps the size {dims(built[1:3])} that it was built for; {advice}")
 
 
 @rule(CropAndResize)
 def crop_and_resize(site: Site) -> Faults:
     if site.op.method != ResizeMethod.LINEAR:
-        yield WRONG, f"it is always bilinear, not {name_of(site.op.method)}"
+        yield Fault(WRONG, f"it is always bilinear, not {name_of(site.op.method)}")

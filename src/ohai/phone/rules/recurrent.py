@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-from ohai.ops.recurrent import GRU
-from ohai.phone.registry import WARNING, WRONG, Faults, Site, rule
-
-# The x86 kernel of a GRU is right if its state fills whole tiles of this many columns.
-_GRU_TILE = 16
+from ohai.ops.recurrent import GRU, LSTM
+from ohai.phone import facts
+from ohai.phone.findings import WARNING, WRONG, Fault, Faults
+from ohai.phone.registry import Site, rule
+from ohai.phone.releases import WHEEL, Release, before
 
 
 @rule(GRU)
 def gru(site: Site) -> Faults:
     if site.op.linear_before_reset:
-        yield WRONG, "only OpenHarmony's newest runtime reads linear_before_reset; others ignore it"
-    state = site.shape(4)
-    if state and len(state) == 3 and state[1] > 1 and state[2] % _GRU_TILE:
-        yield WARNING, f"x86 builds are wrong for a batch of {state[1]} with {state[2]} units"
+        yield Fault(WRONG, "it ignores linear_before_reset", before(Release.V2_7))
+
+
+@rule(GRU, LSTM)
+def partial_tiles(site: Site) -> Faults:
+    x, r = site.shape(0), site.shape(2)
+    if site.count < 5 or not (x and r and len(x) == len(r) == 3):
+        return
+    if facts.whole_units(site.op, r[2], x[1]) != r[2]:
+        yield Fault(WRONG, f"on x86 it is wrong for a batch of {x[1]} with {r[2]} units", WHEEL)
+    elif site.is_late and facts.whole_units(site.op, r[2], None) != r[2]:
+        yield Fault(WARNING, f"on x86 it is wrong for some batch sizes with {r[2]} units", WHEEL)

@@ -2,34 +2,54 @@
 
 from __future__ import annotations
 
-from ohai.graph import QuantType
+import math
+
+from ohai.graph import Format, QuantType
+from ohai.ops.activation import PReLUFusion
 from ohai.ops.arithmetic import AddFusion, MulFusion, ScaleFusion
 from ohai.ops.generation import OneHot
-from ohai.ops.normalization import L2NormalizeFusion
-from ohai.ops.reduction import CumSum, ReduceFusion
+from ohai.ops.normalization import InstanceNorm, L2NormalizeFusion
+from ohai.ops.reduction import CumSum
 from ohai.ops.reshaping import ExpandDims, Squeeze
-from ohai.ops.selection import TopKFusion
 from ohai.phone.facts import FUSED_ACTIVATIONS
-from ohai.phone.registry import WARNING, WRONG, Faults, Site, name_of, rule
+from ohai.phone.findings import REFUSED, WRONG, Fault, Faults
+from ohai.phone.labels import NEED_NHWC
+from ohai.phone.registry import Site, name_of, rule
+from ohai.phone.releases import WHEEL
 from ohai.phone.rules.convolution import CONVOLUTIONS
 from ohai.phone.rules.matmul import PRODUCTS
 from ohai.phone.rules.pooling import POOLS
 
 
-@rule(CumSum, ExpandDims, OneHot, ReduceFusion, Squeeze, TopKFusion)
+@rule(CumSum, ExpandDims, OneHot, Squeeze)
 def parameter_at_run_time(site: Site) -> Faults:
-    if site.count > 1 and site.values(1) is None:
-        yield WARNING, "2.0.0 needs its second input when the model is built"
+    if site.count > 1 and site.values(1) is None and not site.is_late:
+        yield Fault(REFUSED, "it needs its second input when the model is built")
 
 
 @rule(*POOLS, *PRODUCTS, AddFusion, L2NormalizeFusion, MulFusion, ScaleFusion)
 def fused_activation(site: Site) -> Faults:
     if site.op.activation_type not in FUSED_ACTIVATIONS:
-        yield WRONG, f"it applies no fused {name_of(site.op.activation_type)}, only RELU or RELU6"
+        yield Fault(
+            WRONG, f"it applies no fused {name_of(site.op.activation_type)}, only RELU or RELU6"
+        )
 
 
 @rule(*CONVOLUTIONS, *PRODUCTS)
 def quantized_weights(site: Site) -> Faults:
     is_quantized = any(value.quantization for value in site.node.inputs)
     if site.node.quant_type == QuantType.WEIGHT and is_quantized:
-        yield WARNING, "the x86 build of 2.0.0 cannot run it with quantised weights"
+        yield Fault(REFUSED, "this build cannot pack weights that were quantised", WHEEL)
+
+
+@rule(*NEED_NHWC)
+def needed_label(site: Site) -> Faults:
+    if Format.NCHW in site.labels[site.node.inputs[0]]:
+        yield Fault(REFUSED, "the runtime labels its input NCHW, and it takes only NHWC")
+
+
+@rule(InstanceNorm, PReLUFusion)
+def changing_label(site: Site) -> Faults:
+    has_channels = site.rank() == 4 and math.prod(site.shape(1) or ()) > 1
+    if has_channels and set(site.labels[site.node.inputs[0]]) == {Format.NCHW, Format.NHWC}:
+        yield Fault(REFUSED, "in a run its input's label changes, and so does its channel axis")
