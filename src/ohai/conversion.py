@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ohai import phone
+from ohai.converter.for_phone.steps import around_defects
 from ohai.converter.formats import SourceLike, read_source
 from ohai.converter.importer import InputShapes, import_source
 from ohai.converter.quantization import Calibrated, Dynamic, Scheme, Weights
@@ -107,12 +108,12 @@ def convert(
         for message in messages:
             warn(message)
 
-    note(*imported.warnings, *_device_warnings(imported.graph))
+    note(*imported.warnings)
     graph, verifier, differences = imported.graph, None, []
     if verify is not False and verify is not None:
         with _stage(report, "verify"):
             verifier = Verifier(source, imported, None if verify is True else verify)
-            differences = verifier.require_agreement(graph, tolerance)
+            differences = verifier.require_agreement(around_defects(graph), tolerance)
         note(*verifier.warnings)
     if fp16 or scheme is not None:
         with _stage(report, "quantize"):
@@ -124,6 +125,9 @@ def convert(
     if training is not None:
         with _stage(report, "differentiate"):
             graph = read_graph(make_trainable(graph, **training))
+    else:
+        graph = around_defects(graph)
+    note(*_device_warnings(graph))
     if destination is not None:
         with _stage(report, "write"):
             save_model(graph, destination, framework=source.framework, key=secret)

@@ -45,6 +45,7 @@ def _findings(graph: Graph, sample: Sample) -> list[phone.Finding]:
     shapes = {
         value.name: x.shape
         for value, x in zip(graph.inputs, sample, strict=True)
-        if value.type and any(n not in (-1, m) for n, m in zip(value.type.shape, x.shape, strict=False))
+        if value.type
+        and any(n not in (-1, m) for n, m in zip(value.type.shape, x.shape, strict=False))
     }
-    return phone.check(graph, shapes)
+    return phone.check(graph, shapes, [phone.Release.V2_0])

@@ -69,7 +69,9 @@ def file_case(path: Path) -> Case:
     graph = read_model(content).graph
     if (stored := path.with_suffix(".npz")).exists():
         arrays = np.load(stored)
-        return Case(content, [[arrays[v.name].astype(v.type.dtype) for v in graph.inputs if v.type]])
+        return Case(
+            content, [[arrays[v.name].astype(v.type.dtype) for v in graph.inputs if v.type]]
+        )
     return Case(content, [[_made_up(given) for given in input_types(graph)]])
 
 

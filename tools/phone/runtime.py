@@ -99,4 +99,6 @@ def _difference(got: Array, want: Array, tolerance: float) -> str | None:
     wrong = ~np.isclose(got, want, rtol=0, atol=slack, equal_nan=True)
     if not wrong.any():
         return None
-    return f"{wrong.sum()} of {want.size} values wrong, such as {got[wrong][0]} for {want[wrong][0]}"
+    return (
+        f"{wrong.sum()} of {want.size} values wrong, such as {got[wrong][0]} for {want[wrong][0]}"
+    )

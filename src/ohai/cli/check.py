@@ -30,10 +30,10 @@ def check(
     anything is refused or wrong.
     """
     from ohai import phone
-    from ohai.format.reader import read_file
+    from ohai.format.reader import read_graph
 
     releases = dict.fromkeys(map(phone.Release.named, release) if release else phone.Release)
-    graph = read_file(model)[1].graph
+    graph = read_graph(model)
     shapes = options.parse_shapes(shape, [value.name for value in graph.inputs])
     findings = phone.check(graph, shapes, releases)
     verdicts = {each: phone.verdict(findings, each) for each in releases}

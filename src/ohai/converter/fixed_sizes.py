@@ -19,29 +19,18 @@ from ohai.converter.algebra.builder import GraphBuilder
 from ohai.converter.algebra.movement import size, unsqueeze
 from ohai.converter.algebra.tensor import Tensor
 from ohai.errors import Error
-from ohai.graph import Graph, Node, Operator, TensorType, Value, dtypes
+from ohai.graph import Graph, Node, TensorType, Value, dtypes
 from ohai.ops import generation
-from ohai.ops.expanding import BroadcastTo, PadFusion, TileFusion
-from ohai.ops.generation import ConstantOfShape, OneHot
-from ohai.ops.image import Resize
 from ohai.ops.layout import Transpose
 from ohai.ops.quantization import Dequantize
-from ohai.ops.random import UniformReal
 from ohai.ops.reshaping import Reshape, Reshaping
-from ohai.ops.selection import TopKFusion
-from ohai.ops.slicing import StridedSlice
 from ohai.ops.unary import Cast
+from ohai.phone.timing import size_inputs
 from ohai.shapes.inference import infer_types
 from ohai.shapes.survey import input_types
 
 # Each group of axes costs a conversion. Those beyond this many are guarded without a trial.
 _MOST_GROUPS = 8
-# The shapes of these primitives' results depend on the values of their inputs, from this one on.
-_FIRST_SIZE_INPUT: dict[type[Operator], int] = {
-    **dict.fromkeys((ConstantOfShape, generation.Range, UniformReal), 0),
-    **dict.fromkeys((BroadcastTo, OneHot, PadFusion, Reshape, Resize), 1),
-    **dict.fromkeys((StridedSlice, TileFusion, TopKFusion), 1),
-}
 
 
 Cost = Callable[[Graph], float]
@@ -204,10 +193,9 @@ def _subgraph_count(graph: Graph) -> int:
 def _late_shape_count(graph: Graph) -> int:
     """From such a node on, a device must work out shapes and prepare kernels at each run."""
     return sum(
-        any(value.data is None for value in node.inputs[_FIRST_SIZE_INPUT[type(node.op)] :])
+        any(value.data is None for value in size_inputs(node))
         for part in graph.parts
         for node in part.nodes
-        if type(node.op) in _FIRST_SIZE_INPUT
     )
 
 

@@ -12,11 +12,10 @@ from ohai.converter.algebra.builder import GraphBuilder
 from ohai.converter.algebra.grids import dequantized, quantized
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.fixed_sizes import Draft, FixedAxis
-from ohai.converter.for_phone.layout_labels import settle_labels
-from ohai.converter.for_phone.scales import spell_out_scales
-from ohai.converter.for_phone.tail_calls import copy_of, make_tail_calls
-from ohai.converter.for_phone.transposes import shield_transposes
+from ohai.converter.for_phone import steps
+from ohai.converter.for_phone.tail_calls import copy_of
 from ohai.converter.formats import SourceLike, read_source
+from ohai.converter.names import make_names_unique
 from ohai.converter.source import Counter, Source, SourceInput
 from ohai.converter.widths import settle_widths
 from ohai.errors import Error, InputError, ModelError
@@ -26,7 +25,6 @@ from ohai.ops.layout import TO_NCHW, TO_NHWC
 from ohai.ops.shapes import inverse
 from ohai.passes.for_file import Fusion, fuse_converted
 from ohai.passes.quantizer.stored import drop_idle_roundings, store_quantized
-from ohai.support.names import Names
 from ohai.support.text import dims, quoted
 
 InputShapes = Mapping[str, Iterable[int]]
@@ -127,7 +125,7 @@ def _draft(
     _run_passes(builder, list(declared.values()), fixed_axes, free, request.fusions)
     inputs = {v.name: _held(declared[v.name])._replace(value=v) for v in result.inputs}
     tensors |= inputs | {v.name: tensors[v.name]._replace(value=v) for v in result.outputs}
-    _make_names_unique(result)
+    make_names_unique(result)
     present = set(result.values())
     tensors = {name: held for name, held in tensors.items() if held.value in present}
     imported = Imported(result, inputs, tensors, list(builder.warnings), builder.has_half_weights)
@@ -150,13 +148,9 @@ def _run_passes(
     for part in graph.parts:
         drop_idle_roundings(part)
         fuse_converted(part, fusions)
-        if builder.must_resize:
-            spell_out_scales(part)
     fixed_sizes.settle(graph, fixed_axes, free)
-    make_tail_calls(graph)
+    steps.settle(graph)
     for part in graph.parts:
-        settle_labels(part, is_entry=part is graph)
-        shield_transposes(part)
         store_quantized(part)
 
 
@@ -253,17 +247,3 @@ def _own_value(x: Tensor) -> Value:
         return quantized(dequantized(x, grid).plain(), grid, x.dtype).value
     value = x.plain().value
     return copy_of(graph, value) if is_taken(value) else value
-
-
-def _make_names_unique(graph: Graph) -> None:
-    """The inputs and outputs keep their names, and after them the results."""
-    fixed = {*graph.inputs, *graph.outputs}
-    values = dict.fromkeys(v for part in graph.parts for v in part.values() if v not in fixed)
-    names = Names(v.name for v in fixed)
-    for value in sorted(values, key=lambda v: v.data is not None):
-        value.name = names.unique(value.name)
-    names = Names()
-    for part in graph.parts:
-        for node in part.nodes:
-            if (name := names.unique(node.name)) != node.name:
-                part.insert(node.replace(name=name))

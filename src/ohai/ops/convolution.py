@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from ohai.ops.shapes import require_rank, require_same_dtype, require_size
 from ohai.ops.windows import Pair, Window
 from ohai.sizes import larger
 from ohai.support.text import dims
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 def convolve(x: Array, w: Array, window: Window, groups: int) -> Array:
@@ -91,6 +94,15 @@ class Convolution(Operator):
         before = pads[0][0], pads[1][0]
         window = Window(kernel, stride, dilation, before, (output[0], output[1]))
         return windows.checked_window(window)
+
+    def turned(self) -> Self:
+        """The same, for an image and weights whose rows and columns have changed places."""
+        return self.replace(
+            kernel_size=self.kernel_size[::-1],
+            stride=self.stride[::-1],
+            dilation=self.dilation[::-1],
+            pad_list=(*self.pad_list[2:], *self.pad_list[:2]),
+        )
 
     def groups(self, x_shape: Shape, w_shape: Shape) -> int:
         channels, filters, width = x_shape[3], w_shape[0], w_shape[3]

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from ohai.errors import ModelError, RunError, ShapeError
-from ohai.graph import Array, Operand, Operator, Shape, TensorType
+from ohai.graph import Array, Node, Operand, Operator, Shape, TensorType
 from ohai.graph.evaluation import checked_type
 from ohai.ops.activation import sigmoid
 from ohai.ops.registry import CustomOperator, operator
@@ -338,3 +338,21 @@ class CustomGRU(CustomOperator):
     def reference(self, *inputs: Array) -> Array:
         x, h = inputs[0], inputs[5].reshape(1, inputs[0].shape[1], inputs[2].shape[1])
         return _run_gru(x, self.weights(inputs), h, self.reset_after)[0][:, 0]
+
+
+def with_units(node: Node, units: int) -> Node:
+    """A layer in ONNX's form, with its constant weights cut or padded with zeros to `units`."""
+    x, w, r, bias, *states = node.inputs
+    assert w.data is not None and r.data is not None and bias.data is not None
+    old = r.data.shape[2]
+
+    def resized(data: Array, axis: int) -> Array:
+        by_gate = data.reshape(*data.shape[:axis], -1, old, *data.shape[axis + 1 :])
+        widths = [(0, max(0, units - old) * (at == axis + 1)) for at in range(by_gate.ndim)]
+        kept = np.pad(by_gate, widths).take(range(units), axis + 1)
+        return kept.reshape(*data.shape[:axis], -1, *data.shape[axis + 1 :])
+
+    arrays = resized(w.data, 1), resized(resized(r.data, 1), 2), resized(bias.data, 1)
+    weights = (value.replace(data=data) for value, data in zip((w, r, bias), arrays, strict=True))
+    op = node.op.replace(hidden_size=units) if isinstance(node.op, LSTM) else node.op
+    return node.replace(op=op, inputs=[x, *weights, *states])

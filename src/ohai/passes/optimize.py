@@ -15,6 +15,7 @@ from ohai.passes.rewrites import (
     chains,
     clamped_norms,
     compact,
+    for_phone,
     integer,
     layers,
     norms,
@@ -42,7 +43,7 @@ def simplify(graph: Graph) -> dict[Value, Value]:
     graph.prune()
     if integer.has_quantized_activations(graph):
         rewrite_all(Site(graph, {}), [integer.round_as_a_phone])
-    rewrite_all(Site(graph, {}), [compact.keep_matrix_compact])
+    rewrite_all(Site(graph, {}), [for_phone.pick_in_own_type, compact.keep_matrix_compact])
     return fold_constants(graph)
 
 
@@ -57,6 +58,7 @@ def fuse(source: Graph, input_types: Sequence[TensorType | None]) -> Graph:
             rewrite_all(site, rewrites)
     simplify(graph)
     site = _typed_site(graph, input_types)
+    rewrite_all(site, for_phone.REWRITES)
     rewrite_all(site, transposes.REWRITES)
     rewrite_all(site, [*spelled_out.REWRITES, *norms.REWRITES])
     rewrite_all(site, [attention.fuse_attention])

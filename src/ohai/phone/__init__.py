@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ohai.errors import Error
-from ohai.format.reader import read_file
+from ohai.format.reader import read_graph
 from ohai.graph import Graph
+from ohai.graph.inputs import Shapes
 from ohai.phone import kernels
 from ohai.phone import rules as rules
 from ohai.phone.findings import (
@@ -21,7 +22,7 @@ from ohai.phone.findings import (
 )
 from ohai.phone.registry import RULES, Site, Subject
 from ohai.phone.releases import EVERY, Release
-from ohai.shapes.survey import Shapes, operator_name
+from ohai.shapes.survey import operator_name
 from ohai.support.files import Path
 
 __all__ = ["Finding", "Release", "Severity", "check", "describe", "verdict"]
@@ -35,7 +36,7 @@ def check(
     Rules that need sizes use `shapes`, or else sizes that the model accepts.
     """
     chosen = tuple(map(Release.named, [releases] if isinstance(releases, str) else releases))
-    graph = model if isinstance(model, Graph) else read_file(model)[1].graph
+    graph = read_graph(model)
     findings = [finding("", "", fault, chosen) for fault in kernels.whole_model(graph)]
     for site in Subject(graph, shapes).sites():
         name, operator = site.node.name, operator_name(site.node)

@@ -7,11 +7,12 @@ from functools import cached_property
 from typing import Any
 
 from ohai.graph import Array, DType, Graph, Node, Shape
+from ohai.graph.inputs import Shapes
 from ohai.graph.rules import Rules
 from ohai.phone import timing
 from ohai.phone.findings import Faults
 from ohai.phone.labels import Labels
-from ohai.shapes.survey import Shapes, Survey
+from ohai.shapes.survey import Survey
 
 
 class Subject:

@@ -50,6 +50,12 @@ def has_unread_first_result(graph: Graph, node: Node) -> bool:
     return any(used) and not used[0]
 
 
+def is_misfolded(node: Node) -> bool:
+    """A folded sum is a number or a vector, and is rounded only at its end."""
+    result = node.outputs[0].type
+    return isinstance(node.op, DivFusion) or (result is not None and result.rank > 1)
+
+
 class Timing:
     """`late` holds the values whose shapes are unknown when the model is built.
 

@@ -10,22 +10,33 @@ from ohai.ops.slicing import StridedSlice
 
 def outlives_input(model: Graph, node: Node) -> bool:
     """A buffer that is not a tensor's own is let go only if the tensor has just one reader."""
-    if not _may_share(node) or not node.outputs or node not in model:
+    if node not in model or not (node.inputs and node.outputs and _may_share(node)):
         return False
     result = node.outputs[0]
     if model.returns(result):
         is_kept = isinstance(node.op, Transpose)
     else:
         is_kept = sum(user.inputs.count(result) for user in model.users(result)) > 1
-    return is_kept and viewed_input(model, result) is not None
+    return is_kept and _is_view_of_input(model, result)
 
 
-def viewed_input(model: Graph, value: Value) -> Value | None:
-    while (node := model.producer(value)) and _may_share(node):
+def _is_view_of_input(model: Graph, value: Value) -> bool:
+    while (node := model.producer(value)) and node.inputs and _may_share(node):
         value = node.inputs[0]
-    return value if value in model.inputs else None
+    return value in model.inputs
 
 
 def _may_share(node: Node) -> bool:
-    """A transpose or a slice does at sizes where it moves nothing."""
-    return isinstance(node.op, Reshaping | Transpose | StridedSlice) and bool(node.inputs)
+    """A transpose or a slice does where it moves nothing."""
+    if not isinstance(node.op, Transpose | StridedSlice):
+        return isinstance(node.op, Reshaping)
+    before, after, order = node.inputs[0].type, node.outputs[0].type, node.inputs[-1].data
+    if not (before and after and before.rank == after.rank):
+        return False
+    if isinstance(node.op, StridedSlice):
+        return all(
+            -1 in pair or pair[0] == pair[1] for pair in zip(before.shape, after.shape, strict=True)
+        )
+    long = [] if order is None or order.size != before.rank else order.ravel().tolist()
+    long = [axis for axis in long if before.shape[axis] > 1]
+    return long == sorted(long)

@@ -68,11 +68,12 @@ def power(x: Tensor, exponent: Tensor) -> Tensor:
     exponent = exponent.cast(x.dtype)
     if exponent.rank > x.rank or not set(exponent.shape) <= {1}:
         # A device takes one exponent, or one for each element.
-        x = expand(x, sizes(exponent))
-        exponent = expand(exponent, sizes(x))
-    elif exponent.number == 2:
+        (x, exponent), order = x.builder.align(x, exponent)
+        x = expand(x.plain(), sizes(exponent))
+        return x.builder.emit(PowFusion(), x, expand(exponent, sizes(x))).viewed(order)
+    if exponent.number == 2:
         return x * x
-    elif exponent.number == 0.5:
+    if exponent.number == 0.5:
         return sqrt(x)
     return x.combine(PowFusion(), exponent)
 

@@ -113,6 +113,9 @@ def stack(parts: Sequence[Tensor], axis: int) -> Tensor:
 def split(x: Tensor, lengths: Sequence[int], axis: int) -> list[Tensor]:
     if len(lengths) == 1:
         return [x]
+    if 0 in lengths:  # Devices split off no empty piece.
+        pieces = iter(split(x, [length for length in lengths if length] or [0], axis))
+        return [next(pieces) if length else cut(x, axis, 0, 0) for length in lengths]
     place = x.place(axis)
     results = [(x.dtype, symbols.replaced(x.stored.shape, place, n)) for n in lengths]
     pieces = x.builder.emit_many(
@@ -135,6 +138,8 @@ def strided_slice(
         shape[place] = _sliced_length(shape[place], *bounds)
     if tuple(shape) == x.stored.shape and set(steps.entries()) <= {1}:
         return x
+    if len(places) == 1 and shape[places[0]] == 0:  # Devices crash on bounds that cross.
+        starts, ends, steps = (x.builder.integers([number]) for number in (0, 0, 1))
     sliced = x.builder.emit(StridedSlice(), x.stored, starts, ends, places, steps, shape=(*shape,))
     return sliced.viewed(x.order)
 
@@ -191,12 +196,22 @@ def pad(
     if not any(added):
         return x
     if x.dtype == dtypes.BOOL:
-        return pad(x.cast(dtypes.INT32), widths, x.like(value).cast(dtypes.INT32), mode) > 0
+        return pad(x.real(), widths, x.like(value).real(), mode) > 0
+    if x.dtype == dtypes.INT32 and mode == PaddingMode.CONSTANT:  # Devices pad only floats.
+        return _between_fillers(x, widths, x.like(value))
     shape = tuple(map(symbols.total, zip(x.stored.shape, added[::2], added[1::2], strict=True)))
     value = x.like(value)
     filler = [] if value.number == 0 or mode != PaddingMode.CONSTANT else [value]
     padded = x.builder.emit(PadFusion(padding_mode=mode), x.stored, paddings, *filler, shape=shape)
     return padded.viewed(x.order)
+
+
+def _between_fillers(x: Tensor, widths: Sequence[tuple[Size, Size]], value: Tensor) -> Tensor:
+    for axis, pair in enumerate(widths):
+        lengths: list[Size] = [*size_list(x)]
+        before, after = (expand(value, [*lengths[:axis], n, *lengths[axis + 1 :]]) for n in pair)
+        x = concat([before, x, after], axis)
+    return x
 
 
 def expand(x: Tensor, target: Tensor | Sequence[Size]) -> Tensor:

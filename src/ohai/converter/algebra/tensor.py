@@ -179,6 +179,8 @@ class Tensor:
             return self.differs(0)
         if (self.dtype, dtype) == (dtypes.UINT8, dtypes.INT32):  # Devices lack this cast.
             return self.real().cast(dtype)
+        if (self.dtype, dtype) == (dtypes.INT32, dtypes.UINT8) and self.data is None:  # And this.
+            return (self % 256).real().cast(dtype)
         return self.apply(Cast(), [dtypes.to_id(dtype)], dtype=dtype)
 
     def real(self) -> Tensor:

@@ -25,8 +25,7 @@ def spell_out_grus(graph: Graph) -> None:
     if graph.subgraphs:
         flow.drop_unused(graph)
         make_tail_calls(graph)
-        for part in graph.subgraphs:
-            settle_labels(part, is_entry=False)
+        settle_labels(graph)
 
 
 def _spell_out(builder: GraphBuilder, node: Node, op: GRU) -> None:

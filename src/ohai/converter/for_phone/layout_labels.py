@@ -1,54 +1,61 @@
 """Gives each operator that reads its input's layout label the label that it needs.
 
-A runtime works labels out for itself: each passes from a node's first input to its results, and
-only certain transposes change one. Transposing [1,1,1,n] does so while it moves nothing.
+A runtime works labels out for itself, and only certain transposes change one. Transposing
+[1,1,1,n] does so while it moves nothing.
 """
 
 from __future__ import annotations
 
-from ohai.graph import Format, Graph, Node, TensorType, Value, dtypes
+from ohai.converter.for_phone.editing import added, numbers
+from ohai.graph import Format, Graph, Value, dtypes
 from ohai.ops.generation import Shape
 from ohai.ops.layout import TO_NCHW, TO_NHWC, Transpose
 from ohai.ops.reshaping import Reshape
 from ohai.phone.facts import needed_label
+from ohai.phone.labels import Labels
+from ohai.phone.timing import Timing
 
 _PERMUTATIONS = {Format.NHWC: TO_NHWC, Format.NCHW: TO_NCHW}
+_LABELS = {permutation: label for label, permutation in _PERMUTATIONS.items()}
 
 
-def settle_labels(graph: Graph, is_entry: bool) -> None:
-    """The labels of a subgraph's inputs depend on its caller, so they count as unknown."""
-    labels: dict[Value, Format | None] = {v: v.format if is_entry else None for v in graph.inputs}
+def settle_labels(model: Graph) -> None:
+    """A new label makes later shapes late, which changes later labels."""
+    while True:
+        timings = Timing(model), Timing(model, folds_sizes=True)
+        if not sum(_relabel(part, timings, is_entry=part is model) for part in model.parts):
+            return
+
+
+def _relabel(graph: Graph, timings: tuple[Timing, ...], is_entry: bool) -> int:
+    """The number of inputs that got a new label. It must suit every release, and ohai."""
+    theirs = [Labels(graph, timing.late, is_entry) for timing in timings]
+    ours: dict[Value, Format | None] = {} if is_entry else dict.fromkeys(graph.inputs)
+    count = 0
     for node in graph.nodes:
         if not node.inputs:
             continue
         x, *others = node.inputs
-        label = labels.get(x, x.format)
+        label = ours.get(x, x.format)
         needed = needed_label(node.op)
-        if needed is not None and needed != label:
-            label = needed
-            graph.insert(node.replace(inputs=[_relabelled(graph, x, needed, node.name), *others]))
-        labels.update(dict.fromkeys(node.outputs, _after(node, label)))
-
-
-def _after(node: Node, label: Format | None) -> Format | None:
-    if not isinstance(node.op, Transpose) or (data := node.inputs[1].data) is None:
-        return label
-    permutation = tuple(data.tolist())
-    if permutation == (0, 2, 1):
-        return None  # Devices swap the label here, and ohai keeps it.
-    return next((new for new, p in _PERMUTATIONS.items() if p == permutation), label)
+        if needed is not None and {label}.union(*(each[x] for each in theirs)) != {needed}:
+            x, label, count = _relabelled(graph, x, needed, node.name), needed, count + 1
+            node = graph.insert(node.replace(inputs=[x, *others]))
+        if isinstance(node.op, Transpose) and (order := others[0].data) is not None:
+            label = _LABELS.get(tuple(order.tolist()), label)
+        ours.update(dict.fromkeys(node.outputs, label))
+        for each in theirs:
+            each.follow(node)
+    return count
 
 
 def _relabelled(graph: Graph, x: Value, label: Format, name: str) -> Value:
-    def add(op: Shape | Reshape | Transpose, hint: TensorType | None, *inputs: Value) -> Value:
-        result = graph.add(op, *inputs, name=f"{name}/{label.name}/{op.primitive}")
-        result.type = hint
-        return result
-
-    def numbers(*entries: int) -> Value:
-        return graph.constant(entries, dtypes.INT32, f"{name}/{label.name}/constant")
-
-    unknown = x.type and x.type.with_shape((-1,) * 4)
-    row = add(Reshape(), unknown, x, numbers(1, 1, 1, -1))
-    moved = add(Transpose(), unknown, row, numbers(*_PERMUTATIONS[label]))
-    return add(Reshape(), x.type, moved, add(Shape(), TensorType(dtypes.INT32, (4,)), x))
+    stem, order = f"{name}/{label.name}", _PERMUTATIONS[label]
+    shape = (1, 1, 1, x.type.size if x.type and x.type.is_known else -1)
+    row = added(graph, Reshape(), stem, x, numbers(stem, 1, 1, 1, -1), shape=shape)
+    moved_shape = tuple(shape[axis] for axis in order)
+    moved = added(graph, Transpose(), stem, row, numbers(stem, *order), shape=moved_shape)
+    sizes = added(graph, Shape(), stem, x, shape=(4,), dtype=dtypes.INT32)
+    result = added(graph, Reshape(), stem, moved, sizes, shape=x.type and x.type.shape)
+    result.format = label
+    return result

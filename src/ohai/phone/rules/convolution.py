@@ -21,7 +21,7 @@ def convolution(site: Site) -> Faults:
     if not (site.op.stride and site.op.dilation):
         yield Fault(REFUSED, "its stride and dilation must both be stored")
     if site.count > 2 and site.values(2) is None:
-        yield Fault(REFUSED, "its bias must be a constant", WHEEL)
+        yield Fault(REFUSED, "its bias must be a constant")
 
 
 @rule(AdderFusion)

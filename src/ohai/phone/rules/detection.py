@@ -13,10 +13,6 @@ from ohai.phone.registry import Site, rule
 def suppression(site: Site) -> Faults:
     if math.prod((site.shape(1) or ())[:-1]) > 1:
         yield Fault(WARNING, "its limit for each class counts the boxes of all classes and images")
-    if site.graph.users(site.node.outputs[0]) and not site.subject.has_branches:
-        yield Fault(
-            WARNING, "until a resize, later nodes keep the number of boxes of the first run"
-        )
 
 
 @rule(PriorBox)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from ohai.graph import Operator
 from ohai.ops.arithmetic import DivFusion
+from ohai.ops.control import PartialFusion
 from ohai.ops.expanding import TileFusion
 from ohai.ops.generation import OneHot
 from ohai.ops.indexing import GatherNd
 from ohai.ops.reduction import ReduceFusion
+from ohai.ops.selection import Where
 from ohai.ops.slicing import ReverseV2
 from ohai.phone import timing, views
 from ohai.phone.findings import REFUSED, WARNING, WRONG, Fault, Faults
@@ -27,9 +29,9 @@ def empty_input(site: Site) -> Faults:
     is_skipped = isinstance(site.op, ReduceFusion) and 0 in (site.result_shape or ())
     if 0 in (site.shape(position) or ()) and not is_skipped:
         yield Fault(REFUSED, "it takes no empty input")
-    elif not site.subject.possibly_empty.isdisjoint(site.node.inputs[position : position + 1]):
-        if not isinstance(site.op, ReduceFusion) or 0 in (site.numbers(1) or [0]):
-            yield Fault(WARNING, "it fails when nothing is selected, and its input is empty")
+    is_selected = not site.subject.possibly_empty.isdisjoint(site.node.inputs[position:][:1])
+    if is_selected and (not isinstance(site.op, ReduceFusion) or 0 in (site.numbers(1) or [0])):
+        yield Fault(WARNING, "it fails when nothing is selected, and its input is empty")
 
 
 @rule(Operator)
@@ -39,13 +41,23 @@ def stale_shapes(site: Site) -> Faults:
     Only a reader clears that mark on a result.
     """
     subject, node = site.subject, site.node
-    if subject.has_branches:
-        return
+    marks_change = isinstance(node.op, Where) and not subject.has_branches
+    if timing.selects(node) and not marks_change and _is_computed_on(site):
+        yield Fault(WRONG, "until a resize, later nodes keep the count that its first run gave")
     if not subject.data_dependent.isdisjoint(timing.size_inputs(node)):
         yield Fault(WARNING, "until a resize it keeps its first shape, though the data decides it")
-    if site.is_late and timing.has_unread_first_result(site.graph, node):
+    if (
+        site.is_late
+        and not subject.has_branches
+        and timing.has_unread_first_result(site.graph, node)
+    ):
         message = "as nothing reads its first result, it keeps its first shape after a resize"
         yield Fault(WRONG if subject.is_resized else WARNING, message, before(Release.V2_7))
+
+
+def _is_computed_on(site: Site) -> bool:
+    readers = (user for result in site.node.outputs for user in site.graph.users(result))
+    return any(not isinstance(reader.op, PartialFusion) for reader in readers)
 
 
 @rule(Operator)
@@ -57,10 +69,8 @@ def borrowed_input(site: Site) -> Faults:
 
 @rule(Operator)
 def folded_sizes(site: Site) -> Faults:
-    """The node that a sum of sizes is folded into gives a number or a vector, term by term."""
-    if site.subject.wheel_timing.folded.isdisjoint(site.node.outputs):
-        return
-    if len(site.result_shape or ()) > 1:
-        yield Fault(WRONG, "it is folded with the sizes that it reads, and loses its axes", WHEEL)
-    elif isinstance(site.op, DivFusion):
-        yield Fault(WARNING, "it is folded with the sizes that it reads, and rounds late", WHEEL)
+    is_folded = not site.subject.wheel_timing.folded.isdisjoint(site.node.outputs)
+    if is_folded and timing.is_misfolded(site.node):
+        severity = WARNING if isinstance(site.op, DivFusion) else WRONG
+        message = "it is folded into one sum of sizes, which is flat and rounds only at its end"
+        yield Fault(severity, message, WHEEL)

@@ -1,0 +1,79 @@
+"""Steps around the ways in which a phone loses track of sizes. See `ohai.phone.rules.sizes`."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+
+import numpy as np
+
+from ohai.converter.for_phone.editing import added, give_start, inner, numbers
+from ohai.graph import Graph, Node, Value, dtypes
+from ohai.ops.generation import Shape
+from ohai.ops.indexing import GatherNd
+from ohai.ops.joining import Concat
+from ohai.ops.reshaping import Reshape, Squeeze
+from ohai.ops.unary import Abs
+from ohai.phone import timing, views
+from ohai.phone.kernels import releases_without
+
+
+def keep_sums_unfolded(model: Graph) -> None:
+    """An Abs, which changes no size, ends the run of nodes that 2.0.0 would fold wrongly."""
+    folded = timing.Timing(model, folds_sizes=True).folded
+    for node in model.nodes:
+        if not folded.isdisjoint(node.outputs) and timing.is_misfolded(node):
+            for source in model.ancestors(node.outputs):
+                if isinstance(source.op, Shape) and source.outputs[0] in folded:
+                    _hide(model, source)
+            folded = timing.Timing(model, folds_sizes=True).folded
+
+
+def _hide(graph: Graph, node: Node) -> None:
+    (sizes,) = node.outputs
+    hidden = sizes.replace(name=f"{sizes.name}/inner")
+    graph.insert(node.replace(outputs=[hidden]))
+    graph.insert(Node(Abs(), [hidden], [sizes], f"{node.name}/Abs"))
+
+
+def squeeze_to_scalars(graph: Graph) -> None:
+    """A Reshape to a scalar has an empty constant, for whose data a phone waits for ever."""
+    for node in graph.nodes:
+        target = node.inputs[-1].data if isinstance(node.op, Reshape) else None
+        if target is not None and not target.size:
+            one = added(
+                graph, node.op, node.name, node.inputs[0], numbers(node.name, 1), shape=(1,)
+            )
+            graph.insert(node.replace(op=Squeeze(axis=(0,)), inputs=[one]))
+
+
+def gather_a_spare(graph: Graph, possibly_empty: Container[Value]) -> None:
+    """GatherNd needs at least one index, so it gets the first element's, whose result is cut."""
+    for node in graph.nodes:
+        if not isinstance(node.op, GatherNd) or node.inputs[1] not in possibly_empty:
+            continue
+        (x, indices), (y,) = node.inputs, node.outputs
+        if x in possibly_empty or not (indices.type and y.type and y.type.rank):
+            continue
+        if min(row := indices.type.shape[1:], default=0) > 0:
+            spare = Graph.constant(np.zeros((1, *row), indices.type.dtype), name=f"{y.name}/spare")
+            longer = added(graph, Concat(axis=0), node.name, indices, spare)
+            whole = inner(y, y.type.shape)
+            graph.insert(node.replace(inputs=[x, longer], outputs=[whole]))
+            give_start(graph, whole, 0, -1, y)
+
+
+def read_first_results(model: Graph, late: Container[Value]) -> None:
+    """A node whose first result nobody reads would keep its shapes after a resize."""
+    for node in () if timing.has_branches(model) else model.nodes:
+        if timing.has_unread_first_result(model, node) and (first := node.outputs[0]) in late:
+            rank = first.type.rank if first.type else -1
+            added(model, Shape(), node.name, first, shape=(rank,), dtype=dtypes.INT32)
+
+
+def copy_borrowed_inputs(model: Graph) -> None:
+    """A Concat of one input is a copy, so that nothing points at an application's old buffer."""
+    for node in model.nodes:
+        if views.outlives_input(model, node):
+            (x, *others), copy = node.inputs, Concat(axis=0)
+            if x.type and x.type.rank and not releases_without(copy, x.type.dtype):
+                model.insert(node.replace(inputs=[added(model, copy, node.name, x), *others]))
