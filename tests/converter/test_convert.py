@@ -113,7 +113,7 @@ def test_what_only_ohai_runs_is_converted_with_a_warning():
     ohai.convert(source("(int32[2,2] x) => (int32[] y) { y = MatMul(x, x) }"), warn=heard.append)
     assert heard == [
         "for MindSpore Lite on a device, node 'y' (MatMulFusion): "
-        "it has no int32 kernel; cast to float32 first"
+        "it has no kernel for int32; use float32 (run on 2.0.0; read in 2.1-oh4.1, 2.1, 2.7)"
     ]
 
 

@@ -1,148 +1,129 @@
 import numpy as np
 import pytest
-from helpers.command_line import ohai, write_node
+from helpers.command_line import ohai, refusal
+from helpers.phone_cases import CASES, EVERY, IMAGE, PHONES, POOL, WHEEL, floats, ints, op
 
-from ohai.graph import Format, Graph, TensorType
-from ohai.ops.attributes import ActivationType as Kind
-from ohai.ops.attributes import ReduceMode, RoundMode
-from ohai.ops.registry import create
-from ohai.phone import check
+from ohai import Error
+from ohai.analysis import check
+from ohai.format.writer import save_model, write_model
+from ohai.ops.attributes import RoundMode
+from ohai.shapes.survey import input_types
 
-IMAGE, WEIGHTS = (1, 4, 4, 4), np.ones((4, 1, 1, 4), np.float32)
-STEPS = {"stride": (1, 1), "dilation": (1, 1), "group": 1}
-POOL = {"kernel_size": (1, 1), "strides": (2, 2)}
-
-
-def ints(*values):
-    return np.int32(values)
+each_case = pytest.mark.parametrize("case", CASES.values(), ids=list(CASES))
 
 
-def typed(dtype, *shape):
-    return TensorType(np.dtype(dtype), shape)
-
-
-# A primitive, the severity, a faulty form, and a sound one where there is one.
-CASES = [
-    ("Elu", "refused", ({}, (2,)), None),
-    ("Custom", "refused", ({"type": "Conv3D", "attr": {}}, (2,)), None),
-    ("Dropout", "warning", ({}, (2,)), None),
-    ("Square", "refused", ({}, typed("int32", 2)), ({}, (2,))),
-    (
-        "Equal",
-        "refused",
-        ({}, typed("bool", 2), typed("bool", 2)),
-        ({}, typed("int32", 2), ints(1)),
-    ),
-    ("Abs", "refused", ({}, (1,) * 9), ({}, (1,) * 8)),
-    ("AddFusion", "refused", ({}, (2,), (3,)), ({}, (3,), (3,))),
-    (
-        "Activation",
-        "refused",
-        ({"activation_type": Kind.SELU}, (2,)),
-        ({"activation_type": Kind.GELU}, (2,)),
-    ),
-    (
-        "Conv2DFusion",
-        "refused",
-        (STEPS | {"activation_type": Kind.TANH}, IMAGE, WEIGHTS),
-        (STEPS, IMAGE, WEIGHTS),
-    ),
-    (
-        "Conv2dTransposeFusion",
-        "refused",
-        (STEPS | {"group": 2}, IMAGE, WEIGHTS),
-        (STEPS, IMAGE, WEIGHTS),
-    ),
-    ("AvgPoolFusion", "refused", (POOL | {"round_mode": RoundMode.CEIL}, IMAGE), (POOL, IMAGE)),
-    ("MaxPoolFusion", "refused", (POOL | {"pad": (51, 0, 0, 0)}, IMAGE), (POOL, IMAGE)),
-    ("MatMulFusion", "refused", ({}, (2, 3), (3,)), ({}, (2, 3), (3, 1))),
-    ("MatMulFusion", "wrong", ({}, (2, 3), (3, 4), (2, 4)), ({}, (2, 3), (3, 4), (4,))),
-    ("FullConnection", "refused", ({}, (2, 3), (4, 3), (4,)), ({}, (2, 3), (4, 3))),
-    ("SubFusion", "wrong", ({"activation_type": Kind.RELU}, (2,), (2,)), ({}, (2,), (2,))),
-    (
-        "DivFusion",
-        "refused",
-        ({}, typed("int32", 3, 2), ints(1, 2)),
-        ({}, typed("int32", 2), ints(2)),
-    ),
-    ("FloorDiv", "warning", ({}, typed("int32", 2), ints(2)), ({}, (2,), (2,))),
-    ("ExpFusion", "wrong", ({"base": 2.0}, (2,)), ({}, (2,))),
-    ("PowFusion", "refused", ({}, (3, 2), (2,)), ({}, (3, 2), (1,))),
-    ("Softmax", "warning", ({"axis": (-2,)}, IMAGE), ({"axis": (-1,)}, IMAGE)),
-    ("Flatten", "refused", ({"axis": -1}, IMAGE), ({"axis": 3}, IMAGE)),
-    (
-        "SpaceToDepth",
-        "refused",
-        ({"block_size": 2}, IMAGE),
-        ({"block_size": 2, "format": Format.NHWC}, IMAGE),
-    ),
-    (
-        "StridedSlice",
-        "refused",
-        ({}, (4,), ints(0), ints(9), ints(1)),
-        ({}, (4,), ints(0), ints(4), ints(1)),
-    ),
-    ("GatherNd", "wrong", ({}, (4,), ints([-1])), ({}, (4,), ints([3]))),
-    (
-        "Where",
-        "warning",
-        ({}, typed("bool", 2), (3, 2), (3, 2)),
-        ({}, typed("bool", 2), (2,), ()),
-    ),
-    (
-        "ReduceFusion",
-        "warning",
-        ({"mode": ReduceMode.ReduceMax}, IMAGE, ints(1)),
-        ({"mode": ReduceMode.ReduceMax}, IMAGE, ints(-1)),
-    ),
-    ("Squeeze", "warning", ({}, IMAGE, typed("int32", 1)), ({}, IMAGE, ints(0))),
-    ("ArgMaxFusion", "warning", ({"top_k": 1}, (2, *IMAGE)), ({"top_k": 1}, IMAGE)),
-    (
-        "StridedSlice",
-        "warning",
-        ({}, (4, 4), ints(-1, 0), ints(-9, 2), ints(0, 1), ints(-1, 1)),
-        ({}, (4, 4), ints(-1), ints(-9), ints(0), ints(-1)),
-    ),
-    ("NonMaxSuppression", "warning", ({}, (1, 6, 4), (1, 2, 6)), ({}, (1, 6, 4), (1, 1, 6))),
-    ("PReLUFusion", "warning", ({}, (-1, 4, 4, 4), (4,)), ({}, IMAGE, (4,))),
-]
-
-
-@pytest.mark.parametrize(
-    ("primitive", "severity", "faulty", "sound"), CASES, ids=[c[0] for c in CASES]
-)
-def test_rules(tmp_path, primitive, severity, faulty, sound):
-    path = write_node(tmp_path / "m.ms", create(primitive, faulty[0]), *faulty[1:])
-    (finding,) = ohai("check", path, "--json", "--strict", status=1).json["findings"]
-    assert (finding["node"], finding["severity"]) == ("y", severity)
-    assert ohai("check", path, status=int(severity != "warning")).out.startswith(
-        f"{severity}: node 'y'"
+def asked(case, step):
+    """The shapes for `check`. A twin of another rank keeps its own."""
+    return (
+        {"x0": case.shapes[-1]} if case.shapes and step is not CASES["narrow image"].sound else {}
     )
-    if sound:
-        write_node(path, create(primitive, sound[0]), *sound[1:])
-        ohai("check", path, "--strict")
 
 
-def test_a_reduction_that_spoils_a_shared_input():
-    graph = Graph()
-    x = graph.input("x", (2,))
-    graph.outputs = [graph.add(create("ReduceFusion", {"mode": ReduceMode.ReduceASum}), x)]
-    assert not check(graph)
-    graph.outputs.append(graph.add(create("Neg", {}), x))
-    assert ["overwrites" in finding.message for finding in check(graph)] == [True]
+def saved(folder, step):
+    save_model(step.graph(), folder / "m.ms")
+    return folder / "m.ms"
 
 
-def test_a_square_transpose_before_a_reshape():
-    graph = Graph()
-    turned = graph.add(
-        create("Transpose", {}), graph.input("x", (3, 3)), Graph.constant(ints(1, 0))
-    )
-    graph.outputs = [graph.add(create("Reshape", {}), turned, Graph.constant(ints(9)))]
-    assert [finding.operator for finding in check(graph)] == ["Transpose"]
+@each_case
+def test_a_rule_faults_one_form_for_some_releases(case):
+    (finding,) = check(case.faulty.graph(), asked(case, case.faulty))
+    assert (finding.severity, finding.releases) == (case.severity, case.releases)
+    assert not check(case.faulty.graph(), asked(case, case.faulty), set(EVERY) - set(case.releases))
+    assert not (case.sound and check(case.sound.graph(), asked(case, case.sound)))
+
+
+@each_case
+def test_the_real_runtime_does_what_a_rule_claims_to_have_seen(real, case):
+    for step in filter(None, (case.faulty, case.sound)):
+        graph, rng = step.graph(), np.random.default_rng(0)
+        findings = check(graph, asked(case, step), WHEEL)
+        if findings and not findings[0].run_on:
+            continue
+        shapes = [{"x0": shape} for shape in case.shapes] if asked(case, step) else [{}]
+        samples = [
+            [
+                (rng.standard_normal(t.shape) if t.dtype.kind == "f" else np.ones(t.shape)).astype(
+                    t.dtype
+                )
+                for t in input_types(graph, each)
+            ]
+            for each in shapes
+        ]
+        try:
+            fault = real.fault(write_model(graph), samples)
+        except Error:  # ohai cannot run it either.
+            assert findings
+        else:
+            assert bool(fault) == bool(findings), fault
+
+
+def test_each_release_gets_a_verdict(tmp_path):
+    path = saved(tmp_path, CASES["slopes"].faulty)
+    first, *verdicts = ohai("check", path, status=1).out.splitlines()
+    assert first.startswith("refused: node 'PReLUFusion-op1' (PReLUFusion): ")
+    assert first.endswith("(run on 2.0.0; read in 2.1-oh4.1)")
+    assert ["will not run" in line for line in verdicts] == [True, True, False, False]
+    assert "2.1 (OpenHarmony 5.0) should run it" in verdicts[2]
+
+
+@pytest.mark.parametrize("name", ["2.1", "2.1.0", "2.7"])
+def test_one_release_is_judged_alone(tmp_path, name):
+    path = saved(tmp_path, CASES["slopes"].faulty)
+    (line,) = ohai("check", path, "--release", name, "--strict").out.splitlines()
+    assert "should run it" in line
+
+
+def test_json_names_releases_and_evidence(tmp_path):
+    path = saved(tmp_path, CASES["spoiled input"].faulty)
+    report = ohai("check", path, "--json", "--release=2.0", "--release=2.7", status=1).json
+    assert report["releases"] == {name: {"errors": 1, "warnings": 0} for name in ("2.0.0", "2.7")}
+    (finding,) = report["findings"]
+    assert (finding["releases"], finding["run_on"]) == (["2.0.0", "2.7"], ["2.0.0"])
+
+
+def test_an_unknown_release_is_refused_with_the_known_ones(tmp_path):
+    path = saved(tmp_path, op("Neg", (2,)))
+    assert "2.1 (OpenHarmony 5.0)" in refusal("check", path, "--release", "5", status=2)
+
+
+def test_a_warning_withholds_should_run(tmp_path):
+    path = saved(tmp_path, CASES["outer maximum"].faulty)
+    assert "should run" not in ohai("check", path).out
+    ohai("check", path, "--strict", status=1)
 
 
 def test_a_rule_sees_the_shapes_that_are_asked_for(tmp_path):
-    pool = create("AvgPoolFusion", POOL | {"round_mode": RoundMode.CEIL})
-    path = write_node(tmp_path / "m.ms", pool, (1, -1, -1, 1))
-    ohai("check", path, "--shape", "1,5,5,1")
-    ohai("check", path, "--shape", "1,6,5,1", status=1)
+    pool = op("AvgPoolFusion", (1, -1, -1, 1), round_mode=RoundMode.CEIL, **POOL)
+    ohai("check", saved(tmp_path, pool), "--shape", "1,5,5,1")
+    ohai("check", saved(tmp_path, pool), "--shape", "1,6,5,1", status=1)
+
+
+def test_a_fault_at_some_sizes_is_a_warning_until_they_are_given():
+    (finding,) = check(CASES["narrow image"].faulty.graph())
+    assert finding.severity == "warning"
+
+
+@pytest.mark.parametrize(
+    ("step", "severities"),
+    [
+        (op("Dropout", IMAGE), ["refused"]),
+        (op("Dropout", IMAGE, outputs=2), ["wrong"]),
+        (op("Dropout", IMAGE, outputs=2, used=(0,)), []),
+    ],
+)
+def test_dropout_needs_a_mask_that_nothing_reads(step, severities):
+    assert [finding.severity for finding in check(step.graph(), releases=PHONES)] == severities
+    assert [finding.severity for finding in check(step.graph(), releases=WHEEL)] == ["refused"]
+
+
+@pytest.mark.parametrize(
+    ("step", "words"),
+    [
+        (op("Reshape", (1,), ints()), "empty constant"),
+        (op("Range", floats(0), (1,), floats(1)), "keeps its first shape"),
+        (op("Neg", CASES["limit for all classes"].sound), "keep the count"),
+    ],
+)
+def test_faults_of_sizes(step, words):
+    (finding,) = check(step.graph())
+    assert words in finding.message

@@ -16,6 +16,7 @@ from ohai.graph import Graph
 from ohai.graph.evaluation import evaluate
 from ohai.ops.indexing import Gather
 from ohai.ops.recurrent import GRU, LSTM, CustomGRU
+from ohai.phone.releases import PHONES
 from ohai.train import Trainer, make_trainable
 
 KINDS = {"LSTM": ("LSTM", 0), "GRU": ("GRU", 0), "PyTorch's GRU": ("GRU", 1)}
@@ -148,7 +149,7 @@ def test_a_converted_model_trains_resumes_and_exports(kind, direction, has_lengt
         assert [info.name for info in exported.outputs] == ["s"]
         np.testing.assert_allclose(exported.predict(*inputs)[0], scores, atol=tolerance)
         graph = read_model(content).graph
-        assert [f for f in check(graph) if f.severity != "warning"] == []
+        assert [f for f in check(graph, releases=PHONES) if f.severity != "warning"] == []
         stored = [v.data for part in (graph, *graph.subgraphs) for v in part.values()]
         matrices = [data for data in stored if data is not None and data.ndim > 1]
         matrices = [data for data in matrices if min(data.shape[-2:]) >= WIDTH]
@@ -179,7 +180,8 @@ def test_what_lies_beyond_a_length_is_not_learned_from(kind):
 def test_an_lstm_is_trained_by_a_phones_own_primitives_and_a_gru_is_reported():
     def refused(kind):
         graph = read_model(make_trainable(converted(classifier(kind, "bidirectional")))).graph
-        return {finding.operator for finding in check(graph) if finding.severity != "warning"}
+        findings = check(graph, releases=PHONES)
+        return {finding.operator for finding in findings if finding.severity != "warning"}
 
     assert refused("LSTM") == set()
     assert any("GRUGrad" in operator for operator in refused("GRU"))

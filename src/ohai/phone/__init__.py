@@ -8,7 +8,7 @@ from ohai.errors import Error
 from ohai.format.reader import read_graph
 from ohai.graph import Graph
 from ohai.graph.inputs import Shapes
-from ohai.phone import kernels
+from ohai.phone import kernels, sizes
 from ohai.phone import rules as rules
 from ohai.phone.findings import (
     REFUSED,
@@ -53,6 +53,7 @@ def _faults(site: Site) -> Faults:
     try:
         if error := site.survey.faults.get(site.node.name):
             raise error
+        yield from sizes.faults(site)
         for rule in RULES.all_for(type(site.op)):
             yield from rule(site)
     except Error as error:

@@ -142,7 +142,7 @@ def types(site: Site) -> Faults:
     node, primitive = site.node, site.op.primitive
     known = filter(None, map(site.survey.type_of, node.inputs + node.outputs))
     if max((each.rank for each in known), default=0) > _GREATEST_RANK:
-        yield Fault(REFUSED, f"its tensors have over {_GREATEST_RANK} axes")
+        yield Fault(REFUSED, f"its tensors have over {_GREATEST_RANK} axes", was_run=False)
     if _is_exempt(site) or not node.inputs:
         return
     given = [site.dtype(position) for position in range(site.count)]

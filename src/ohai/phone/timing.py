@@ -50,10 +50,9 @@ def has_unread_first_result(graph: Graph, node: Node) -> bool:
     return any(used) and not used[0]
 
 
-def is_misfolded(node: Node) -> bool:
-    """A folded sum is a number or a vector, and is rounded only at its end."""
-    result = node.outputs[0].type
-    return isinstance(node.op, DivFusion) or (result is not None and result.rank > 1)
+def breaks_when_folded(model: Graph, node: Node, rank: int) -> bool:
+    """A folded sum is a number or a vector, for another node to read."""
+    return rank > 1 or not (isinstance(node.op, Shape) or model.users(node.outputs[0]))
 
 
 class Timing:

@@ -1,4 +1,4 @@
-"""Steps around the ways in which a phone loses track of sizes. See `ohai.phone.rules.sizes`."""
+"""Steps around the ways in which a phone loses track of sizes. See `ohai.phone.sizes`."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from ohai.converter.for_phone.editing import added, give_start, inner, numbers
 from ohai.graph import Graph, Node, Value, dtypes
+from ohai.ops.arithmetic import DivFusion
 from ohai.ops.generation import Shape
 from ohai.ops.indexing import GatherNd
 from ohai.ops.joining import Concat
@@ -21,7 +22,10 @@ def keep_sums_unfolded(model: Graph) -> None:
     """An Abs, which changes no size, ends the run of nodes that 2.0.0 would fold wrongly."""
     folded = timing.Timing(model, folds_sizes=True).folded
     for node in model.nodes:
-        if not folded.isdisjoint(node.outputs) and timing.is_misfolded(node):
+        if folded.isdisjoint(node.outputs):
+            continue
+        rank = given.rank if (given := node.outputs[0].type) else 0
+        if isinstance(node.op, DivFusion) or timing.breaks_when_folded(model, node, rank):
             for source in model.ancestors(node.outputs):
                 if isinstance(source.op, Shape) and source.outputs[0] in folded:
                     _hide(model, source)

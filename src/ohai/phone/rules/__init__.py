@@ -19,7 +19,6 @@ from ohai.phone.rules import reshaping as reshaping
 from ohai.phone.rules import scatter as scatter
 from ohai.phone.rules import selection as selection
 from ohai.phone.rules import shared as shared
-from ohai.phone.rules import sizes as sizes
 from ohai.phone.rules import slicing as slicing
 from ohai.phone.rules import softmax as softmax
 from ohai.phone.rules import sparse as sparse

@@ -12,8 +12,8 @@ from ohai.phone.releases import WHEEL, Release, before
 def indices_and_values(site: Site) -> Faults:
     if site.op.out_max_value and len(site.node.outputs) == 2:
         yield Fault(WRONG, "with out_max_value, its first output holds values instead of indices")
-    if (site.rank() or 0) > 4:
-        yield Fault(REFUSED, "it takes at most 4 axes", WHEEL)
+    if (site.rank() or 0) - (site.op.top_k == 1 and not site.op.keep_dims) > 4:
+        yield Fault(REFUSED, "its result may have at most 4 axes", WHEEL)
 
 
 @rule(Where)

@@ -7,12 +7,15 @@ import math
 from ohai.graph import Format, QuantType
 from ohai.ops.activation import PReLUFusion
 from ohai.ops.arithmetic import AddFusion, MulFusion, ScaleFusion
+from ohai.ops.expanding import TileFusion
 from ohai.ops.generation import OneHot
+from ohai.ops.indexing import GatherNd
 from ohai.ops.normalization import InstanceNorm, L2NormalizeFusion
-from ohai.ops.reduction import CumSum
+from ohai.ops.reduction import CumSum, ReduceFusion
 from ohai.ops.reshaping import ExpandDims, Squeeze
+from ohai.ops.slicing import ReverseV2
 from ohai.phone.facts import FUSED_ACTIVATIONS
-from ohai.phone.findings import REFUSED, WRONG, Fault, Faults
+from ohai.phone.findings import REFUSED, WARNING, WRONG, Fault, Faults
 from ohai.phone.labels import NEED_NHWC
 from ohai.phone.registry import Site, name_of, rule
 from ohai.phone.releases import WHEEL
@@ -53,3 +56,14 @@ def changing_label(site: Site) -> Faults:
     has_channels = site.rank() == 4 and math.prod(site.shape(1) or ()) > 1
     if has_channels and set(site.labels[site.node.inputs[0]]) == {Format.NCHW, Format.NHWC}:
         yield Fault(REFUSED, "in a run its input's label changes, and so does its channel axis")
+
+
+@rule(GatherNd, OneHot, ReduceFusion, ReverseV2, TileFusion)
+def empty_input(site: Site) -> Faults:
+    position = int(isinstance(site.op, GatherNd))
+    is_skipped = isinstance(site.op, ReduceFusion) and 0 in (site.result_shape or ())
+    if 0 in (site.shape(position) or ()) and not is_skipped:
+        yield Fault(REFUSED, "it takes no empty input")
+    is_selected = not site.subject.possibly_empty.isdisjoint(site.node.inputs[position:][:1])
+    if is_selected and (not isinstance(site.op, ReduceFusion) or 0 in (site.numbers(1) or [0])):
+        yield Fault(WARNING, "it fails when nothing is selected, and its input is empty")

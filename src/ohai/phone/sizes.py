@@ -1,0 +1,63 @@
+"""How a runtime loses track of sizes and buffers, whatever the operator."""
+
+from __future__ import annotations
+
+from ohai.ops.arithmetic import DivFusion
+from ohai.ops.control import PartialFusion
+from ohai.ops.selection import Where
+from ohai.phone import timing, views
+from ohai.phone.findings import REFUSED, WARNING, WRONG, Fault, Faults
+from ohai.phone.registry import Site
+from ohai.phone.releases import WHEEL, Release, before
+
+
+def faults(site: Site) -> Faults:
+    for rule in _empty_constant, _stale_shapes, _borrowed_input, _folded_sizes:
+        yield from rule(site)
+
+
+def _empty_constant(site: Site) -> Faults:
+    if any(value.data is not None and not value.data.size for value in site.node.inputs):
+        yield Fault(REFUSED, "it hangs, waiting for the data of an empty constant")
+
+
+def _stale_shapes(site: Site) -> Faults:
+    """A node works out its shapes again if an input's has changed, and its first result's not yet.
+
+    Only a reader clears that mark on a result.
+    """
+    subject, node = site.subject, site.node
+    marks_change = isinstance(node.op, Where) and not subject.has_branches
+    if timing.selects(node) and not marks_change and _is_computed_on(site):
+        yield Fault(WRONG, "until a resize, later nodes keep the count that its first run gave")
+    if not subject.data_dependent.isdisjoint(timing.size_inputs(node)):
+        yield Fault(WARNING, "until a resize it keeps its first shape, though the data decides it")
+    if (
+        site.is_late
+        and not subject.has_branches
+        and timing.has_unread_first_result(site.graph, node)
+    ):
+        message = "as nothing reads its first result, it keeps its first shape after a resize"
+        yield Fault(WRONG if subject.is_resized else WARNING, message, before(Release.V2_7))
+
+
+def _is_computed_on(site: Site) -> bool:
+    readers = (user for result in site.node.outputs for user in site.graph.users(result))
+    return any(not isinstance(reader.op, PartialFusion) for reader in readers)
+
+
+def _borrowed_input(site: Site) -> Faults:
+    if site.subject.is_resized and views.outlives_input(site.subject.model, site.node):
+        message = "after a resize it overruns the last input's buffer, if the application lent it"
+        yield Fault(WARNING, message, WHEEL)
+
+
+def _folded_sizes(site: Site) -> Faults:
+    if site.subject.wheel_timing.folded.isdisjoint(site.node.outputs):
+        return
+    if timing.breaks_when_folded(site.graph, site.node, len(site.result_shape or ())):
+        message = "it is folded into a sum of sizes, which can be no matrix and no output"
+        yield Fault(WRONG, message, WHEEL)
+    elif isinstance(site.op, DivFusion):
+        message = "it is folded into a sum of sizes, which is rounded only at its end"
+        yield Fault(WARNING, message, WHEEL, was_run=False)
