@@ -47,6 +47,11 @@ INLINE int64_t spacing_of(const struct window *w, int axis) {
   return w->stride[axis] * w->dilation[axis];
 }
 
+// Of one tile in a plane of transformed inputs.
+INLINE int64_t row_length(const struct winograd_args *args) {
+  return round_up(depth_at(&args->pieces, args->inputs, POINT_INNER, POINT_INNER), LANES);
+}
+
 // Tiles come in groups that interleave, one for each phase of the dilation.
 INLINE int64_t tiles_along(const struct window *w, int axis, int tile) {
   const int64_t phases = tile == 1 ? 1 : w->dilation[axis];
@@ -78,9 +83,16 @@ INLINE void find_tiles(const struct window *w, struct share share, struct tile *
   }
 }
 
+// Where a piece's channels start in the depth, for each kind of point. Null is all zeros.
+typedef int64_t starts[3][3];
+
 // `corner` is the place of the first input. With `edge`, part of the tile may be padding.
-INLINE void gather_vector(const struct winograd_args *args, struct place corner, const float *x,
-                          int64_t count, float *out, int tall, int wide, bool edge) {
+//
+// Gives the energy of some points. Along an axis, the outer two hold every input between them, and
+// the second an even level.
+INLINE floats gather_vector(const struct winograd_args *args, struct place corner, const float *x,
+                            int64_t count, float *out, starts starts, int tall, int wide,
+                            bool edge) {
   const struct window *w = &args->window;
   const int64_t down = spacing_of(w, 0), across = spacing_of(w, 1);
   const int64_t row_stride = w->x_strides[1] * down, pixel_stride = w->x_strides[2] * across;
@@ -96,14 +108,22 @@ INLINE void gather_vector(const struct winograd_args *args, struct place corner,
     }
     transform_input(line, columns[j], tall);
   }
+  floats energy = {0};
   UNROLLED for (int i = 0; i < side_of(tall); i++) {
     UNROLLED for (int j = 0; j < side_of(wide); j++) line[j] = columns[j][i];
     transform_input(line, points, wide);
     UNROLLED for (int j = 0; j < side_of(wide); j++, out += plane) {
+      const int down = kind_of_point(i, tall), across = kind_of_point(j, wide);
+      const int64_t start = starts ? starts[down][across] : 0;
       OPAQUE(out);
-      store(out, points[j]);
+      if ((down == POINT_INNER && across == POINT_INNER) || start >= 0)
+        store(out + start, points[j]);
+      if ((i <= 1 || down == POINT_LAST) && (j <= 1 || across == POINT_LAST)) {
+        energy = multiply_add(points[j], points[j], energy);
+      }
     }
   }
+  return energy;
 }
 
 INLINE bool is_inside(const struct window *w, int axis, int64_t first, int tile) {
@@ -111,50 +131,48 @@ INLINE bool is_inside(const struct window *w, int axis, int64_t first, int tile)
 }
 
 // Transforms every channel of the inputs that one piece of the filter meets.
-INLINE void gather_piece(const struct winograd_args *args, struct place corner, float *out,
-                         int tall, int wide) {
+INLINE floats gather_piece(const struct winograd_args *args, struct place corner, float *out,
+                           starts starts, int tall, int wide) {
   const struct window *w = &args->window;
   const int64_t inputs = args->inputs;
   const bool inside = is_inside(w, 0, corner.top, tall) && is_inside(w, 1, corner.left, wide);
   const float *x = args->x + offset_of(corner, w->x_strides);
+  // A whole first piece, as a 3x3 filter is, starts at 0 at every point.
+  const bool is_plain = starts[POINT_LAST][POINT_LAST] == 0;
+  floats energy = {0};
   int64_t c = 0;
+  for (; inside && is_plain && c + LANES <= inputs; c += LANES) {
+    energy += gather_vector(args, corner, x + c, LANES, out + c, NULL, tall, wide, false);
+  }
   for (; inside && c + LANES <= inputs; c += LANES) {
-    gather_vector(args, corner, x + c, LANES, out + c, tall, wide, false);
+    energy += gather_vector(args, corner, x + c, LANES, out + c, starts, tall, wide, false);
   }
   for (; c + LANES <= inputs; c += LANES) {
-    gather_vector(args, corner, x + c, LANES, out + c, tall, wide, true);
+    energy += gather_vector(args, corner, x + c, LANES, out + c, starts, tall, wide, true);
   }
-  if (c < inputs) gather_vector(args, corner, x + c, inputs - c, out + c, tall, wide, true);
+  if (c < inputs)
+    energy += gather_vector(args, corner, x + c, inputs - c, out + c, starts, tall, wide, true);
+  return energy;
 }
 
 // Along an axis, one of the `which` = 0 or 1 inputs of which each window of a tile holds at least
 // one; for padding, the nearest that is not. Gives -1 if there is none.
 INLINE int64_t middle_input(const struct window *w, int axis, int64_t origin, int tile, int which) {
   const int64_t step = tile == 1 ? w->dilation[axis] : spacing_of(w, axis);
-  int64_t at = origin + (tile == 1 ? w->kernel[axis] / 2 : tile / 2 + which) * step;
+  const bool has_three_taps = w->kernel[axis] > 2 * w->stride[axis];
+  const int index = has_three_taps ? tile / 2 + which : 1 + which * (tile - 2);
+  int64_t at = origin + (tile == 1 ? w->kernel[axis] / 2 : index) * step;
   if (at < 0) at += round_up(-at, step);
   if (at >= w->input[axis]) at -= round_up(at - w->input[axis] + 1, step);
   return max(at, -1);
 }
 
 // Whether an input is not finite, or a window is all zeros or far weaker than the rest of the tile.
-// `points` are its transformed inputs, and `origin` is the place of its first input.
-INLINE bool is_uneven(const struct winograd_args *args, struct place origin, const float *points,
-                      int tall, int wide) {
+// `origin` is the place of its first input.
+INLINE bool is_uneven(const struct winograd_args *args, struct place origin,
+                      floats energy_of_points, int tall, int wide) {
   const struct window *w = &args->window;
-  // Along an axis, the outer points hold every input between them, and the second an even level.
-  const int rows[3] = {0, 1, side_of(tall) - 1}, columns[3] = {0, 1, side_of(wide) - 1};
-  floats sums[3] = {0};
-  for (int64_t c = 0; c < args->depth; c += LANES) {
-    UNROLLED for (int i = 0; i < taps_of(tall); i++) {
-      UNROLLED for (int j = 0; j < taps_of(wide); j++) {
-        const int point = rows[i] * side_of(wide) + columns[j];
-        floats value = load(points + point * args->transformed_plane + c);
-        sums[(i + j) % 3] = multiply_add(value, value, sums[(i + j) % 3]);
-      }
-    }
-  }
-  const float needed = sum_lanes(sums[0] + sums[1] + sums[2]) * (1 / MOST_ENERGY_RATIO);
+  const float needed = sum_lanes(energy_of_points) * (1 / MOST_ENERGY_RATIO);
   if (!(needed < INFINITY)) return true;
   UNROLLED for (int i = 0; i < min(tall, 2); i++) {
     UNROLLED for (int j = 0; j < min(wide, 2); j++) {
@@ -173,24 +191,30 @@ INLINE bool is_uneven(const struct winograd_args *args, struct place origin, con
   return false;
 }
 
+INLINE struct place origin_of(const struct window *w, struct place output) {
+  return (struct place){output.image, output.top * w->stride[0] - w->before[0],
+                        output.left * w->stride[1] - w->before[1]};
+}
+
 INLINE void gather_tiles(const struct winograd_args *args, struct tile *tiles, int64_t count,
                          int tall, int wide) {
   const struct window *w = &args->window;
-  float *out = args->transformed;
-  for (int64_t t = 0; t < count; t++) {
-    const struct place place = tiles[t].place;
-    const struct place origin = {place.image, place.top * w->stride[0] - w->before[0],
-                                 place.left * w->stride[1] - w->before[1]};
-    const float *points = out;
-    for (int64_t y = 0; y < w->kernel[0]; y = next_start(y, w->stride[0], taps_of(tall))) {
-      for (int64_t x = 0; x < w->kernel[1]; x = next_start(x, w->stride[1], taps_of(wide))) {
-        const struct place corner = {origin.image, origin.top + y * w->dilation[0],
-                                     origin.left + x * w->dilation[1]};
-        gather_piece(args, corner, out, tall, wide);
-        out += round_up(args->inputs, LANES);
-      }
+  const int64_t length = row_length(args);
+  floats energies[WINOGRAD_MOST_TILES];
+  memset(energies, 0, count * sizeof *energies);
+  EACH_PIECE(piece, &args->pieces, w->stride, tall, wide, {
+    starts starts;
+    for (int i = 0; i < 9; i++) {
+      starts[i / 3][i % 3] = start_of(&args->pieces, piece, args->inputs, i / 3, i % 3);
     }
-    tiles[t].is_direct = is_uneven(args, origin, points, tall, wide);
+    for (int64_t t = 0; t < count; t++) {
+      struct place corner = origin_of(w, tiles[t].place);
+      corner.top += piece.first[0] * w->dilation[0], corner.left += piece.first[1] * w->dilation[1];
+      energies[t] += gather_piece(args, corner, args->transformed + t * length, starts, tall, wide);
+    }
+  })
+  for (int64_t t = 0; t < count; t++) {
+    tiles[t].is_direct = is_uneven(args, origin_of(w, tiles[t].place), energies[t], tall, wide);
   }
 }
 
@@ -276,22 +300,52 @@ INLINE void scatter_tiles(const struct winograd_args *args, const struct tile *t
   }
 }
 
-static void multiply_block(const struct winograd_args *args, struct panel_product *p, int64_t block,
-                           int64_t tiles) {
-  const int64_t points = side_of(args->tile[0]) * side_of(args->tile[1]);
+// The tiles that take part in a product. Along an axis, only a tile's last output needs the last
+// point, and at the image's edge that output may not exist.
+struct rows {
+  int64_t count, inputs[WINOGRAD_MOST_TILES], products[WINOGRAD_MOST_TILES];
+};
+
+// `rows` is for a point that is the last down or not, and the last across or not.
+static void list_rows(const struct winograd_args *args, const struct tile *tiles, int64_t count,
+                      struct rows rows[2][2]) {
+  const int64_t length = row_length(args), products_row = args->products_row;
+  UNROLLED for (int i = 0; i < 4; i++) {
+    const int64_t height = i / 2 ? args->tile[0] : 0, width = i % 2 ? args->tile[1] : 0;
+    struct rows *own = &rows[i / 2][i % 2];
+    int64_t listed = 0;
+    for (int64_t t = 0; t < count; t++) {
+      own->inputs[listed] = t * length, own->products[listed] = t * products_row;
+      listed += tiles[t].height >= height && tiles[t].width >= width;
+    }
+    own->count = listed;
+  }
+}
+
+static void multiply_block(const struct winograd_args *args, struct rows rows[2][2],
+                           int64_t block) {
+  const int tall = args->tile[0], wide = args->tile[1];
   struct share panels = share_of(block, WINOGRAD_BLOCK_PANELS, panel_count(args->outputs));
   const int64_t first = panel_columns(panels.begin, args->outputs).begin;
-  p->upcoming = (const char *)(args->packed + first * points * args->depth);
-  for (int64_t point = 0; point < points; point++) {
-    p->a = args->transformed + point * args->transformed_plane;
-    for (int64_t panel = panels.begin; panel < panels.end; panel++) {
-      struct share span = panel_columns(panel, args->outputs);
-      p->columns = round_up(span.end - span.begin, LANES);
-      p->c = args->products + point * args->products_plane + span.begin - first;
-      p->b = p->upcoming;
-      p->b_row_bytes = p->columns * sizeof(float);
-      p->upcoming = p->b + args->depth * p->b_row_bytes;
-      ISA(multiply_panel)(p, tiles);
+  const float *packed = args->packed + first * whole_depth(&args->pieces, args->inputs, tall, wide);
+  struct panel_product p = {.a = args->transformed, .upcoming = (const char *)packed};
+  float *products = args->products - first;
+  for (int i = 0; i < side_of(tall); i++) {
+    for (int j = 0; j < side_of(wide); j++) {
+      const int down = kind_of_point(i, tall), across = kind_of_point(j, wide);
+      const struct rows *own = &rows[down == POINT_LAST][across == POINT_LAST];
+      p.a_rows = own->inputs, p.c_rows = own->products;
+      p.depth = depth_at(&args->pieces, args->inputs, down, across);
+      for (int64_t panel = panels.begin; panel < panels.end; panel++) {
+        struct share span = panel_columns(panel, args->outputs);
+        p.columns = round_up(span.end - span.begin, LANES);
+        p.c = products + span.begin;
+        p.b = p.upcoming;
+        p.b_row_bytes = p.columns * sizeof(float);
+        p.upcoming = p.b + p.depth * p.b_row_bytes;
+        if (own->count) ISA(multiply_panel)(&p, own->count);
+      }
+      p.a += args->transformed_plane, products += args->products_plane;
     }
   }
 }
@@ -314,15 +368,12 @@ KERNEL(winograd) {
   const bool transforms = !args->judges_filter || ISA(is_ordinary_filter)(args);
   struct tile tiles[WINOGRAD_MOST_TILES];
   FOR_TILE(args->tile, find_tiles(&args->window, share, tiles, tall, wide));
-  int64_t a_rows[WINOGRAD_MOST_TILES], c_rows[WINOGRAD_MOST_TILES];
-  for (int64_t t = 0; t < count; t++) {
-    a_rows[t] = t * round_up(args->depth, LANES), c_rows[t] = t * args->products_row;
-    tiles[t].is_direct = !transforms;
-  }
-  struct panel_product product = {.a_rows = a_rows, .c_rows = c_rows, .depth = args->depth};
+  for (int64_t t = 0; t < count; t++) tiles[t].is_direct = !transforms;
+  struct rows rows[2][2];
+  list_rows(args, tiles, count, rows);
   if (transforms) gather(args, tiles, count);
   for (int64_t block = blocks.begin; block < blocks.end; block++) {
-    if (transforms) multiply_block(args, &product, block, count);
+    if (transforms) multiply_block(args, rows, block);
     scatter(args, tiles, count, block_columns(block, args->outputs));
   }
   return 0;

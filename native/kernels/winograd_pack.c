@@ -20,13 +20,16 @@ INLINE void transform_filter(const floats g[3], floats out[MOST_SIDE], int tile)
 }
 
 // The taps of a piece for LANES input channels, each as a vector over the outputs from `first` on.
-INLINE void load_taps(const struct winograd_pack_args *args, int64_t first, struct place piece,
+INLINE void load_taps(const struct winograd_pack_args *args, int64_t first, struct piece piece,
                       int64_t input, floats taps[3][3][LANES], int tall, int wide) {
   const int64_t *strides = args->filter_strides, inputs = min(LANES, args->inputs - input);
   for (int tap = 0; tap < taps_of(tall) * taps_of(wide); tap++) {
     const int row = tap / taps_of(wide), column = tap % taps_of(wide);
-    const int64_t y = piece.top + row * args->stride[0], x = piece.left + column * args->stride[1];
-    const bool exists = y < args->kernel[0] && x < args->kernel[1];
+    const int64_t y = piece.first[0] + row * args->stride[0];
+    const int64_t x = piece.first[1] + column * args->stride[1];
+    const bool exists = (row == 1 || !is_lone_tap(&args->pieces, 0, piece.index[0])) &&
+                        (column == 1 || !is_lone_tap(&args->pieces, 1, piece.index[1])) &&
+                        y < args->kernel[0] && x < args->kernel[1];
     const int64_t outputs = exists ? min(LANES, args->outputs - first) : 0;
     const float *filter =
         args->filter + first * strides[0] + y * strides[1] + x * strides[2] + input * strides[3];
@@ -45,16 +48,21 @@ INLINE void load_taps(const struct winograd_pack_args *args, int64_t first, stru
   }
 }
 
-// Packs LANES input channels of a piece into `rows` of a panel.
-INLINE void pack_rows(const struct winograd_pack_args *args, struct share span, struct place piece,
-                      int64_t input, float *rows, int64_t count, int64_t point_stride, int tall,
-                      int wide) {
+// Where a piece lies in one panel, at each point.
+struct places {
+  float *start[MOST_SIDE][MOST_SIDE];
+  int64_t rows[MOST_SIDE][MOST_SIDE];  // From there to the end of the depth, if it counts.
+};
+
+// Packs LANES input channels of a piece.
+INLINE void pack_rows(const struct winograd_pack_args *args, struct share span, struct piece piece,
+                      int64_t input, const struct places *places, int tall, int wide) {
   const int64_t vectors = divide_up(span.end - span.begin, LANES);
   floats(*const columns)[LANES][3][MOST_SIDE] = args->columns;
   floats taps[3][3][LANES], line[3], points[MOST_SIDE];
   for (int v = 0; v < vectors; v++) {
     load_taps(args, span.begin + v * LANES, piece, input, taps, tall, wide);
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < LANES; i++) {
       UNROLLED for (int x = 0; x < taps_of(wide); x++) {
         UNROLLED for (int y = 0; y < taps_of(tall); y++) line[y] = taps[y][x][i];
         transform_filter(line, columns[v][i][x], tall);
@@ -63,36 +71,42 @@ INLINE void pack_rows(const struct winograd_pack_args *args, struct share span, 
   }
   // A row of points at a time: the points lie whole pages apart, and would evict each other.
   for (int y = 0; y < side_of(tall); y++) {
-    float *out = rows + y * side_of(wide) * point_stride;
-    for (int i = 0; i < count; i++) {
-      for (int v = 0; v < vectors; v++, out += LANES) {
+    for (int64_t i = 0, at = input * vectors * LANES; i < LANES; i++) {
+      for (int v = 0; v < vectors; v++, at += LANES) {
         UNROLLED for (int x = 0; x < taps_of(wide); x++) line[x] = columns[v][i][x][y];
         transform_filter(line, points, wide);
-        UNROLLED for (int x = 0; x < side_of(wide); x++) store(out + x * point_stride, points[x]);
+        UNROLLED for (int x = 0; x < side_of(wide); x++) {
+          if (input + i < places->rows[y][x]) store(places->start[y][x] + at, points[x]);
+        }
       }
     }
   }
 }
 
-INLINE void pack_panel(const struct winograd_pack_args *args, int64_t index, int tall, int wide) {
-  const int64_t depth = args->depth, points = side_of(tall) * side_of(wide);
-  struct share span = panel_columns(index, args->outputs);
-  struct share block = block_columns(index / WINOGRAD_BLOCK_PANELS, args->outputs);
-  const int64_t width = round_up(span.end - span.begin, LANES);
-  const int64_t point_stride = round_up(block.end - block.begin, LANES) * depth;
-  float *panel = args->out + (block.begin * points + span.begin - block.begin) * depth;
-  int64_t row = 0;
-  for (int64_t y = 0; y < args->kernel[0]; y = next_start(y, args->stride[0], taps_of(tall))) {
-    for (int64_t x = 0; x < args->kernel[1]; x = next_start(x, args->stride[1], taps_of(wide))) {
-      for (int64_t input = 0; input < args->inputs; input += LANES, row += LANES) {
-        pack_rows(args, span, (struct place){0, y, x}, input, panel + row * width,
-                  min(LANES, depth - row), point_stride, tall, wide);
-      }
+INLINE void pack_piece(const struct winograd_pack_args *args, int64_t panel, struct piece piece,
+                       int tall, int wide) {
+  const struct share span = panel_columns(panel, args->outputs);
+  const struct share block = block_columns(panel / WINOGRAD_BLOCK_PANELS, args->outputs);
+  const int64_t inputs = args->inputs, width = round_up(span.end - span.begin, LANES);
+  float *point = args->out + block.begin * whole_depth(&args->pieces, inputs, tall, wide);
+  struct places places;
+  for (int i = 0; i < side_of(tall); i++) {
+    for (int j = 0; j < side_of(wide); j++) {
+      const int down = kind_of_point(i, tall), across = kind_of_point(j, wide);
+      const int64_t depth = depth_at(&args->pieces, inputs, down, across);
+      const int64_t start = start_of(&args->pieces, piece, inputs, down, across);
+      places.start[i][j] = point + (span.begin - block.begin) * depth + max(start, 0) * width;
+      places.rows[i][j] = start < 0 ? 0 : depth - start;
+      point += round_up(block.end - block.begin, LANES) * depth;
     }
+  }
+  for (int64_t input = 0; input < inputs; input += LANES) {
+    pack_rows(args, span, piece, input, &places, tall, wide);
   }
 }
 
 KERNEL(winograd_pack) {
-  FOR_TILE(args->tile, pack_panel(args, task, tall, wide));
+  FOR_TILE(args->tile, EACH_PIECE(piece, &args->pieces, args->stride, tall, wide,
+                                  pack_piece(args, task, piece, tall, wide)));
   return 0;
 }

@@ -113,7 +113,7 @@ def geometry(seed, tile):
     pick = random.Random(seed).choice
     stride, dilation = ((pick([1, 1, 2, 3]), pick([1, 1, 2])) for _ in range(2))
     pairs = zip(stride, tile, strict=True)
-    kernel = [pick([1, 2]) if size == 1 else 2 * step + pick([1, 2, 5]) for step, size in pairs]
+    kernel = [pick([1, 2]) if size == 1 else step + pick([1, 2, 3, 4, 7]) for step, size in pairs]
     pads = tuple(pick([0, 1, taps - 1]) % taps for taps in kernel for _ in range(2))
     return kernel, {"stride": stride, "dilation": dilation, "pad_list": pads}
 
@@ -149,6 +149,18 @@ def test_an_extreme_pixel_spoils_nothing_outside_its_windows(engine, tile, monke
         finite = np.isfinite(expected)
         np.testing.assert_array_equal(result[~finite], expected[~finite])
         assert np.isfinite(result[finite]).all()
+
+
+@pytest.mark.parametrize("tile", TILES[:2], ids=str)
+@pytest.mark.parametrize(("side", "stride"), [(2, 1), (3, 2), (4, 2), (4, 3)])
+def test_short_pieces_keep_each_dark_window_dark(engine, tile, side, stride, monkeypatch):
+    take_tile(monkeypatch, tile)
+    x, w = normal(12, 25, 25, 9), constant(normal(11, side, side, 9))
+    holes = [(image, 3 + image // 4, 2 + image % 4) for image in range(len(x))]
+    for image, row, column in holes:
+        x[image, row * stride : row * stride + side, column * stride : column * stride + side] = 0
+    (result,) = check(engine, "Conv2DFusion", x, w, stride=(stride, stride))
+    assert not any(result[hole].any() for hole in holes)
 
 
 @pytest.mark.parametrize("tile", TILES, ids=str)

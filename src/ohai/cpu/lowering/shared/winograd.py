@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,10 +23,10 @@ from ohai.support.integers import divide_up
 
 # What a core streams from memory in a cycle, in floats: about 20 GB/s at 3 GHz.
 _FLOATS_PER_CYCLE = 1.5
-# Cycles to transform one point of one vector of channels, on the way in or out.
-_TRANSFORM_CYCLES = 3
+# Cycles to transform one point of one vector of channels. Loading part of a vector takes longer.
+_INPUT_CYCLES, _PART_CYCLES, _OUTPUT_CYCLES = 4, 3, 3
 # The taps of one phase along an axis that is transformed; any other has no more than the last.
-_TAPS = range(3, 13)
+_TAPS = range(2, 13)
 # A filter that is transformed along one axis only saves little, so it must do so clearly, and over
 # enough tiles to repay reading its larger form. One bound for all layers keeps templates few.
 _LINE_MARGIN = 0.85
@@ -39,6 +41,44 @@ Tile = tuple[int, int]
 DIRECT: Tile = (1, 1)
 
 
+class _Pieces(NamedTuple):
+    """How a filter is cut up: see `struct winograd_pieces`."""
+
+    tile: Tile
+    counts: tuple[tuple[int, ...], ...]
+
+    @staticmethod
+    def of(window: Window, tile: Tile) -> _Pieces:
+        def along(taps: int, stride: int, size: int) -> tuple[int, ...]:
+            if size == 1:
+                return taps, taps, taps
+            groups, rest = divmod(taps, 3 * stride)
+            # The pieces that have a second tap, a first and a third.
+            return tuple(
+                groups * stride + min(max(rest - n * stride, 0), stride) for n in (1, 0, 2)
+            )
+
+        return _Pieces(tile, tuple(map(along, window.kernel, window.stride, tile)))
+
+    @property
+    def count(self) -> int:
+        return math.prod(inner for _, inner, _ in self.counts)
+
+    @property
+    def words(self) -> tuple[int, ...]:
+        return tuple(itertools.chain(*self.counts))
+
+    def whole_depth(self, steps: Steps, inputs: int) -> int:
+        """Of the products at all points together."""
+        down, across = (
+            [first, *[inner] * size, last] if size > 1 else [inner]
+            for (first, inner, last), size in zip(self.counts, self.tile, strict=True)
+        )
+        counts = [rows * columns for rows in down for columns in across if rows and columns]
+        padded = padded_columns(inputs, steps.lanes)
+        return sum((count - 1) * padded + inputs for count in counts)
+
+
 def choose_tile(b: FragmentBuilder, filters: View, window: Window, images: int) -> Tile:
     """`filters` is [group, output, row, column, input]."""
     tall, wide = (
@@ -50,14 +90,16 @@ def choose_tile(b: FragmentBuilder, filters: View, window: Window, images: int) 
     def cycles(tile: Tile, tiles: int) -> float:
         outputs, inputs = filters.shape[1], filters.shape[4]
         is_direct, points = tile == DIRECT, _points(tile)
-        depth = math.prod(window.kernel) * inputs if is_direct else _depth(b, inputs, window, tile)
-        weights = points * depth * padded_columns(outputs, b.lanes)
-        vectors = divide_up(depth, b.lanes) + divide_up(outputs, b.lanes)
-        transforms = 0 if is_direct else tiles * points * vectors * _TRANSFORM_CYCLES
+        pieces = _Pieces.of(window, tile)
+        depth = math.prod(window.kernel) * inputs if is_direct else pieces.whole_depth(b, inputs)
+        weights = depth * padded_columns(outputs, b.lanes)
+        piece = _INPUT_CYCLES * divide_up(inputs, b.lanes) + _PART_CYCLES * (inputs % b.lanes > 0)
+        point = pieces.count * piece + _OUTPUT_CYCLES * divide_up(outputs, b.lanes)
+        transforms = 0 if is_direct else tiles * points * point
         streaming = weights / _FLOATS_PER_CYCLE
         products = tiles * weights / (2 * b.lanes)
         packing = 0 if b.is_constant(filters) else weights * (0.5 if is_direct else 2)
-        return transforms + larger(products, streaming) + smaller(products, streaming) / 4 + packing
+        return transforms + larger(products, streaming) + smaller(products, streaming) / 2 + packing
 
     def quickest() -> Tile:
         if tall and wide:
@@ -124,17 +166,18 @@ def convolve(
     if not (filters.has_dense_rows or filters.permuted((1, 2, 3, 0)).has_dense_rows):
         filters = b.dense(filters)
     outputs, inputs, points = filters.shape[0], filters.shape[3], _points(tile)
-    depth = _depth(b, inputs, window, tile)
-    shape = (points * depth * padded_columns(outputs, b.lanes),)
-    emit_pack = functools.partial(_emit_pack, tile, window.stride, depth)
+    pieces = _Pieces.of(window, tile)
+    shape = (pieces.whole_depth(b, inputs) * padded_columns(outputs, b.lanes),)
+    emit_pack = functools.partial(_emit_pack, window.stride, pieces)
     packed = b.derived(filters, shape, ("winograd", tile, window.stride), emit_pack)
     tiles = out.shape[0] * _tile_count(window, tile)
     blocks = divide_up(panel_count(outputs, b.lanes), lib.WINOGRAD_BLOCK_PANELS)
-    input_row = padded_columns(depth, b.lanes)
+    input_row = pieces.count * padded_columns(inputs, b.lanes)
     products_row = min(
         padded_columns(outputs, b.lanes), (2 * lib.WINOGRAD_BLOCK_PANELS + 1) * b.lanes
     )
-    tiles_per_task = _tiles_per_task(b, tiles, 4 * points * (input_row + products_row), packed)
+    tile_floats = pieces.whole_depth(b, inputs) + points * products_row
+    tiles_per_task = _tiles_per_task(b, tiles, 4 * tile_floats, packed)
     tile_tasks = divide_up(tiles, tiles_per_task)
     wanted = smaller(b.threads, b.task_count(tiles * packed.size / (2 * b.lanes)))
     evened = divide_up(tiles, divide_up(tile_tasks, wanted) * wanted)
@@ -146,6 +189,12 @@ def convolve(
     planes = [_plane(tiles_per_task * row) for row in (input_row, products_row)]
     bias, residual, function = epilogue
     with b.scope():
+        if blocks == 1:  # Products then go where the cache has just had a point's inputs.
+            planes = [larger(*planes)] * 2
+            products = b.scratch((points + 1, planes[0]))
+            transformed = products.at(1)
+        else:
+            transformed, products = (b.scratch((points, plane)) for plane in planes)
         b.emit(
             "winograd",
             tile_tasks * block_tasks,
@@ -155,16 +204,16 @@ def convolve(
             bias=bias,
             residual=residual,
             out=out,
-            transformed=b.scratch((points, planes[0])),
-            products=b.scratch((points, planes[1])),
+            transformed=transformed,
+            products=products,
             window=window_words(window, x, out),
             residual_strides=() if residual is None else residual.strides[:3],
             filter_strides=filters.strides,
             tile=tile,
             inputs=inputs,
             outputs=outputs,
-            depth=depth,
             tiles=tiles,
+            pieces=pieces.words,
             transformed_plane=planes[0],
             products_plane=planes[1],
             products_row=products_row,
@@ -194,15 +243,6 @@ def _tile_count(window: Window, tile: Tile) -> int:
     return count
 
 
-def _depth(steps: Steps, inputs: int, window: Window, tile: Tile) -> int:
-    """The input channels, once for each piece that the filter is cut into."""
-    pieces = 1
-    for taps, stride, size in zip(window.kernel, window.stride, tile, strict=True):
-        groups, rest = divmod(taps, 3 * stride)
-        pieces *= groups * stride + min(rest, stride) if size > 1 else taps
-    return (pieces - 1) * padded_columns(inputs, steps.lanes) + inputs
-
-
 def _tiles_per_task(b: FragmentBuilder, tiles: int, tile_bytes: int, packed: View) -> int:
     """As many as the cache holds; but each task reads all the weights, so large ones want more."""
     least = 12 if packed.nbytes <= b.cache_bytes * 2 else 60
@@ -216,9 +256,7 @@ def _plane(floats: int) -> int:
     return divide_up(floats, _PLANE_SKEW) // 2 * 2 * _PLANE_SKEW + _PLANE_SKEW
 
 
-def _emit_pack(
-    tile: Tile, stride: Pair, depth: int, steps: Steps, out: View, filters: View
-) -> None:
+def _emit_pack(stride: Pair, pieces: _Pieces, steps: Steps, out: View, filters: View) -> None:
     outputs, inputs = filters.shape[0], filters.shape[3]
     vectors = lib.PANEL_MOST_VECTORS, steps.lanes, 3, lib.WINOGRAD_MOST_SIDE
     with steps.scope():
@@ -228,10 +266,10 @@ def _emit_pack(
             filter=filters,
             out=out,
             columns=steps.scratch((*vectors, steps.lanes)),
-            tile=tile,
+            tile=pieces.tile,
             inputs=inputs,
             outputs=outputs,
-            depth=depth,
+            pieces=pieces.words,
             kernel=filters.shape[1:3],
             stride=stride,
             filter_strides=(*filters.strides[:3], 1 if inputs == 1 else filters.strides[3]),
