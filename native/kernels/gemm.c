@@ -71,6 +71,7 @@ static void aim_at_panel(struct panel_product *p, const struct gemm_args *args, 
   p->c = args->c + span.begin;
   p->bias = args->bias ? args->bias + span.begin : NULL;
   p->residual = args->residual ? args->residual + span.begin : NULL;
+  p->slopes = args->slopes ? args->slopes + span.begin : NULL;
   p->scale = args->scale ? args->scale + span.begin : NULL;
   p->shift = args->shift ? args->shift + span.begin : NULL;
   p->format = args->format;

@@ -37,6 +37,14 @@ INLINE void store_tile(const struct panel_product *p, tile sums, int64_t row, in
       }
     }
   }
+  if (p->slopes) {
+    UNROLLED for (int v = 0; v < vectors; v++) {
+      floats slope = load_first(p->slopes + v * LANES, v + 1 < vectors ? LANES : last);
+      UNROLLED for (int r = 0; r < rows; r++) {
+        sums[r][v] = choose(sums[r][v] < 0, sums[r][v] * slope, sums[r][v]);
+      }
+    }
+  }
   if (p->has_low) {
     floats low = splat(p->low);
     UNROLLED for (int r = 0; r < rows; r++) {

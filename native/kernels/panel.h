@@ -7,7 +7,7 @@
 #include "args/gemm.h"
 
 struct panel_product {
-  const float *a, *bias, *residual, *scale, *shift;
+  const float *a, *bias, *residual, *slopes, *scale, *shift;
   float *c;
   const int64_t *a_rows, *c_rows, *residual_rows;
   const int64_t *depth_offsets;

@@ -26,6 +26,7 @@ struct gemm_args {
   const int64_t *depth_offsets;
   const void *b;
   const float *bias, *residual;  // Either may be null.
+  const float *slopes;           // For each column, what multiplies a negative result; or null.
   const float *scale, *shift;    // For int8 weights, per column, padded to whole vectors.
   float *c;
   float *panel;  // Room to widen one panel of compact weights, or null to widen them in passing.

@@ -12,7 +12,7 @@ import numpy as np
 
 from ohai.graph import Array, Operand, Operator, TensorType
 from ohai.graph.evaluation import checked_type
-from ohai.ops.activation import Activation
+from ohai.ops.activation import Activation, PReLUFusion
 from ohai.ops.arithmetic import AddFusion, AddN, MulFusion
 from ohai.ops.attributes import ActivationType
 from ohai.ops.convolution import Conv2DFusion, Conv2dTransposeFusion
@@ -35,7 +35,7 @@ class Fused(Operator):
     """`activation(core(inputs) + residual)`, where the residual is an extra, last input.
 
     With `decode`, the second input holds the weights as a file stores them, and `decode` makes
-    floats of them.
+    floats of them. A convolution may end in a PReLU instead, with one of `slopes` for each channel.
     """
 
     growth: ClassVar[float] = 2
@@ -45,6 +45,7 @@ class Fused(Operator):
     decode: Operator | None = None
     has_residual: bool = False
     activation: Activation | None = None
+    slopes: tuple[float, ...] = ()
 
     def core_operands(self, inputs: Sequence[Operand]) -> list[Operand]:
         own = list(inputs[:-1] if self.has_residual else inputs)
@@ -71,6 +72,8 @@ class Fused(Operator):
         result: Array = self.core.reference(*own)
         if self.has_residual:
             result = result + inputs[-1]
+        if self.slopes:
+            return PReLUFusion().reference(result, np.array(self.slopes, result.dtype))
         return result if self.activation is None else self.activation.reference(result)
 
 

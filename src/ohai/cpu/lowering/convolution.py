@@ -12,7 +12,7 @@ from ohai.cpu.lowering.expanding import pad
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.lowering.shared import winograd
 from ohai.cpu.lowering.shared.epilogue import Epilogue, layer_output
-from ohai.cpu.lowering.shared.gemm import Weights, dot, emit_pack, multiply, packed_size
+from ohai.cpu.lowering.shared.gemm import Weights, dot, emit_pack, multiply, pack, packed_size
 from ohai.cpu.lowering.shared.windows import window_words
 from ohai.cpu.steps.builder import FragmentBuilder
 from ohai.cpu.steps.encoding import NotNative, Steps
@@ -66,6 +66,10 @@ def convolve_transposed(
     x = b.with_dense_rows(x)
     by_group = b.reshaped(w, (groups, w.shape[0] // groups, *w.shape[1:]))
     filters = by_group.permuted((0, 4, 2, 3, 1))
+    is_narrow = out.shape[3] < b.lanes and groups == 1
+    if is_narrow and epilogue.residual is None and _only_tiles(x, window):
+        _spread_tiles(b, out, x, w, epilogue)
+        return
     for down, across in itertools.product(_phases(window, 0), _phases(window, 1)):
         part, residual = out.along(1, down.outputs).along(2, across.outputs), epilogue.residual
         residual = residual and residual.along(1, down.outputs).along(2, across.outputs)
@@ -82,6 +86,26 @@ def convolve_transposed(
             output=(count_of(down.outputs), count_of(across.outputs)),
         )
         _convolve_groups(b, part, x, piece, phase_window, finish)
+
+
+def _only_tiles(x: View, window: Window) -> bool:
+    """Whether each input pixel gives a whole block of outputs, and no other pixel adds to that."""
+    whole = x.shape[1] * window.stride[0], x.shape[2] * window.stride[1]
+    is_plain = window.kernel == window.stride and window.dilation == (1, 1)
+    return is_plain and window.before == (0, 0) and window.output == whole
+
+
+def _spread_tiles(b: FragmentBuilder, out: View, x: View, w: View, epilogue: Epilogue) -> None:
+    """One product gives each block. A phase of so few channels would leave most lanes empty."""
+    inputs, *block = w.shape
+    columns, bias = math.prod(block), epilogue.bias
+    bias = bias and b.dense(bias.broadcast(tuple(block))).reshaped(columns)
+    blocks = b.temporary((*x.shape[:3], columns))
+    multiply(b, blocks, x, pack(b, b.reshaped(w, (inputs, columns))), epilogue._replace(bias=bias))
+    image, row, pixel, channel = out.strides
+    strides = image, row * block[0], pixel * block[1], row, pixel, channel
+    shape = (*x.shape[:3], *block)
+    copy(b, out.restrided(shape, strides), blocks.reshaped(*shape))
 
 
 class _Phase(NamedTuple):
@@ -114,11 +138,14 @@ def _convolve_groups(
     groups, outputs, _, _, inputs = filters.shape
     if inputs == 1 and groups > 1:
         _depthwise(b, out, x, filters, window, epilogue)
+        _apply_slopes(b, out, epilogue)
     elif (tile := winograd.choose_tile(b, filters, window, out.shape[0])) != winograd.DIRECT:
         winograd.convolve(b, out, x, filters.at(0), window, tile, epilogue)
+        _apply_slopes(b, out, epilogue)
     else:
         patches = windows_of(b, x, window)
         if groups == outputs == 1 and _dot_with_windows(b, out, patches, filters, epilogue):
+            _apply_slopes(b, out, epilogue)
             return
         matrices = filters.permuted((0, 2, 3, 4, 1))
         size = packed_size(matrices.at(0), b.lanes)
@@ -126,14 +153,19 @@ def _convolve_groups(
 
         def one_group(group: int) -> None:
             own = range(group * outputs, (group + 1) * outputs)
-            bias, residual, function = epilogue
-            finish = Epilogue(
-                bias and bias.along(0, own), residual and residual.along(3, own), function
-            )
+            bias, residual, function, slopes = epilogue
+            bias, slopes = (each and each.along(0, own) for each in (bias, slopes))
+            finish = Epilogue(bias, residual and residual.along(3, own), function, slopes)
             a = patches.along(5, range(group * inputs, (group + 1) * inputs))
             multiply(b, out.along(3, own), a, Weights(packed.at(group), outputs), finish)
 
         b.loop(groups, one_group, parallel=groups >= 4 * b.threads)
+
+
+def _apply_slopes(b: FragmentBuilder, out: View, epilogue: Epilogue) -> None:
+    """Of the kernels, only the matrix product does this itself."""
+    if epilogue.slopes is not None:
+        elementwise(b, lib.OPERATION_PRELU, out, out, epilogue.slopes)
 
 
 def _dot_with_windows(

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ohai.graph import Array, Graph, Node, Operand, Operator, Shape, Value, dtypes
+from ohai.graph import Array, Format, Graph, Node, Operand, Operator, Shape, Value, dtypes
 from ohai.ops import windows
-from ohai.ops.activation import Activation
+from ohai.ops.activation import Activation, PReLUFusion
 from ohai.ops.arithmetic import AddFusion, BiasAdd, MulFusion, ScaleFusion, SubFusion
 from ohai.ops.attributes import PaddingMode, PadMode
 from ohai.ops.convolution import Conv2DFusion, Conv2dTransposeFusion
@@ -99,6 +99,20 @@ def fuse_activation(site: Site, node: Node) -> Node | None:
     return ending_as(site, node, layer) if layer and site.is_float(node.outputs[0]) else None
 
 
+def fuse_slopes(site: Site, node: Node) -> Node | None:
+    """A PReLU joins the convolution before it, if it has a constant slope for each channel."""
+    if not isinstance(node.op, PReLUFusion) or len(node.inputs) != 2:
+        return None
+    layer, slopes = site.private_producer(node.inputs[0], node), float_constant(node.inputs[1])
+    if layer is None or slopes is None or not isinstance(_open_core(layer), Conv2DFusion):
+        return None
+    channels = fixed_channels(site, layer)
+    if node.op.layout != Format.NHWC or not channels or not _is_per_channel(slopes, channels, 4):
+        return None
+    op = as_fused(layer.op).replace(slopes=tuple(np.resize(slopes, channels).tolist()))
+    return layer.replace(op=op, outputs=node.outputs) if site.is_float(node.outputs[0]) else None
+
+
 def fuse_multiply_add(site: Site, node: Node) -> Node | None:
     """One pass over memory instead of two. This comes last, as it hides both nodes."""
     fused = as_fused(node.op)
@@ -113,7 +127,7 @@ def fuse_multiply_add(site: Site, node: Node) -> Node | None:
     return None
 
 
-REWRITES = (absorb_padding, fold_scale_and_shift, fuse_residual, fuse_activation)
+REWRITES = (absorb_padding, fold_scale_and_shift, fuse_residual, fuse_activation, fuse_slopes)
 
 
 def fixed_channels(site: Site, layer: Node) -> int | None:
@@ -170,7 +184,7 @@ def _open_core(layer: Node | None) -> Operator | None:
     if layer is None:
         return None
     fused = as_fused(layer.op)
-    return None if fused.activation or own_activation(fused.core) else fused.core
+    return None if fused.activation or fused.slopes or own_activation(fused.core) else fused.core
 
 
 def _is_per_channel(parameter: Array | None, channels: int, rank: int) -> bool:

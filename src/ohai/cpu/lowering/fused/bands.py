@@ -15,7 +15,7 @@ from ohai.cpu.lowering.convolution import convolve, convolve_transposed
 from ohai.cpu.lowering.pooling import pool
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.lowering.shared import winograd
-from ohai.cpu.lowering.shared.epilogue import Epilogue, activation
+from ohai.cpu.lowering.shared.epilogue import Epilogue, ending
 from ohai.cpu.steps.builder import FragmentBuilder
 from ohai.cpu.steps.encoding import NotNative
 from ohai.cpu.steps.strided import copy
@@ -135,7 +135,7 @@ def lower_chain(b: FragmentBuilder, op: Chain) -> None:
 
 def _layers(b: FragmentBuilder, op: Chain, shape: Shape) -> Iterator[_Layer]:
     for link, positions in op.layers(range(len(b.inputs))):
-        fused, epilogue = as_fused(link), Epilogue(function=activation(link))
+        fused, epilogue = as_fused(link), ending(b, link)
         core, height = fused.core, shape[1]
         if isinstance(core, Pooling):
             window = core.window(shape)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ohai._kernels import lib
 from ohai.cpu.steps.builder import FragmentBuilder
 from ohai.cpu.steps.encoding import NotNative
@@ -29,11 +31,15 @@ _KINDS = {
 
 
 class Epilogue(NamedTuple):
-    """The bias has one value per column. The residual has the output's shape and dense rows."""
+    """The bias has one value per column. The residual has the output's shape and dense rows.
+
+    `slopes` are a PReLU's, one per column, in place of a function. Only convolutions have them.
+    """
 
     bias: View | None = None
     residual: View | None = None
     function: Function = IDENTITY
+    slopes: View | None = None
 
 
 def function_of(op: Activation) -> Function:
@@ -55,6 +61,12 @@ def activation(op: Operator) -> Function:
     return function_of(Activation(activation_type=own)) if own else IDENTITY
 
 
+def ending(b: FragmentBuilder, op: Operator) -> Epilogue:
+    """What a layer does last."""
+    slopes = as_fused(op).slopes
+    return Epilogue(function=activation(op), slopes=b.table(np.array(slopes)) if slopes else None)
+
+
 def core_operands(b: FragmentBuilder) -> list[Operand]:
     """The node's operands as its core sees them: without a residual, and with weights decoded."""
     return as_fused(b.node.op).core_operands(b.operands)
@@ -71,4 +83,5 @@ def layer_output(b: FragmentBuilder, core_shape: Shape) -> tuple[View, Epilogue]
         residual = b.with_dense_rows(b.input(count).broadcast(core_shape))
         if all(view.slot != residual.slot for view in b.inputs[:count]):
             reusable = residual
-    return b.output(strided=True, over=reusable), Epilogue(bias, residual, activation(b.node.op))
+    epilogue = ending(b, b.node.op)._replace(bias=bias, residual=residual)
+    return b.output(strided=True, over=reusable), epilogue

@@ -90,14 +90,14 @@ def multiply(
     used again and again: each then starts from the end that the last one left in the cache.
     """
     row_axes = slice(out.rank - 1)
-    bias, residual, function = epilogue
+    bias, residual, function, slopes = epilogue
     if nest(a, row_axes) is None:
         a = b.dense(a)
     if residual is not None and nest(residual, row_axes) is None:
         residual = b.dense(residual)
     if nest(out, row_axes) is None:
         dense = b.temporary(out.shape)
-        multiply(b, dense, a, weights, Epilogue(bias, residual, function), turn)
+        multiply(b, dense, a, weights, epilogue._replace(residual=residual), turn)
         copy(b, out, dense)
         return
     sizes, (strides,) = collapse(a.shape[out.rank - 1 :], a.strides[out.rank - 1 :])
@@ -116,6 +116,7 @@ def multiply(
             b=weights.data,
             bias=bias,
             residual=residual,
+            slopes=slopes,
             scale=weights.scale,
             shift=weights.shift,
             c=out,
@@ -175,7 +176,7 @@ def _as_rows(view: View) -> View | None:
 def dot(b: FragmentBuilder, out: View, a: View, right: View, epilogue: Epilogue) -> None:
     """`out` = `a` times `right`, unpacked: the rows of `a` and the columns of `right` are dense."""
     (rows, depth), columns = a.shape, right.shape[1]
-    bias, residual, function = epilogue
+    bias, residual, function, _ = epilogue
     products = out if residual is None else b.temporary(out.shape)
     tasks, columns_per_task = b.split(columns, rows * depth / b.lanes, b.lanes)
     b.emit(

@@ -187,7 +187,7 @@ def convolve(
     blocks_per_task = pick(_is_uneven(tile_tasks, wanted), divide_up(blocks, wanted), blocks)
     block_tasks = divide_up(blocks, blocks_per_task)
     planes = [_plane(tiles_per_task * row) for row in (input_row, products_row)]
-    bias, residual, function = epilogue
+    bias, residual, function, _ = epilogue
     with b.scope():
         if blocks == 1:  # Products then go where the cache has just had a point's inputs.
             planes = [larger(*planes)] * 2
