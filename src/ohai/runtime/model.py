@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from ohai.cpu import CpuExecutor, Executor, Memory, NativeCall, Observer
 from ohai.cpu.memory.blocks import as_bytes
@@ -16,7 +16,7 @@ from ohai.format.reader import Source, decrypted
 from ohai.graph import Array, Graph, TensorType, Value
 from ohai.runtime import cores, execution, loading, secrecy
 from ohai.runtime.context import Context
-from ohai.runtime.tensor import TensorInfo, as_input, describe, in_order, resized_types
+from ohai.runtime.tensor import TensorInfo, are_ready, as_input, describe, in_order, resized_types
 from ohai.support.files import Path
 from ohai.support.locks import Lock
 from ohai.support.text import dims, quoted
@@ -123,6 +123,8 @@ class Model:
     def predict(self, /, *arrays: ArrayLike, **named: ArrayLike) -> list[Array]:
         """Run on arrays given in order or by name, resizing to them if need be."""
         with self._lock:
+            if not named and are_ready(arrays, self._inputs):
+                return self.run(cast("Sequence[Array]", arrays))
             given = zip(self._in_order(arrays, named), self._inputs, strict=True)
             inputs = [as_input(array, info) for array, info in given]
             shapes = [array.shape for array in inputs]

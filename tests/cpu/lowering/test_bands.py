@@ -47,6 +47,8 @@ def test_random_chains_of_layers(engine):
             shape = all_values(case.returning(x), case.arrays)[x].shape
             if pick([True, False, False]):
                 x = case("AddFusion", x, Placed(normal(*shape), pick(LAYOUTS)))
+        if seed % 3 == 0:
+            x = case("PReLUFusion", x, constant(normal(shape[3])))
         case.check(engine, x)
         nodes = fuse(case.graph, types_of(case.arrays)).nodes
         chained += any(isinstance(node.op, Chain) for node in nodes)

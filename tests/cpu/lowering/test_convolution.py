@@ -205,3 +205,23 @@ def test_a_lone_output_channel(engine, height):
     check(
         engine, "Conv2DFusion", x, w, normal(1), activation_type=ActivationType.RELU, stride=(1, 2)
     )
+
+
+@pytest.mark.parametrize(
+    ("outputs", "groups", "tile"), [(1, 1, 1), (37, 1, 1), (37, 1, 2), (18, 2, 1), (6, 6, 1)]
+)
+def test_a_prelu_after_a_residual(engine, outputs, groups, tile, monkeypatch):
+    take_tile(monkeypatch, (tile, tile))
+    case, w = Case(), constant(normal(outputs, 3, 3, 6 // groups))
+    y = case("Conv2DFusion", normal(1, 5, 7, 6), w, group=groups, **SAME)
+    y = case("AddFusion", y, normal(1, 5, 7, outputs))
+    case.check(engine, case("PReLUFusion", y, constant(normal(outputs))))
+
+
+@pytest.mark.parametrize(("block", "outputs"), [((2, 2), 1), ((1, 3), 2), ((4, 2), 3)])
+def test_a_narrow_transposed_convolution_whose_windows_tile(engine, block, outputs):
+    for layout in LAYOUTS:
+        case, x = Case(), Placed(normal(2, 5, 3, 7), layout)
+        w, bias = constant(normal(7, *block, outputs)), constant(normal(outputs))
+        y = activation(case, case("Conv2dTransposeFusion", x, w, bias, stride=block), "SIGMOID")
+        case.check(engine, case("Concat", y, normal(2, 5 * block[0], 3 * block[1], 2), axis=3))

@@ -121,3 +121,16 @@ def test_a_product_and_its_sum_are_one_node():
     g = Case()
     y = activation(g, g("AddFusion", ROW, g("MulFusion", X, normal(4, 1))), "TANH")
     assert kinds(g, y) == "MultiplyAdd"
+
+
+@table(
+    ("slopes", "expected"),
+    {
+        "constant": (ROW, "Conv2DFusion AddFusion"),
+        "learnt": (Placed(normal(4), "variable"), "Conv2DFusion PReLUFusion AddFusion"),
+        "by pixel": (constant(normal(4, 4, 4)), "Conv2DFusion PReLUFusion AddFusion"),
+    },
+)
+def test_a_prelu_ends_a_convolution(slopes, expected):
+    g = Case()
+    assert kinds(g, g("AddFusion", g("PReLUFusion", convolution(g), slopes), ROW)) == expected

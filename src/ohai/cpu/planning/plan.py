@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
@@ -59,7 +60,7 @@ class Plan:
         self._outline = outline
         self._runner = runner
         self._tables: Mapping[int, Stored] | None = None
-        self._base: int | None = None
+        self._memory: weakref.ref[Array] | None = None  # That to which the slots point.
         self._offsets: dict[int, int] = {}
         self._pauses = {
             outline.ends[at]: self._with_numbers(outline.fragments[at]) for at in outline.pauses
@@ -126,15 +127,15 @@ class Plan:
         raise RunError(f"{node}: an index is out of range")
 
     def _bind(self, memory: Array) -> None:
-        base, addresses = address(memory), self._runner.addresses
-        if base == self._base:
+        if self._memory is not None and self._memory() is memory:
             return
-        self._base = None
+        self._memory = None
+        base, addresses = address(memory), self._runner.addresses
         if self._tables is None:
             self._tables = self._outline.tables.bind(self._known, addresses)
         addresses[self.layout.slots] = self.layout.offsets + base
         addresses[lib.SLOT_SCRATCH] = base + self.layout.arena_bytes
-        self._base = base
+        self._memory = weakref.ref(memory)
 
     def _with_numbers(self, fragment: Fragment) -> Fragment:
         def number(x: Any) -> Any:
