@@ -10,6 +10,7 @@ from helpers.command_line import ohai, refusal
 from helpers.onnx_sources import primitives, reference, source, to_nhwc
 from helpers.single_node import normal
 
+from helpers.tflite_sources import Net, options
 from ohai import Model
 from ohai.analysis import check
 from ohai.converter.calibration import calibrate
@@ -143,22 +144,20 @@ def test_each_end_of_a_calibrated_model_takes_its_own_type(net, folder, flags, t
 @pytest.mark.parametrize("wanted", ["float32", "int8", "uint8"])
 @pytest.mark.parametrize("stored", ["int8", "uint8"])
 def test_the_ends_of_a_quantised_source(stored, wanted):
-    graph = Graph()
-    x, weights = normal(2, 4), normal(4, 3)
-    product = graph.add(
-        MatMulFusion(), graph.input("x", x.shape), graph.constant(weights), name="y"
-    )
-    graph.outputs = [product]
-    quantized = quantize_full(graph, calibrate(graph, [[x]]), io_dtype=stored)
-    expected = real_result(Model(write_model(quantized)), x)
-    np.testing.assert_allclose(expected, x @ weights, atol=0.05)
+    net, grid = Net(), (0.05, 100 if stored == "uint8" else -9)
+    x = net.input((2, 4), stored, grid, "x")
+    net.returning(net.add("ADD", [x, x], options("Add"), stored, grid))
+    Path("net.tflite").write_bytes(net.to_bytes())
+    flags = "convert", "--fmk=TFLITE", "--modelFile=net.tflite"
+    ohai(*flags, "--outputFile=plain")
+    ohai(*flags, "--outputFile=out", f"--inputDataType={wanted}", f"--outputDataType={wanted}")
 
-    retype_inputs(quantized, np.dtype(wanted))
-    retype_outputs(quantized, np.dtype(wanted))
-    model = Model(write_model(quantized))
-    assert described(model.inputs + model.outputs) == [("x", wanted), ("y", wanted)]
+    plain, model = Model("plain.ms"), Model("out.ms")
+    names = [end.name for end in plain.inputs + plain.outputs]
+    assert described(model.inputs + model.outputs) == [(name, wanted) for name in names]
     assert len(model.graph.nodes) == (1 if wanted == "int8" else 3)
-    np.testing.assert_allclose(real_result(model, x), expected, atol=1e-6)
+    x = normal(2, 4) / 2
+    np.testing.assert_allclose(real_result(model, x), 0.1 * np.rint(x / 0.05), atol=1e-6)
 
 
 def test_a_float_model_keeps_its_types(net):

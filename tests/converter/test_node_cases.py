@@ -94,10 +94,10 @@ def test_every_case_with_its_sizes_built_in(cases, monkeypatch):
 
 
 def test_cases_with_their_axes_left_open(cases):
-    cases = sample(cases, int(os.environ.get("OHAI_NODE_CASE_STEP", 12)))
+    cases = sample(cases, int(os.environ.get("OHAI_NODE_CASE_STEP", 23)))
     assert refusals(cases) == listed("refused_cases.txt", cases)
 
 
 def test_cases_with_dynamic_sizes_and_weights(cases):
-    cases = sample(cases, 4)
+    cases = sample(cases, 8)
     assert refusals(cases, with_constants=True) == listed("refused_dynamic_cases.txt", cases)

@@ -40,7 +40,8 @@ def test_a_rule_is_filed_under_its_operators_family(package):
         assert filed_under(function.__module__, package) == home, function.__name__
 
 
-def test_importing_rules_are_filed_by_family_too():
+@pytest.mark.parametrize("source", ["onnx", "tflite"])
+def test_importing_rules_are_filed_by_family_too(source):
     # Fourier transforms have no family here, and the other modules serve them all.
     others = {"microsoft", "registry", "shared", "spectral", "unranked"}
-    assert modules("ohai.converter.onnx.rules") - others <= modules("ohai.ops")
+    assert modules(f"ohai.converter.{source}.rules") - others <= modules("ohai.ops")

@@ -66,7 +66,8 @@ def bounded(
     if node.builder.keeps_clips and x.dtype == dtypes.FLOAT32:
         lower, upper = x.like(least).number, x.like(most).number
         if lower is not None and upper is not None and lower < upper:
-            return x.apply(Clip(min=lower, max=upper))
+            # Some releases read the attributes, and others the inputs.
+            return x.apply(Clip(min=lower, max=upper), x.like(lower), x.like(upper))
     if node.version < 11 or (low is not None and high is not None):
         return clip(x, least, most)
     if low is not None:
