@@ -9,16 +9,10 @@ import pytest
 from helpers.command_line import ohai, refusal
 from helpers.onnx_sources import primitives, reference, source, to_nhwc
 from helpers.single_node import normal
-
 from helpers.tflite_sources import Net, options
+
 from ohai import Model
 from ohai.analysis import check
-from ohai.converter.calibration import calibrate
-from ohai.format.writer import write_model
-from ohai.graph import Graph
-from ohai.ops.matmul import MatMulFusion
-from ohai.passes.quantizer import quantize_full
-from ohai.passes.quantizer.ends import retype_inputs, retype_outputs
 
 LITE = ["convert", "--fmk=ONNX", "--modelFile=net.onnx", "--outputFile=out"]
 LAYERS = source(
