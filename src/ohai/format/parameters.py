@@ -17,6 +17,7 @@ Release = tuple[int, int]
 
 # Converters that write no version follow the newest rules for channel axes.
 NO_RELEASE: Release = (sys.maxsize, 0)
+_BIAS_BITS = 32
 
 
 def release_of(version: str) -> Release:
@@ -70,9 +71,10 @@ def to_columns(quantization: Quantization) -> dict[str, Array]:
     columns = {
         "scale": quantization.scale,
         "zeroPoint": quantization.zero_point,
-        "numBits": np.full(count, quantization.bits),
         "inited": np.ones(count, np.bool_),
     }
+    if quantization.bits < _BIAS_BITS:  # Nothing that wide is packed, and the field costs 8 bytes.
+        columns["numBits"] = np.full(count, quantization.bits)
     if quantization.offset is not None:
         columns["meanCorr"] = quantization.offset
     return columns

@@ -225,3 +225,11 @@ def test_a_narrow_transposed_convolution_whose_windows_tile(engine, block, outpu
         w, bias = constant(normal(7, *block, outputs)), constant(normal(outputs))
         y = activation(case, case("Conv2dTransposeFusion", x, w, bias, stride=block), "SIGMOID")
         case.check(engine, case("Concat", y, normal(2, 5 * block[0], 3 * block[1], 2), axis=3))
+
+
+@pytest.mark.parametrize("kind", ["Conv2DFusion", "Conv2dTransposeFusion"])
+def test_depthwise_down_an_image_one_pixel_wide(engine, kind):
+    for kernel, stride, dilation in (3, 2, 1), (10, 1, 2):
+        steps = {"stride": (stride, 1), "dilation": (dilation, 1), "group": 19}
+        w = constant(normal(19, kernel, 1, 1))
+        check(engine, kind, normal(2, 23, 1, 19), w, normal(19), **steps, **SAME)

@@ -189,6 +189,11 @@ def test_depthwise_at_tile_edges(size, stride):
         check_convolution(shape, filters, (stride, stride), pads=pads, activation=RELU6)
 
 
+@pytest.mark.parametrize(("size", "stride"), [(3, 2), (10, 1)])
+def test_depthwise_down_an_image_one_pixel_wide(size, stride):
+    check_convolution((2, 23, 1, 19), (19, size, 1, 1), (stride, 1), pads=(1, 2, 0, 0))
+
+
 @pytest.mark.parametrize("rows", [1, 2, 3, 4, 7, 8, 9, 15, 17])
 def test_product_at_tile_edges(rows):
     depths, widths = (

@@ -44,7 +44,15 @@ def run(
     for place, array in places:
         interpreter.set_tensor(place["index"], array)
     interpreter.invoke()
-    return list(map(interpreter.get_tensor, wanted))
+    details = {each["index"]: each for each in interpreter.get_tensor_details()}
+    return [_value(interpreter, details[index]) for index in wanted]
+
+
+def _value(interpreter: Any, tensor: dict[str, Any]) -> Any:
+    """LiteRT does not hand out a tensor without elements."""
+    if 0 in tensor["shape"]:
+        return np.empty(tensor["shape"], tensor["dtype"])
+    return interpreter.get_tensor(tensor["index"])
 
 
 def _without_hybrids(content: bytes) -> bytes:

@@ -13,7 +13,7 @@ from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.lowering.shared import winograd
 from ohai.cpu.lowering.shared.epilogue import Epilogue, layer_output
 from ohai.cpu.lowering.shared.gemm import Weights, dot, emit_pack, multiply, pack, packed_size
-from ohai.cpu.lowering.shared.windows import window_words
+from ohai.cpu.lowering.shared.windows import lying_down, window_words
 from ohai.cpu.steps.builder import FragmentBuilder
 from ohai.cpu.steps.encoding import NotNative, Steps
 from ohai.cpu.steps.strided import IDENTITY, copy, elementwise
@@ -224,9 +224,10 @@ def _depthwise(
     taps = filters.at(0, axis=4).permuted((2, 3, 0, 1))
     sums = out if epilogue.residual is None else b.temporary(out.shape)
     function = epilogue.function if epilogue.residual is None else IDENTITY
-    rows = out.shape[0] * out.shape[1]
-    row_cycles = out.shape[2] * divide_up(channels, b.lanes) * (2 + math.prod(window.kernel) / 2)
-    tasks, rows_per_task = b.split(rows, row_cycles + function.cycles * out.shape[2] * channels)
+    window, (x, lying) = lying_down(window, x, sums)
+    rows, width = lying.shape[0] * lying.shape[1], lying.shape[2]
+    row_cycles = width * divide_up(channels, b.lanes) * (2 + math.prod(window.kernel) / 2)
+    tasks, rows_per_task = b.split(rows, row_cycles + function.cycles * width * channels)
     b.emit(
         "depthwise",
         tasks,
@@ -234,7 +235,7 @@ def _depthwise(
         filter=b.derived(taps, taps.shape, "taps", copy),
         bias=epilogue.bias,
         out=sums,
-        window=window_words(window, x, sums),
+        window=window_words(window, x, lying),
         channels=channels,
         rows=rows,
         rows_per_task=rows_per_task,

@@ -10,7 +10,7 @@ from ohai.cpu.lowering.integer.weights import Rescales, Weights
 from ohai.cpu.lowering.matmul import as_matrices
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.lowering.shared.epilogue import activation
-from ohai.cpu.lowering.shared.windows import window_words
+from ohai.cpu.lowering.shared.windows import lying_down, window_words
 from ohai.cpu.steps.builder import FragmentBuilder
 from ohai.cpu.steps.strided import IDENTITY, apply
 from ohai.cpu.steps.views import View
@@ -179,6 +179,7 @@ def _depthwise(
     def fill(table: Array) -> None:
         table[...] = weights.centred()[0, :channels].T
 
+    window, (x, out) = lying_down(window, x, out)
     rows = out.shape[0] * out.shape[1]
     tasks, rows_per_task = b.split(rows, out.shape[2] * divide_up(channels, b.lanes) * taps)
     b.emit(
