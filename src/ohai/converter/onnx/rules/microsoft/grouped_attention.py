@@ -24,7 +24,7 @@ from ohai.converter.algebra.reshaping import reshape, scalar
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.microsoft import heads
 from ohai.converter.onnx.rules.microsoft.registry import microsoft
-from ohai.converter.onnx.rules.microsoft.rotary import Rotation
+from ohai.converter.onnx.rules.microsoft.rotary import rotated
 from ohai.converter.onnx.rules.normalization import rms_normalized
 from ohai.converter.onnx.rules.registry import SourceNode
 from ohai.ops.scatter import ScatterNdUpdate
@@ -119,7 +119,7 @@ def grouped_attention(
         if cosines is None or sines is None:
             raise ValueError("do_rotary needs cos_cache and sin_cache")
         places = steps.places if position_ids is None else position_ids
-        query, key = map(Rotation.at(places, cosines, sines, is_interleaved).of, (query, key))
+        query, key = (rotated(x, places, cosines, sines, is_interleaved) for x in (query, key))
     if steps.cache is not None and past_key is not None and past_value is not None:
         key, value = steps.cache.joined(past_key, key), steps.cache.joined(past_value, value)
     y = matmul(_weights(node, query, key, steps.mask, bias, sinks), value)

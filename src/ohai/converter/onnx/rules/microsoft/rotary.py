@@ -2,48 +2,48 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import numpy as np
 
 from ohai.converter.algebra.movement import (
     arange,
     concat,
     cut,
-    flip,
     gather,
     size,
     split,
     unsqueeze,
 )
-from ohai.converter.algebra.reshaping import reshape
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.microsoft.heads import fixed, merge_heads, split_heads
 from ohai.converter.onnx.rules.microsoft.registry import microsoft
 from ohai.converter.onnx.rules.registry import SourceNode
+from ohai.errors import ShapeError
 
 
-class Rotation(NamedTuple):
-    """The factors of each feature and of its partner, for [batch, heads, steps] of vectors."""
+def rotated(
+    x: Tensor, positions: Tensor, cosines: Tensor, sines: Tensor, is_interleaved: bool
+) -> Tensor:
+    """`x` is in heads, `positions` is [batch, steps], and the tables are [positions, pairs].
 
-    cosines: Tensor
-    sines: Tensor
-    pairs: int
-    is_interleaved: bool
+    Features beyond the pairs stay as they are.
+    """
+    pairs, width = fixed(cosines, 1), fixed(x, 3)
+    if 2 * pairs > width:
+        raise ShapeError(f"{pairs} pairs do not fit in a head of {width} features")
+    x, *rest = split(x, [2 * pairs, width - 2 * pairs] if width > 2 * pairs else [width], 3)
+    features = np.arange(2 * pairs)
+    pair, place = divmod(features, 2) if is_interleaved else divmod(features, pairs)[::-1]
+    signs = 2 * place - 1
+    partners = features - signs * (1 if is_interleaved else pairs)
 
-    @staticmethod
-    def at(positions: Tensor, cosines: Tensor, sines: Tensor, is_interleaved: bool) -> Rotation:
-        """`positions` is [batch, steps]. The tables are [positions, pairs]."""
-        axis = 4 if is_interleaved else 3
-        cos, sin = (unsqueeze(gather(table, positions, 0), [1, axis]) for table in (cosines, sines))
-        return Rotation(cos, concat([-sin, sin], axis), fixed(cosines, 1), is_interleaved)
+    def factors() -> tuple[Tensor, Tensor]:
+        rows = (gather(table, positions, 0) for table in (cosines, sines))
+        cos, sin = (unsqueeze(gather(each, pair.tolist(), 2), [1]) for each in rows)
+        return cos, sin * sin.like(signs)
 
-    def of(self, x: Tensor) -> Tensor:
-        """`x` is [batch, heads, steps, features]. Those beyond the pairs stay as they are."""
-        width, turned = fixed(x, 3), 2 * self.pairs
-        x, *rest = split(x, [turned, width - turned] if width > turned else [width], 3)
-        grid, axis = ([self.pairs, 2], 4) if self.is_interleaved else ([2, self.pairs], 3)
-        x = reshape(x, [0, 0, 0, *grid], zero_copies=True)
-        y = x * self.cosines + flip(x, axis) * self.sines
-        return concat([reshape(y, [0, 0, 0, turned], zero_copies=True), *rest], 3)
+    question = rotated, positions.value, cosines.value, sines.value, is_interleaved
+    cos, sin = x.builder.once(question, factors)
+    return concat([x * cos + gather(x, partners.tolist(), 3) * sin, *rest], 3)
 
 
 @microsoft(
@@ -64,5 +64,5 @@ def rotary(
     heads = x if x.rank == 4 else split_heads(x, count or fixed(x, 2) // (2 * fixed(cosines, 1)))
     if positions.rank < 2:  # That of the first step.
         positions = unsqueeze(positions + arange(0, size(heads, 2)), [0])
-    y = Rotation.at(positions, cosines, sines, bool(node["interleaved"])).of(heads)
+    y = rotated(heads, positions, cosines, sines, bool(node["interleaved"]))
     return y if x.rank == 4 else merge_heads(y)
