@@ -71,7 +71,8 @@ OH_AI_API void OH_AI_DeviceInfoSetProviderDevice(OH_AI_DeviceInfoHandle device_i
                                                  const char *device);
 OH_AI_API const char *OH_AI_DeviceInfoGetProviderDevice(const OH_AI_DeviceInfoHandle device_info);
 
-/* CPU, GPU and NNRT: permits half precision. Tensor types stay, and the CPU keeps to float32. */
+/* CPU, GPU and NNRT: permits half precision. Tensor types stay. The CPU holds large weights as
+ * float16, and computes in float32. */
 OH_AI_API void OH_AI_DeviceInfoSetEnableFP16(OH_AI_DeviceInfoHandle device_info, bool is_fp16);
 OH_AI_API bool OH_AI_DeviceInfoGetEnableFP16(const OH_AI_DeviceInfoHandle device_info);
 

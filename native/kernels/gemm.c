@@ -81,9 +81,10 @@ static void aim_at_panel(struct panel_product *p, const struct gemm_args *args, 
   // The next panel, or the next layer's first, lies beside this one.
   const int64_t onward = args->turn & 1 ? -depth : depth;
   p->upcoming = args->b_row_stride ? NULL : p->b + onward * p->b_row_bytes;
+  p->upcoming_format = args->format;
   if (args->panel) {
     ISA(widen_panel)(p, args->panel);
-    p->b = (const char *)args->panel, p->upcoming = NULL;
+    p->b = (const char *)args->panel;
     p->b_row_bytes = width * sizeof(float), p->format = WEIGHTS_FLOAT;
   }
 }

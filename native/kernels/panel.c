@@ -231,7 +231,7 @@ void ISA(multiply_panel)(const struct panel_product *p, int64_t rows) {
                                                  : divide_up(rows, MOST_ROWS);
   const uint32_t height = (uint32_t)rows / tiles, tall_rows = (uint32_t)rows % tiles * (height + 1);
   sweep.fetch = p->upcoming ? p->upcoming : p->b;
-  const uint32_t row_bytes = p->upcoming ? vectors * sizeof(floats) : 0;
+  const uint32_t row_bytes = p->upcoming ? vectors * sizeof(floats) >> p->upcoming_format : 0;
   sweep.fetch_step = (2 * row_bytes + tiles - 1) / tiles;
   sweep.fetch_spacing = p->depth / 2 * row_bytes;
   const bool indexed = p->depth_offsets != NULL;
@@ -239,16 +239,24 @@ void ISA(multiply_panel)(const struct panel_product *p, int64_t rows) {
   tile_loops[height][vectors][indexed](p, &sweep, tall_rows, rows);
 }
 
-void ISA(widen_panel)(const struct panel_product *p, float *out) {
-  int vectors = divide_up(p->columns, LANES);
-  const char *b = p->b;
-  for (int64_t k = 0; k < p->depth; k++, b += p->b_row_bytes) {
-    for (int v = 0; v < vectors; v++, out += LANES) {
-      floats weights = load_weights(b, v, p->format);
-      if (p->format == WEIGHTS_INT8) {
-        weights = multiply_add(weights, load(p->scale + v * LANES), load(p->shift + v * LANES));
-      }
-      store(out, weights);
+INLINE void widen_rows(const struct panel_product *p, float *out, int vectors, int format) {
+  floats scale[MOST_VECTORS], shift[MOST_VECTORS];
+  UNROLLED for (int v = 0; v < vectors && format == WEIGHTS_INT8; v++) {
+    scale[v] = load(p->scale + v * LANES), shift[v] = load(p->shift + v * LANES);
+  }
+  const int64_t step = p->b_row_bytes;
+  for (const char *b = p->b, *end = b + p->depth * step; b < end; b += step) {
+    UNROLLED for (int v = 0; v < vectors; v++, out += LANES) {
+      floats weights = load_weights(b, v, format);
+      store(out, format == WEIGHTS_INT8 ? multiply_add(weights, scale[v], shift[v]) : weights);
     }
+  }
+}
+
+void ISA(widen_panel)(const struct panel_product *p, float *out) {
+  UNROLLED for (int vectors = 1; vectors <= MOST_VECTORS; vectors++) {
+    if (vectors != divide_up(p->columns, LANES)) continue;
+    if (p->format == WEIGHTS_INT8) widen_rows(p, out, vectors, WEIGHTS_INT8);
+    if (p->format == WEIGHTS_HALF) widen_rows(p, out, vectors, WEIGHTS_HALF);
   }
 }

@@ -14,8 +14,10 @@ struct panel_product {
   int64_t depth;
   const char *b;
   int64_t b_row_bytes, format, columns;
-  // Memory to pull into the cache meanwhile, as large as this panel; null for none.
+  // Memory to pull into the cache meanwhile, as large as this panel in its own format; null for
+  // none.
   const char *upcoming;
+  int64_t upcoming_format;
   bool is_far;  // Whether `c` and the residual are unlikely to be in the cache.
   bool has_low, has_high;
   float low, high;

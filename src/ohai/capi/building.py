@@ -101,7 +101,8 @@ def _snapshot(context: Context, cpu_nodes: tuple[str, ...]) -> EngineContext:
     from ohai.runtime.context import Affinity
     from ohai.runtime.context import Context as EngineContext
 
-    settings = EngineContext(context.threads, Affinity(context.affinity_mode), context.cores)
+    cpu, affinity = context.first(lib.OH_AI_DEVICETYPE_CPU), Affinity(context.affinity_mode)
+    settings = EngineContext(context.threads, affinity, context.cores, fp16=bool(cpu and cpu.fp16))
     info = context.first(lib.OH_AI_DEVICETYPE_NNRT)
     if info is None:
         return settings
@@ -110,5 +111,4 @@ def _snapshot(context: Context, cpu_nodes: tuple[str, ...]) -> EngineContext:
     device = DeviceOptions(
         info.device_id, info.performance_mode, info.priority, info.fp16, tuple(info.extensions)
     )
-    has_cpu = context.first(lib.OH_AI_DEVICETYPE_CPU) is not None
-    return settings._replace(device=device, cpu=has_cpu, cpu_nodes=cpu_nodes)
+    return settings._replace(device=device, cpu=cpu is not None, cpu_nodes=cpu_nodes)

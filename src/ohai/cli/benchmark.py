@@ -74,7 +74,10 @@ def benchmark(
         int, typer.Option("--warmup", "--warmUpLoopCount", min=0, help="Runs before those.")
     ] = 3,
     fp16: Annotated[
-        bool, typer.Option("--fp16", "--enableFp16", help="Let a device compute in float16.")
+        bool,
+        typer.Option(
+            "--fp16", "--enableFp16", help="Allow float16: weights on the CPU, all on a device."
+        ),
     ] = False,
     profile: measuring.Profiling = False,
     trace: Annotated[
@@ -128,7 +131,7 @@ def benchmark(
     sources = [source for text in files or () for source in split_sources(text)]
     spare_inputs([trace], [path, weights_path(path), config, expected, *files_of(sources)])
     context = ohai.Context(
-        threads, Affinity(bind), _cores(cores), _device(device, fp16, performance)
+        threads, Affinity(bind), _cores(cores), _device(device, fp16, performance), fp16=fp16
     )
     build = _builder(context, config)
     started = time.perf_counter()
@@ -181,8 +184,6 @@ def _device(name: str, fp16: bool, performance: int) -> DeviceOptions | None:
             return DeviceOptions(0, performance, fp16=fp16)
         if kind == "NNRT":
             raise DeviceError("there is no NNRT device; for one: pip install onnx onnxruntime")
-    if fp16:
-        output.warn("the CPU computes in float32, whatever --enableFp16 says")
     return None
 
 

@@ -60,9 +60,11 @@ class _Prepared(NamedTuple):
 
 
 class CpuExecutor(Executor):
-    def __init__(self, program: Program, threads: int = 1, cpus: Sequence[int] = ()) -> None:
+    def __init__(
+        self, program: Program, threads: int = 1, cpus: Sequence[int] = (), fp16: bool = False
+    ) -> None:
         self._program = program
-        machine = Machine(chosen_instruction_set(), threads, cpus)
+        machine = Machine(chosen_instruction_set(), threads, cpus, fp16)
         self._resources = Resources(machine, program.weights, Workspace())
         self._callees = Callees(program, self._resources)
         self._output_types = OutputTypes(program.graph)

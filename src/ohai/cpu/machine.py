@@ -25,13 +25,16 @@ class Target(NamedTuple):
     isa: InstructionSet
     threads: int
     cache_bytes: int  # Each core's largest cache of its own.
+    fp16: bool = False  # Whether weights may be rounded to float16.
 
 
 class Machine:
     """A target and its threads. One thread at a time may run steps on it."""
 
-    def __init__(self, isa: InstructionSet, threads: int, cpus: Sequence[int] = ()) -> None:
-        self.target = Target(isa, threads, core_cache_bytes())
+    def __init__(
+        self, isa: InstructionSet, threads: int, cpus: Sequence[int] = (), fp16: bool = False
+    ) -> None:
+        self.target = Target(isa, threads, core_cache_bytes(), fp16)
         pool = lib.pool_create(threads, list(cpus), len(cpus))
         if pool == ffi.NULL:
             raise MemoryError("no memory for a thread pool")

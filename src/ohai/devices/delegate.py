@@ -33,9 +33,11 @@ class _Deployment(NamedTuple):
 
 
 class Delegate(Executor):
-    def __init__(self, program: Program, router: Router, threads: int, cpus: Sequence[int]) -> None:
-        self._router, self._threads, self._cpus = router, threads, cpus
-        self._cpu = CpuExecutor(program, threads, cpus)
+    def __init__(
+        self, program: Program, router: Router, threads: int, cpus: Sequence[int], fp16: bool
+    ) -> None:
+        self._router, self._cpu_settings = router, (threads, cpus, fp16)
+        self._cpu = CpuExecutor(program, *self._cpu_settings)
         self._current = _Deployment(None, Routing((), postponed=True), self._cpu)
         self._recent: Recent[_Deployment] = Recent(_SHAPES_KEPT)
         self._pinned: dict[_Types, _Deployment] = {}
@@ -131,4 +133,4 @@ class Delegate(Executor):
         routing = self._router.route(types)
         if routing.program is None:
             return _Deployment(types, routing, self._cpu)
-        return _Deployment(types, routing, CpuExecutor(routing.program, self._threads, self._cpus))
+        return _Deployment(types, routing, CpuExecutor(routing.program, *self._cpu_settings))

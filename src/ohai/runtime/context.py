@@ -20,6 +20,8 @@ class Context(NamedTuple):
 
     `device`, a name or `DeviceOptions`, gets the first pick of nodes, except those named in
     `cpu_nodes`. Without `cpu`, a node that it leaves fails the build.
+
+    With `fp16`, the CPU holds large float32 weights as float16. It still computes in float32.
     """
 
     threads: int = 0
@@ -28,3 +30,4 @@ class Context(NamedTuple):
     device: str | DeviceOptions | None = None
     cpu: bool = True
     cpu_nodes: tuple[str, ...] = ()
+    fp16: bool = False

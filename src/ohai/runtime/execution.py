@@ -53,4 +53,4 @@ def delegate_for(
     from ohai.devices.split.route_choice import Router
 
     router = Router(program, device, threads, context.cpu, context.cpu_nodes)
-    return Delegate(program, router, threads, cpus)
+    return Delegate(program, router, threads, cpus, context.fp16)

@@ -246,7 +246,9 @@ class Model:
         try:
             cpus = cores.worker_cpus(self.context)
             delegate = execution.delegate_for(program, self.context, self.threads, cpus)
-            executor: Executor = delegate or CpuExecutor(program, self.threads, cpus)
+            executor: Executor = delegate or CpuExecutor(
+                program, self.threads, cpus, self.context.fp16
+            )
             results = executor.prepare(program.input_types)
         except BaseException:
             loading.forget(program)

@@ -22,11 +22,13 @@ def memory_needs(
     *,
     shapes: Sequence[Iterable[int]] | Mapping[str, Iterable[int]] | None = None,
     weights_dir: Path | None = None,
+    fp16: bool = False,
     key: KeyLike | None = None,
 ) -> Memory:
     """The memory of `Model(source, threads)` on this machine's CPU, once resized to `shapes`.
 
     The model is read and planned, but neither block is allocated and nothing is packed.
+    `fp16` is as in a `Context`.
     """
     # A program of its own, because a shared one may have packed its weights already.
     program = Program(load(decrypted(source, key), weights_dir).source)
@@ -40,7 +42,7 @@ def memory_needs(
                 "say which shapes the model is going to run at"
             )
     program.require_supported()
-    executor = CpuExecutor(program, cores.thread_count(Context(threads or 0)))
+    executor = CpuExecutor(program, cores.thread_count(Context(threads or 0)), fp16=fp16)
     if all(given.is_known for given in declared):
         executor.reserve_weights(declared)  # A build packs for these first.
     return executor.needs(types)

@@ -12,7 +12,15 @@ from ohai.cpu.lowering.expanding import pad
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.lowering.shared import winograd
 from ohai.cpu.lowering.shared.epilogue import Epilogue, layer_output
-from ohai.cpu.lowering.shared.gemm import Weights, dot, emit_pack, multiply, pack, packed_size
+from ohai.cpu.lowering.shared.gemm import (
+    dot,
+    emit_pack,
+    float_panels,
+    multiply,
+    pack,
+    packed_size,
+    panel_type,
+)
 from ohai.cpu.lowering.shared.windows import lying_down, window_words
 from ohai.cpu.steps.builder import FragmentBuilder
 from ohai.cpu.steps.encoding import NotNative, Steps
@@ -149,7 +157,8 @@ def _convolve_groups(
             return
         matrices = filters.permuted((0, 2, 3, 4, 1))
         size = packed_size(matrices.at(0), b.lanes)
-        packed = b.derived(matrices, (groups, size), "panels", _emit_group_packs)
+        kept_as = panel_type(b, matrices)
+        packed = b.derived(matrices, (groups, size), "panels", _emit_group_packs, kept_as=kept_as)
 
         def one_group(group: int) -> None:
             own = range(group * outputs, (group + 1) * outputs)
@@ -157,7 +166,7 @@ def _convolve_groups(
             bias, slopes = (each and each.along(0, own) for each in (bias, slopes))
             finish = Epilogue(bias, residual and residual.along(3, own), function, slopes)
             a = patches.along(5, range(group * inputs, (group + 1) * inputs))
-            multiply(b, out.along(3, own), a, Weights(packed.at(group), outputs), finish)
+            multiply(b, out.along(3, own), a, float_panels(packed.at(group), outputs), finish)
 
         b.loop(groups, one_group, parallel=groups >= 4 * b.threads)
 

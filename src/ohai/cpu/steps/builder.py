@@ -202,10 +202,12 @@ class FragmentBuilder(Steps):
         tag: Hashable,
         emit: Callable[[Steps, View, View], None],
         dtype: DType = dtypes.FLOAT32,
+        kept_as: DType | None = None,
     ) -> View:
         """What `emit(steps, out, source)` writes: once for a constant, and otherwise in each run.
 
         `tag` tells apart the things derived from one source. None may depend on the input shapes.
+        What comes of a constant may be `kept_as` a narrower type.
         """
         if not self.is_constant(source):
             out = self.temporary(shape, dtype)
@@ -217,9 +219,12 @@ class FragmentBuilder(Steps):
             emit(steps, out, source._replace(slot=whole.slot))
 
         def fill(machine: Machine, out: Array) -> None:
-            run_now(machine, [out, stored.array], rebased)
+            written = out if out.dtype == dtype else np.zeros(out.shape, dtype)
+            run_now(machine, [written, stored.array], rebased)
+            if written is not out:
+                out[...] = written
 
-        return self.packed([source], tag, TensorType(dtype, shape), fill)
+        return self.packed([source], (tag, kept_as), TensorType(kept_as or dtype, shape), fill)
 
     def packed(
         self,

@@ -40,6 +40,7 @@ class Steps:
         self.isa = target.isa
         self.lanes = target.isa.lanes
         self.cache_bytes = target.cache_bytes
+        self.fp16 = target.fp16
         self.threads = target.threads  # 1 inside a task.
         self.slots: set[int] = set()
         self.scratch_bytes = 0

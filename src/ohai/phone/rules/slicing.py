@@ -4,11 +4,17 @@ from __future__ import annotations
 
 import operator
 
-from ohai.ops.slicing import Crop, Split, StridedSlice
+from ohai.ops.slicing import Crop, ReverseV2, Split, StridedSlice
 from ohai.phone.findings import REFUSED, WARNING, WRONG, Fault, Faults
 from ohai.phone.registry import Site, rule
 from ohai.phone.releases import WHEEL, Release, before
 from ohai.support.text import dims
+
+
+@rule(ReverseV2)
+def reverse(site: Site) -> Faults:
+    if (site.rank() or 0) > 4:
+        yield REFUSED, "it reverses tensors of at most 4 axes"
 
 
 @rule(Split)

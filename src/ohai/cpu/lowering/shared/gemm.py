@@ -14,7 +14,7 @@ from ohai.cpu.steps.builder import FragmentBuilder
 from ohai.cpu.steps.encoding import MOST_TABLE_ENTRIES, NotNative, Steps
 from ohai.cpu.steps.strided import copy, elementwise
 from ohai.cpu.steps.views import View, collapse
-from ohai.graph import Array, dtypes
+from ohai.graph import Array, DType, dtypes
 from ohai.sizes import exceeds, larger, pick, smaller
 from ohai.support.integers import divide_up
 
@@ -22,6 +22,10 @@ from ohai.support.integers import divide_up
 _TILE_ROWS = 12
 # Up to this many rows, widening compact weights for each row beats widening a panel for all.
 _MOST_LONE_ROWS = 3
+# Fewer weights stay in the cache anyway, and are quicker as float32.
+_LEAST_HALVED = 1 << 16
+# Under a lower peak, most weights would be subnormal.
+_HALVED_PEAKS = 2.0**-10, float(np.finfo(np.float16).max)
 
 
 class Weights(NamedTuple):
@@ -77,8 +81,23 @@ def packed_size(matrix: View, lanes: int) -> int:
 
 def pack(b: FragmentBuilder, matrix: View) -> Weights:
     """`matrix` is [depth..., columns]. A constant is packed once, and anything else in each run."""
-    data = b.derived(matrix, (packed_size(matrix, b.lanes),), "panels", emit_pack)
-    return Weights(data, matrix.shape[-1])
+    shape = (packed_size(matrix, b.lanes),)
+    data = b.derived(matrix, shape, "panels", emit_pack, kept_as=panel_type(b, matrix))
+    return float_panels(data, matrix.shape[-1])
+
+
+def float_panels(data: View, columns: int) -> Weights:
+    is_half = data.dtype == dtypes.FLOAT16
+    return Weights(data, columns, lib.WEIGHTS_HALF if is_half else lib.WEIGHTS_FLOAT)
+
+
+def panel_type(b: FragmentBuilder, matrix: View) -> DType:
+    """float16 where that is allowed, for large weights that lie well within its range."""
+    values = b.values_of(matrix) if b.fp16 else None
+    if values is None or values.size < _LEAST_HALVED:
+        return dtypes.FLOAT32
+    peak = b.remember([matrix], "peak", lambda: float(max(-values.min(), values.max())))
+    return dtypes.FLOAT16 if _HALVED_PEAKS[0] <= peak <= _HALVED_PEAKS[1] else dtypes.FLOAT32
 
 
 def multiply(
