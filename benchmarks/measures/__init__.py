@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from benchmarks.measures import applications, decoding, host, networks, operators, workloads
+from benchmarks.measures import (
+    applications,
+    decoding,
+    generation,
+    host,
+    networks,
+    operators,
+    workloads,
+)
 from benchmarks.measures.bench import Bench
 from benchmarks.results import Row
 
@@ -23,6 +31,7 @@ MEASURES: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "int8": networks.full_int8,
     "decoder-int8": decoding.int8_weights,
     "decoder-resize": decoding.resizing,
+    "generation": generation.four_bit_weights,
     "operators": operators.custom_operators,
     "gemm": operators.gemm,
     "training": workloads.training,

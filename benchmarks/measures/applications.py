@@ -19,7 +19,7 @@ from benchmarks.results import Row, threads_text
 from ohai.graph import Array
 from ohai.support.foreign import import_onnxruntime
 
-_Predict = Callable[[Mapping[str, Array]], list[Array]]
+Predict = Callable[[Mapping[str, Array]], list[Array]]
 
 _LEAST_PEAK = 0.01  # A detector's output for noise is near zero.
 _NEW_LENGTHS = range(16, 80)
@@ -72,7 +72,7 @@ def _speed_row(ratios: Mapping[str, _Ratios], threads: int) -> Row:
 def _contest(bench: Bench, name: str, application: Application, threads: int) -> _Ratios:
     source, converted = bench.store.published(application)
     began = time.perf_counter()
-    their_model = _onnxruntime(source, threads)
+    their_model = onnxruntime_predictor(source, threads)
     between = time.perf_counter()
     our_model = ohai.Model(converted, threads)
     their_load, our_load = between - began, time.perf_counter() - between
@@ -92,7 +92,7 @@ def _contest(bench: Bench, name: str, application: Application, threads: int) ->
     return ratios
 
 
-def _onnxruntime(source: Path, threads: int) -> _Predict:
+def onnxruntime_predictor(source: Path, threads: int) -> Predict:
     onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
@@ -101,9 +101,7 @@ def _onnxruntime(source: Path, threads: int) -> _Predict:
     return lambda inputs: list(session.run(None, inputs))
 
 
-def _play(
-    predict: _Predict, application: Application, turn: int
-) -> tuple[list[float], list[Array]]:
+def _play(predict: Predict, application: Application, turn: int) -> tuple[list[float], list[Array]]:
     """The time of each call, and its first output."""
     seconds, outputs = [], []
 
