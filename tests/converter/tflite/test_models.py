@@ -129,19 +129,35 @@ def test_a_subgraph_that_calls_itself_is_refused():
         ohai.convert(net.to_bytes())
 
 
-@pytest.mark.parametrize("time_major", [False, True])
-def test_an_lstm_clips_its_cell_and_says_that_it_keeps_no_state(time_major):
-    net, shape = Net(), (9, 2, 3) if time_major else (2, 9, 3)
-    weights = [net.constant(floats(4, depth)) for depth in (3, 4) for _ in range(4)]
-    biases, states = [net.constant(floats(4)) for _ in range(4)], [net.tensor(shape=(2, 4))]
-    states.append(net.tensor(shape=(2, 4)))
+def lstm(shape, weights, time_major=False):
+    """`weights` are eight pairs of a matrix and its grid."""
+    net, width = Net(), len(weights[0][0])
+    matrices = [net.constant(*pair) for pair in weights]
+    biases = [net.constant(floats(width)) for _ in range(4)]
+    states = [net.tensor(shape=(shape[time_major], width)) for _ in range(2)]
     for state in states:
         net.graph.tensors[state].isVariable = True
-    inputs = [net.input(shape), *weights, -1, -1, -1, *biases, -1, -1, *states, *[-1] * 4]
+    inputs = [net.input(shape), *matrices, -1, -1, -1, *biases, -1, -1, *states, *[-1] * 4]
     fields = {"fusedActivationFunction": 4, "cellClip": 0.8, "timeMajor": time_major}
     settings = options("UnidirectionalSequenceLSTM", **fields)
-    net.returning(net.add("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, settings))
-    assert any("keeps no state" in warning for warning in check(net, [floats(*shape)]).warnings)
+    return net.returning(net.add("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, settings))
+
+
+@pytest.mark.parametrize("time_major", [False, True])
+def test_an_lstm_clips_its_cell_and_says_that_it_keeps_no_state(time_major):
+    weights = [(floats(4, depth), None) for depth in (3, 4) for _ in range(4)]
+    conversion = check(lstm((5, 9, 3), weights, time_major), [floats(5, 9, 3)])
+    assert any("keeps no state" in warning for warning in conversion.warnings)
+
+
+def test_an_lstms_int8_weights_stay_small():
+    x, scales = floats(1, 3, 96), np.linspace(1e-3, 2e-3, 8)
+    weights = [((floats(96, 96) * 30).astype(np.int8), (scale, 0)) for scale in scales]
+    source = lstm(x.shape, weights).to_bytes()
+    content = ohai.convert(source, warn=lambda message: None).to_bytes()
+    (got,) = ohai.Model(content).predict(x)
+    np.testing.assert_allclose(got, run_litert(source, [x])[0], atol=0.02)
+    assert len(content) < 1.3 * len(source)
 
 
 def test_one_error_names_all_that_is_refused():

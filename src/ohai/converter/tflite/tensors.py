@@ -73,11 +73,6 @@ class StoredTensor:
     def converted_dtype(self) -> DType:
         return _CONVERTED_DTYPES.get(self.dtype, self.dtype)
 
-    @property
-    def real_dtype(self) -> DType:
-        """That in which rules see it."""
-        return self.converted_dtype if self.grid is None else dtypes.FLOAT32
-
     def checked_shape(self) -> Shape:
         limits.rank.check(len(self.shape), "its rank")
         if min(self.shape, default=0) < -1:

@@ -96,6 +96,8 @@ class Scope:
 
     def real(self, tensor: StoredTensor) -> Tensor:
         """The numbers that a tensor stands for."""
+        if tensor.is_variable and tensor not in self.tensors and tensor.data is None:
+            return self._first_state(tensor)
         if tensor not in self._real:
             x, grid = self.stored(tensor), tensor.grid
             self._real[tensor] = x if grid is None else dequantized(x, grid)
@@ -113,14 +115,17 @@ class Scope:
         self.tensors[tensor] = x.declared_int32(tensor.dtype == dtypes.INT32)
         self._real.pop(tensor, None)
 
+    def _first_state(self, tensor: StoredTensor) -> Tensor:
+        if not symbols.is_static(tensor.checked_shape()):
+            raise UnsupportedError(f"the state {quoted(tensor.name)} must have a fixed shape")
+        self.builder.warn(
+            "a .ms model keeps no state, so each run starts from zeros, as LiteRT's does after "
+            "reset_all_variables()"
+        )
+        return full(self.builder, tensor.shape, 0, dtypes.FLOAT32)
+
     def _constant(self, tensor: StoredTensor) -> Tensor:
         data = tensor.data
-        if data is None and tensor.is_variable and symbols.is_static(tensor.checked_shape()):
-            self.builder.warn(
-                "a .ms model keeps no state, so each run starts from zeros, as LiteRT's does after "
-                "reset_all_variables()"
-            )
-            return full(self.builder, tensor.shape, 0, tensor.real_dtype)
         if data is None:
             raise ModelError("nothing before it gives this tensor")
         if data.dtype == dtypes.FLOAT16:

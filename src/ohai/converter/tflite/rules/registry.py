@@ -50,26 +50,26 @@ class Context(Protocol):
 class SourceNode:
     def __init__(self, node: StoredNode, context: Context) -> None:
         self.kind = node.kind
-        self.outputs = node.outputs
+        self.inputs, self.outputs = node.inputs, node.outputs
         self.custom_options = node.custom_options
         self.context = context
         self.builder = context.builder
-        self._node = node
+        self._options = node.options
 
     def __getitem__(self, option: str) -> Any:
         """As in LiteRT, each option is 0 in a node that has none."""
-        return self._node.options.get(option, 0)
+        return self._options.get(option, 0)
 
     def stored(self, position: int) -> Tensor:
         """An input's own integers, where its argument has the numbers that they stand for."""
-        tensor = self._node.inputs[position]
+        tensor = self.inputs[position]
         if tensor is None:
             raise ModelError(f"input {position} is missing")
         return self.context.stored(tensor)
 
     def channels(self, x: Tensor) -> int:
         """The last size of the first input `x`, or else what the file declares. -1 if it varies."""
-        declared = self._node.inputs[0].shape if self._node.inputs[0] else ()
+        declared = self.inputs[0].shape if self.inputs[0] else ()
         return x.shape[-1] if x.shape[-1] >= 0 else max(declared[-1:], default=-1)
 
     def activated(self, y: Tensor) -> Tensor:
