@@ -9,7 +9,7 @@ import numpy as np
 from helpers.random_onnx import random_net, run
 
 import ohai
-from ohai.converter.quantization import Dynamic, Weights
+from ohai.converter.quantization import Calibrated, Dynamic, Weights
 from ohai.format.reader import read_model
 from ohai.graph import Array, TensorType
 from ohai.shapes.survey import input_types
@@ -17,12 +17,7 @@ from tools.phone.layers import LAYERS
 from tools.phone.runtime import TOLERANCE, Sample
 
 _OTHER_SHAPES = 2
-_ENCODINGS: tuple[dict[str, Any], ...] = (
-    *({},) * 7,
-    {"fp16": True},
-    {"quantize": Weights(min_size=0)},
-    {"quantize": Dynamic(min_size=0)},
-)
+_ENCODED_SHARE = 0.3
 # A rounding that goes the other way moves an activation by a whole step.
 _INT8_TOLERANCE = 0.1
 
@@ -44,19 +39,22 @@ def random_case(seed: int) -> Case:
     source, first = random_net(rng, int(rng.integers(1, 6)), LAYERS)
     is_open = rng.random(first.ndim) < rng.choice([0, 0, 0.5, 1])
     is_moved = first.ndim == 4 and rng.random() < 0.5
+    first_sample = [first.transpose(0, 2, 3, 1) if is_moved else first]
+    schemes = Weights(), Dynamic(), Calibrated([first_sample])
+    encodings: list[dict[str, Any]] = [{"fp16": True}, *({"quantize": each} for each in schemes)]
     content = ohai.convert(
         source,
         input_format="NHWC" if is_moved else "NCHW",
         input_shapes={"x": np.where(is_open, -1, first.shape).tolist()},
         warn=lambda _: None,
-        **_ENCODINGS[rng.integers(len(_ENCODINGS))],
+        **(encodings[rng.integers(len(encodings))] if rng.random() < _ENCODED_SHARE else {}),
     ).to_bytes()
-    model, inputs = ohai.Model(content, threads=1), [first]
+    model, inputs = ohai.Model(content, threads=1), []
     for _ in range(_OTHER_SHAPES):
         shape = np.where(rng.random(first.ndim) < 0.4, rng.integers(1, 12, first.ndim), first.shape)
         if run(source, x := rng.standard_normal(shape, np.float32)) is not None:
             inputs.append(x)
-    first_sample, *others = ([x.transpose(0, 2, 3, 1) if is_moved else x] for x in inputs)
+    others = ([x.transpose(0, 2, 3, 1) if is_moved else x] for x in inputs)
     return Case(content, [first_sample, *(each for each in others if _accepts(model, each))])
 
 
@@ -72,14 +70,17 @@ def file_case(path: Path) -> Case:
         return Case(
             content, [[arrays[v.name].astype(v.type.dtype) for v in graph.inputs if v.type]]
         )
-    return Case(content, [[_made_up(given) for given in input_types(graph)]])
+    rng, types = np.random.default_rng(0), input_types(graph)
+    return Case(content, [[_made_up(rng, given) for given in types] for _ in range(2)])
 
 
-def _made_up(given: TensorType) -> Array:
-    """Integers may be indices, masks or lengths, and 1 suits them all."""
+def _made_up(rng: np.random.Generator, given: TensorType) -> Array:
+    """Wide integers may be indices, masks or lengths, and 1 suits them all."""
+    if given.dtype.itemsize == 1 and given.dtype.kind in "iu":
+        return rng.integers(0, 100, given.shape).astype(given.dtype)
     if given.dtype.kind != "f":
         return np.ones(given.shape, given.dtype)
-    return np.random.default_rng(0).random(given.shape).astype(given.dtype)
+    return rng.random(given.shape).astype(given.dtype)
 
 
 def _accepts(model: ohai.Model, sample: Sample) -> bool:

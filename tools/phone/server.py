@@ -40,7 +40,7 @@ def run(folder: Path, threads: int) -> None:
 
 def as_array(tensor: lite.Tensor) -> object:
     """The binding divides by the number of elements."""
-    return tensor.get_data_to_numpy() if tensor.element_num else np.empty(tensor.shape)
+    return tensor.get_data_to_numpy() if all(tensor.shape) else np.empty(tensor.shape)
 
 
 def serve(threads: int) -> None:

@@ -37,8 +37,10 @@ def check(
     """
     chosen = tuple(map(Release.named, [releases] if isinstance(releases, str) else releases))
     graph = read_graph(model)
-    findings = [finding("", "", fault, chosen) for fault in kernels.whole_model(graph)]
-    for site in Subject(graph, shapes).sites():
+    subject = Subject(graph, shapes)
+    overall = (*kernels.whole_model(graph), *sizes.whole_model(subject))
+    findings = [finding("", "", fault, chosen) for fault in overall]
+    for site in subject.sites():
         name, operator = site.node.name, operator_name(site.node)
         findings += (finding(name, operator, fault, chosen) for fault in _faults(site))
     return [each for each in findings if each.releases]

@@ -10,7 +10,7 @@ from ohai.graph import Array, DType, Graph, Node, Shape
 from ohai.graph.inputs import Shapes
 from ohai.graph.rules import Rules
 from ohai.phone import timing
-from ohai.phone.findings import Faults
+from ohai.phone.findings import REFUSED, WARNING, Faults, Severity
 from ohai.phone.labels import Labels
 from ohai.shapes.survey import Survey
 
@@ -29,6 +29,9 @@ class Subject:
         declared = [value.type.shape for value in model.inputs if value.type]
         # Whether it runs at other sizes than it is built for.
         self.is_resized = declared != [given.shape for given in self.survey.input_types]
+
+        open_inputs = {v.name for v in model.inputs if v in self.timing.late}
+        self.has_guessed_sizes = not open_inputs.issubset(shapes or ())
 
     @cached_property
     def built(self) -> Survey:
@@ -91,6 +94,11 @@ class Site:
     def is_late(self) -> bool:
         """Whether 2.0.0 builds it without knowing its shapes."""
         return not self.subject.wheel_timing.late.isdisjoint(self.node.outputs)
+
+    @property
+    def refusal(self) -> Severity:
+        """For a failure at some sizes: only a warning if these were made up."""
+        return WARNING if self.is_late and self.subject.has_guessed_sizes else REFUSED
 
     @property
     def built_shape(self) -> Shape | None:

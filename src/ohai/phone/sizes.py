@@ -7,8 +7,14 @@ from ohai.ops.control import PartialFusion
 from ohai.ops.selection import Where
 from ohai.phone import timing, views
 from ohai.phone.findings import REFUSED, WARNING, WRONG, Fault, Faults
-from ohai.phone.registry import Site
+from ohai.phone.registry import Site, Subject
 from ohai.phone.releases import WHEEL, Release, before
+
+
+def whole_model(subject: Subject) -> Faults:
+    is_empty = any(0 in given.shape for given in subject.survey.input_types)
+    if is_empty and not subject.has_guessed_sizes:
+        yield Fault(REFUSED, "this build takes no empty input", WHEEL)
 
 
 def faults(site: Site) -> Faults:

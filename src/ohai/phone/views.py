@@ -28,6 +28,8 @@ def _is_view_of_input(model: Graph, value: Value) -> bool:
 
 def _may_share(node: Node) -> bool:
     """A transpose or a slice does where it moves nothing."""
+    if node.inputs[0].quantization:
+        return False
     if not isinstance(node.op, Transpose | StridedSlice):
         return isinstance(node.op, Reshaping)
     before, after, order = node.inputs[0].type, node.outputs[0].type, node.inputs[-1].data

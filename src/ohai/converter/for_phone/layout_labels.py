@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from ohai.converter.for_phone.editing import added, numbers
 from ohai.graph import Format, Graph, Value, dtypes
+from ohai.ops.convolution import Conv2DFusion
 from ohai.ops.generation import Shape
 from ohai.ops.layout import TO_NCHW, TO_NHWC, Transpose
 from ohai.ops.reshaping import Reshape
@@ -17,6 +18,7 @@ from ohai.phone.timing import Timing
 
 _PERMUTATIONS = {Format.NHWC: TO_NHWC, Format.NCHW: TO_NCHW}
 _LABELS = {permutation: label for label, permutation in _PERMUTATIONS.items()}
+_OF_WEIGHTS = {Format.NHWC, Format.KHWC}
 
 
 def settle_labels(model: Graph) -> None:
@@ -28,19 +30,26 @@ def settle_labels(model: Graph) -> None:
 
 
 def _relabel(graph: Graph, timings: tuple[Timing, ...], is_entry: bool) -> int:
-    """The number of inputs that got a new label. It must suit every release, and ohai."""
+    """The number of nodes that needed a new label. One must suit every release, and ohai."""
     theirs = [Labels(graph, timing.late, is_entry) for timing in timings]
     ours: dict[Value, Format | None] = {} if is_entry else dict.fromkeys(graph.inputs)
     count = 0
+
+    def possible(value: Value) -> set[Format | None]:
+        return {label for each in theirs for label in each[value]}
+
     for node in graph.nodes:
         if not node.inputs:
             continue
         x, *others = node.inputs
         label = ours.get(x, x.format)
         needed = needed_label(node.op)
-        if needed is not None and {label}.union(*(each[x] for each in theirs)) != {needed}:
-            x, label, count = _relabelled(graph, x, needed, node.name), needed, count + 1
-            node = graph.insert(node.replace(inputs=[x, *others]))
+        if needed is not None and {label, *possible(x)} != {needed}:
+            x, label = _relabelled(graph, x, needed, node.name), needed
+        if isinstance(node.op, Conv2DFusion) and possible(others[0]) - _OF_WEIGHTS:
+            others[0] = _relabelled(graph, others[0], Format.NHWC, node.name)
+        if (x, *others) != node.inputs:
+            node, count = graph.insert(node.replace(inputs=[x, *others])), count + 1
         if isinstance(node.op, Transpose) and (order := others[0].data) is not None:
             label = _LABELS.get(tuple(order.tolist()), label)
         ours.update(dict.fromkeys(node.outputs, label))

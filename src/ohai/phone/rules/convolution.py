@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ohai.graph import Format
 from ohai.ops.convolution import AdderFusion, Conv2DFusion, Conv2dTransposeFusion
 from ohai.phone import facts
 from ohai.phone.findings import REFUSED, WARNING, WRONG, Fault, Faults
@@ -22,6 +23,12 @@ def convolution(site: Site) -> Faults:
         yield Fault(REFUSED, "its stride and dilation must both be stored")
     if site.count > 2 and site.values(2) is None:
         yield Fault(REFUSED, "its bias must be a constant")
+
+
+@rule(Conv2DFusion)
+def computed_filter(site: Site) -> Faults:
+    if site.count > 1 and Format.NCHW in site.labels[site.node.inputs[1]]:
+        yield Fault(REFUSED, "the runtime labels its weights NCHW, and it takes only NHWC")
 
 
 @rule(AdderFusion)
@@ -47,7 +54,9 @@ def narrow_image(site: Site) -> Faults:
         return
     releases = before(Release.V2_1)
     if x and facts.has_tap_beside_image(op.window(x, w), x[2]):
-        yield Fault(REFUSED, f"it crashes, as its filter reaches past all of {dims(x)}", releases)
+        yield Fault(
+            site.refusal, f"it crashes, as its filter reaches past all of {dims(x)}", releases
+        )
     elif site.is_late and facts.may_have_tap_beside_image(op, w):
         yield Fault(WARNING, "it crashes on an input that is narrower than its padding", releases)
 

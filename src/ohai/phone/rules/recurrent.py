@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ohai.ops.recurrent import GRU, LSTM
 from ohai.phone import facts
-from ohai.phone.findings import WARNING, WRONG, Fault, Faults
+from ohai.phone.findings import REFUSED, WARNING, WRONG, Fault, Faults
 from ohai.phone.registry import Site, rule
 from ohai.phone.releases import WHEEL, Release, before
 
@@ -13,6 +13,8 @@ from ohai.phone.releases import WHEEL, Release, before
 def gru(site: Site) -> Faults:
     if site.op.linear_before_reset:
         yield Fault(WRONG, "it ignores linear_before_reset", before(Release.V2_7))
+    if any(site.values(position) is None for position in range(1, min(site.count, 4))):
+        yield Fault(REFUSED, "its weights must be constants")
 
 
 @rule(GRU, LSTM)

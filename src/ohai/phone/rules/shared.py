@@ -26,7 +26,8 @@ from ohai.phone.rules.pooling import POOLS
 
 @rule(CumSum, ExpandDims, OneHot, Squeeze)
 def parameter_at_run_time(site: Site) -> Faults:
-    if site.count > 1 and site.values(1) is None and not site.is_late:
+    is_early = site.subject.wheel_timing.late.isdisjoint(site.node.inputs[:1])
+    if site.count > 1 and site.values(1) is None and is_early:
         yield Fault(REFUSED, "it needs its second input when the model is built")
 
 
@@ -63,7 +64,7 @@ def empty_input(site: Site) -> Faults:
     position = int(isinstance(site.op, GatherNd))
     is_skipped = isinstance(site.op, ReduceFusion) and 0 in (site.result_shape or ())
     if 0 in (site.shape(position) or ()) and not is_skipped:
-        yield Fault(REFUSED, "it takes no empty input")
+        yield Fault(site.refusal, "it takes no empty input")
     is_selected = not site.subject.possibly_empty.isdisjoint(site.node.inputs[position:][:1])
     if is_selected and (not isinstance(site.op, ReduceFusion) or 0 in (site.numbers(1) or [0])):
         yield Fault(WARNING, "it fails when nothing is selected, and its input is empty")

@@ -82,9 +82,11 @@ def bounds_past_each_other(site: Site) -> Faults:
     for start, end, axis, step in zip(starts, ends, axes or range(len(x)), steps, strict=False):
         first, last, _ = slice(start, end, step or 1).indices(x[axis])
         if start > x[axis] or (step < 0 and start == x[axis]):
-            yield Fault(REFUSED, f"it starts at {start}, beyond axis {axis} of {dims(x)}")
+            yield Fault(site.refusal, f"it starts at {start}, beyond axis {axis} of {dims(x)}")
         elif (first - last) / step >= 2 - 1 / abs(step):  # Its length comes out below 0.
-            yield Fault(REFUSED, f"it crashes, as it ends before it starts on axis {axis}", WHEEL)
+            yield Fault(
+                site.refusal, f"it crashes, as it ends before it starts on axis {axis}", WHEEL
+            )
 
 
 @rule(Crop)
