@@ -1,11 +1,17 @@
 // What a prediction costs from JavaScript, beside the same call made directly to the C API.
 //
 //   node --import "$(ohai-config --node-hook)" benchmarks/javascript.mjs MODEL.ms...
+//
+// Prints a line of JSON for each model, in microseconds: the direct call, what `predict` adds to
+// it, and what that adds with setData and getData.
 
 import { mindSporeLite } from '@kit.MindSporeLiteKit';
-import { Instance } from '../src/ohai/node/mindspore/instance.mjs';
-import { fillContext } from '../src/ohai/node/mindspore/settings.mjs';
-import { c } from '../src/ohai/node/native.mjs';
+
+// From the ohai that the hook belongs to, which need not be this checkout's.
+const besideKit = (path) => import(new URL(path, import.meta.resolve('@kit.MindSporeLiteKit')));
+const { Instance } = await besideKit('instance.mjs');
+const { fillContext, readContext } = await besideKit('settings.mjs');
+const { c } = await besideKit('../native.mjs');
 
 const CONTEXT = { cpu: { threadNum: 1 } };
 const ROUNDS = 100;
@@ -14,8 +20,8 @@ const TURN_MS = 10;
 /** OH_AI_ModelPredict on this thread, with inputs that are filled already. */
 function directRun(path, inputs) {
   const instance = new Instance();
-  const context = c.OH_AI_ContextCreate();
-  fillContext(context, CONTEXT);
+  const context = c.create_context();
+  fillContext(context, readContext(CONTEXT));
   c.OH_AI_ModelBuildFromFile(instance.handle, path, context);
   instance.refresh();
   instance.lend(instance.accept(inputs));
@@ -59,10 +65,7 @@ for (const path of process.argv.slice(2)) {
     for (const run of runs) turns.push(await takeTurn(run));
     rounds.push(turns);
   }
-  const direct = median(rounds.map(([first]) => first)).toFixed(1);
-  const extra = (i) => median(rounds.map((turns) => turns[i] - turns[0])).toFixed(1);
-  console.log(
-    `${path}: ${direct} µs from C; predict adds ${extra(1)} µs, or ${extra(2)} µs with`,
-    'setData and getData',
-  );
+  const direct = median(rounds.map(([first]) => first));
+  const extra = (i) => median(rounds.map((turns) => turns[i] - turns[0]));
+  console.log(JSON.stringify({ path, direct, predict: extra(1), withData: extra(2) }));
 }

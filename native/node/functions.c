@@ -51,6 +51,12 @@ static Value malloc_tensors(OH_AI_TensorHandleArray array) {
 
 /* ---- What takes more than one call ---- */
 
+/* The handle, or the failure: that can be read only on the thread that met it. */
+static Value create_context(void) {
+  OH_AI_ContextHandle context = OH_AI_ContextCreate();
+  return context ? handle(context) : text(OHAI_LastError());
+}
+
 static Value tensor_shape(OH_AI_TensorHandle tensor) {
   Value shape = {.kind = NUMBERS};
   shape.pointer = (void *)OH_AI_TensorGetShape(tensor, &shape.length);
@@ -97,7 +103,7 @@ static int raw_file_descriptor(const RawFile64 *file) {
 // clang-format off
 #define EACH_FUNCTION(X) \
   X(text, OHAI_LastError) \
-  X(handle, OH_AI_ContextCreate) \
+  X(as_is, create_context) \
   X(nothing, OH_AI_ContextDestroy, VARIABLE(0)) \
   X(nothing, OH_AI_ContextSetThreadNum, POINTER(0), INTEGER(1)) \
   X(nothing, OH_AI_ContextSetThreadAffinityMode, POINTER(0), INTEGER(1)) \

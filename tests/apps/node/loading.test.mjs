@@ -22,10 +22,12 @@ test('both names give one module, with the enums', () => {
   assert.equal(last('NNRTDeviceType'), 'NNRTDEVICE_ACCELERATOR 3');
 });
 
-test('the JavaScript thread goes on during a load', async () => {
+test('the JavaScript thread goes on during a load, even the first', async () => {
   let turns = 0;
   const timer = setInterval(() => turns++, 1);
-  await ms.loadModelFromFile('wide.ms');
+  const pending = ms.loadModelFromFile('wide.ms');
+  assert.ok(!fs.readFileSync('/proc/self/maps').includes('numpy'), 'the call started the engine');
+  await pending;
   clearInterval(timer);
   assert.ok(turns > 1);
 });
@@ -54,6 +56,13 @@ test('a source may be dropped as soon as the call returns', async () => {
   new Uint8Array(buffer).fill(0);
   fs.closeSync(fd);
   for (const model of await Promise.all(loads)) assert.deepEqual(await scoresOf(model), SCORES);
+});
+
+test('a context may be changed as soon as the call returns', async () => {
+  const context = { target: ['cpu'], nnrt: { deviceID: 1n } };
+  const pending = ms.loadModelFromFile('dense.ms', context);
+  context.target[0] = 'nnrt';
+  assert.deepEqual(await scoresOf(await pending), SCORES);
 });
 
 test('a long path that is not ASCII', async () => {

@@ -7,7 +7,15 @@ import { BusinessError, demand } from '../errors.mjs';
 import { c, offThread } from '../native.mjs';
 import { Instance } from './instance.mjs';
 import { deliver, Model } from './model.mjs';
-import { BAD_CONTEXT, fillContext, fillTrainCfg, isText, lacksDevice } from './settings.mjs';
+import {
+  BAD_CONTEXT,
+  fillContext,
+  fillTrainCfg,
+  isText,
+  lacksDevice,
+  readContext,
+  readTrainCfg,
+} from './settings.mjs';
 
 // Each loader's codes: for a source of the wrong type, for an absent or empty one, and for a build.
 const FILE = { type: 1000003, absent: 1000000, build: 1000002 };
@@ -47,14 +55,17 @@ async function takeFd(fd, codes) {
 }
 
 /** `training` is undefined for inference. */
-async function load(take, codes, given, context, training) {
-  const contextHandle = c.OH_AI_ContextCreate();
-  demand(contextHandle, codes.build, c.OHAI_LastError());
+async function load(take, codes, given, appContext, training) {
+  const context = readContext(appContext);
+  const trainCfg = training && readTrainCfg(training.trainCfg);
+  const source = await take(given, codes);
+  // The process's first call starts Python, which is too slow for the JavaScript thread.
+  const contextHandle = await offThread(c.create_context);
+  demand(typeof contextHandle === 'bigint', codes.build, contextHandle);
   const configHandle = training && c.OH_AI_TrainCfgCreate();
   try {
     fillContext(contextHandle, context);
-    if (training) fillTrainCfg(configHandle, training.trainCfg);
-    const source = await take(given, codes);
+    if (training) fillTrainCfg(configHandle, trainCfg);
     const isPath = typeof source === 'string';
     const build = c[`OH_AI_${training ? 'Train' : ''}ModelBuild${isPath ? 'FromFile' : ''}`];
     const instance = new Instance();

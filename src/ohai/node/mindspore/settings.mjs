@@ -46,50 +46,78 @@ export function getAllNNRTDeviceDescriptions() {
   return devices;
 }
 
-/** Whether a valid context lists only a device that is not there. */
-export function lacksDevice(context) {
-  if (context?.target?.includes('cpu') ?? true) return false;
-  const id = context.nnrt?.deviceID;
-  return !getAllNNRTDeviceDescriptions().some((device) => !id || device.deviceID() === id);
+/** Checks a Context, and copies it with its defaults, so that the app may then change its own. */
+export function readContext(context) {
+  const field = fieldsOf(context, 'context');
+  const targets = [...field('target', ['cpu'], isTargetList, "one to three of 'cpu' and 'nnrt'")];
+  const nnrt = targets.includes('nnrt') ? readNnrt(context.nnrt) : undefined;
+  return { targets, nnrt, cpu: readCpu(context?.cpu) };
 }
 
-export function fillContext(handle, context) {
-  const field = fieldsOf(context, 'context');
-  for (const target of field('target', ['cpu'], isTargetList, "one to three of 'cpu' and 'nnrt'")) {
+function readCpu(cpu) {
+  const field = fieldsOf(cpu, 'context.cpu');
+  const cores = field('threadAffinityCoreList', [], isListOf(isCount), "a list of cores' numbers");
+  return {
+    threads: field('threadNum', 2, isCount, 'a whole number that is not negative'),
+    mode: field('threadAffinityMode', 0, isOneOf(ThreadAffinityMode), 'a ThreadAffinityMode'),
+    cores: Int32Array.from(cores),
+    prefersFp16: cpu?.precisionMode === 'preferred_fp16',
+  };
+}
+
+function readNnrt(nnrt) {
+  const field = fieldsOf(nnrt, 'context.nnrt');
+  const wanted = 'a list of { name: string, value: ArrayBuffer }';
+  const extensions = field('extensions', [], isListOf(isExtension), wanted);
+  return {
+    id: field('deviceID', 0n, isDeviceId, "a device's bigint"),
+    mode: field('performanceMode', 0, isOneOf(PerformanceMode), 'a PerformanceMode'),
+    priority: field('priority', 0, isOneOf(Priority), 'a Priority'),
+    extensions: extensions.map(({ name, value }) => [name, value.slice(0)]),
+  };
+}
+
+/** As readContext. */
+export function readTrainCfg(trainCfg) {
+  const field = fieldsOf(trainCfg, 'trainCfg', BAD_ARGUMENT);
+  return {
+    level: field('optimizationLevel', 0, isOneOf(OptimizationLevel), 'an OptimizationLevel'),
+    lossNames: [...field('lossName', [], isListOf(isText), 'a list of strings')],
+  };
+}
+
+// The rest take what those two give.
+
+/** Whether a context lists only a device that is not there. */
+export function lacksDevice({ targets, nnrt }) {
+  if (targets.includes('cpu')) return false;
+  const isWanted = (device) => !nnrt.id || device.deviceID() === nnrt.id;
+  return !getAllNNRTDeviceDescriptions().some(isWanted);
+}
+
+export function fillContext(handle, { targets, nnrt, cpu }) {
+  for (const target of targets) {
     const device = c.OH_AI_DeviceInfoCreate(DEVICE_TYPES[target]);
     c.OH_AI_ContextAddDeviceInfo(handle, device);
-    if (target === 'nnrt') fillNnrt(device, context.nnrt);
-    else c.OH_AI_DeviceInfoSetEnableFP16(device, context?.cpu?.precisionMode === 'preferred_fp16');
+    if (target === 'nnrt') fillNnrt(device, nnrt);
+    else c.OH_AI_DeviceInfoSetEnableFP16(device, cpu.prefersFp16);
   }
-  fillThreads(handle, context?.cpu);
+  c.OH_AI_ContextSetThreadNum(handle, cpu.threads);
+  c.OH_AI_ContextSetThreadAffinityMode(handle, cpu.mode);
+  if (cpu.cores.length) c.OH_AI_ContextSetThreadAffinityCoreList(handle, cpu.cores.buffer);
 }
 
-function fillThreads(handle, cpu) {
-  const field = fieldsOf(cpu, 'context.cpu');
-  const threads = field('threadNum', 2, isCount, 'a whole number that is not negative');
-  const mode = field('threadAffinityMode', 0, isOneOf(ThreadAffinityMode), 'a ThreadAffinityMode');
-  const cores = field('threadAffinityCoreList', [], isListOf(isCount), "a list of cores' numbers");
-  c.OH_AI_ContextSetThreadNum(handle, threads);
-  c.OH_AI_ContextSetThreadAffinityMode(handle, mode);
-  if (cores.length) c.OH_AI_ContextSetThreadAffinityCoreList(handle, Int32Array.from(cores).buffer);
-}
-
-function fillNnrt(device, nnrt) {
-  const field = fieldsOf(nnrt, 'context.nnrt');
-  const mode = field('performanceMode', 0, isOneOf(PerformanceMode), 'a PerformanceMode');
+function fillNnrt(device, { id, mode, priority, extensions }) {
   c.OH_AI_DeviceInfoSetPerformanceMode(device, mode);
-  c.OH_AI_DeviceInfoSetPriority(device, field('priority', 0, isOneOf(Priority), 'a Priority'));
-  c.OH_AI_DeviceInfoSetDeviceId(device, field('deviceID', 0n, isDeviceId, "a device's bigint"));
-  const wanted = 'a list of { name: string, value: ArrayBuffer }';
-  for (const { name, value } of field('extensions', [], isListOf(isExtension), wanted)) {
+  c.OH_AI_DeviceInfoSetPriority(device, priority);
+  c.OH_AI_DeviceInfoSetDeviceId(device, id);
+  for (const [name, value] of extensions) {
     const failure = c.OH_AI_DeviceInfoAddExtension(device, name, value);
     demand(!failure, BAD_CONTEXT, failure);
   }
 }
 
-export function fillTrainCfg(handle, trainCfg) {
-  const field = fieldsOf(trainCfg, 'trainCfg', BAD_ARGUMENT);
-  const level = field('optimizationLevel', 0, isOneOf(OptimizationLevel), 'an OptimizationLevel');
+export function fillTrainCfg(handle, { level, lossNames }) {
   c.OH_AI_TrainCfgSetOptimizationLevel(handle, level);
-  c.add_loss_names(handle, field('lossName', [], isListOf(isText), 'a list of strings'));
+  c.add_loss_names(handle, lossNames);
 }
