@@ -39,5 +39,6 @@ MEASURES: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "footprint": host.footprint,
     "start": host.start_up,
     "busy-host": host.busy_host,
+    "javascript": host.javascript,
     "idle": host.idle_use,
 }

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import functools
+import json
 import os
 import shlex
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.contest import ROOT, Failure
-from benchmarks.measures.bench import Bench, output_of
+from benchmarks.measures.bench import Bench, Unavailable, output_of
 from benchmarks.results import Row, duration
 from benchmarks.timing import take_turn
-from ohai.cli.config import CFLAGS, LIBS
+from ohai.cli.config import CFLAGS, LIBS, NODE_HOOK
 
 _DIGITS = ROOT / "examples" / "digits"
 _DIGIT_BYTES = 65
@@ -60,6 +62,22 @@ def busy_host(bench: Bench) -> Iterator[Row]:
         spinning, building = map(float, output_of([program, *models]).split())
     measure = "A resize and run from C beside a thread that builds, against beside one that spins"
     yield Row(measure, building / spinning, duration(building))
+
+
+def javascript(bench: Bench) -> Iterator[Row]:
+    if not shutil.which("node"):
+        raise Unavailable("Node.js is not installed")
+    version = output_of(["node", "--version"]).strip().removeprefix("v")
+    if tuple(map(int, version.split(".")[:2])) < (20, 6):
+        raise Unavailable(f"Node.js {version} is older than 20.6")
+    script = ROOT / "benchmarks" / "javascript.mjs"
+    command = ["node", "--import", NODE_HOOK.as_uri(), str(script), str(_DIGITS / "digits.ms")]
+    times = json.loads(output_of(command))
+    measure = f"Time that ArkTS adds to a prediction of the digits network, on Node.js {version}"
+    detail = f"{times['withData']:.1f} µs with `setData` and `getData`"
+    yield Row(
+        measure, times["predict"], f"{detail}; from C it takes {times['direct']:.1f} µs", " µs"
+    )
 
 
 def _compiled(source: str, folder: str) -> Path:
