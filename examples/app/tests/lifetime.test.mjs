@@ -15,16 +15,21 @@ test('10,000 predictions take no more memory', async () => {
   setFlagsFromString('--expose-gc');
   const collectGarbage = runInNewContext('gc');
   const recognise = await RECOGNISERS.ArkTS('digits.ms');
-  async function memoryAfter(count) {
-    for (let i = 0; i < count; i++) {
+  async function growth() {
+    const before = process.memoryUsage.rss();
+    for (let i = 0; i < 10_000; i++) {
       await recognise(DRAWINGS[0].pixels);
       if (i % 500 === 0) collectGarbage();
     }
-    return process.memoryUsage.rss();
+    return process.memoryUsage.rss() - before;
   }
-  const warm = await memoryAfter(5_000);
-  const growth = (await memoryAfter(10_000)) - warm;
-  assert.ok(growth < 2_000_000, `grew by ${growth} bytes`);
+  // Node's compiler takes megabytes in an early round. A leak would show in every one.
+  const rounds = [];
+  while (rounds.length < 5) {
+    rounds.push(await growth());
+    if (rounds.at(-1) < 1_000_000) return;
+  }
+  assert.fail(`the rounds grew by ${rounds.join(', ')} bytes`);
 });
 
 test('Workers predict side by side, and may be ended during a run', async () => {
