@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,11 +35,18 @@ struct RawFile64 {
 /* ---- Names ---- */
 
 /* Gives NULL, for the caller to return. */
-static void *refuse(const char *name, const char *folder, const char *cause) {
+__attribute__((format(printf, 1, 2))) static void *fail(const char *format, ...) {
   const char *level = getenv("OHAI_LOG");
   if (level && strcasecmp(level, "off") == 0) return NULL;
-  fprintf(stderr, "ohai: cannot open the rawfile '%s' in '%s': %s\n", name, folder, cause);
+  va_list arguments;
+  va_start(arguments, format);
+  vfprintf(stderr, format, arguments);
+  va_end(arguments);
   return NULL;
+}
+
+static void *refuse(const char *name, const char *folder, const char *cause) {
+  return fail("ohai: cannot open the rawfile '%s' in '%s': %s\n", name, folder, cause);
 }
 
 static bool is_folder(const char *path) {
@@ -67,7 +75,7 @@ NativeResourceManager *OHAI_OpenResourceManager(const char *folder) {
   NativeResourceManager *manager = folder ? malloc(sizeof *manager) : NULL;
   if (!manager || (realpath(folder, manager->folder) && is_folder(folder))) return manager;
   free(manager);
-  return refuse("", folder, "there is no such folder");
+  return fail("ohai: cannot serve rawfiles from '%s': there is no such folder\n", folder);
 }
 
 NativeResourceManager *OH_ResourceManager_InitNativeResourceManager(napi_env env,
@@ -79,7 +87,9 @@ NativeResourceManager *OH_ResourceManager_InitNativeResourceManager(napi_env env
       napi_typeof && napi_typeof(env, object, &type) == napi_ok && type == napi_object &&
       napi_get_named_property(env, object, "rawfileFolder", &property) == napi_ok &&
       napi_get_value_string_utf8(env, property, folder, sizeof folder, NULL) == napi_ok;
-  return is_manager ? OHAI_OpenResourceManager(folder) : NULL;
+  if (!is_manager) return fail("ohai: cannot serve rawfiles: the value is no resource manager\n");
+  if (!*folder) return fail("ohai: cannot serve rawfiles: OHAI_RAWFILE is not set\n");
+  return OHAI_OpenResourceManager(folder);
 }
 
 void OH_ResourceManager_ReleaseNativeResourceManager(NativeResourceManager *manager) {

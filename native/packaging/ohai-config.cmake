@@ -57,6 +57,10 @@ if(NOT CMAKE_FIND_PACKAGE_NAME STREQUAL "ohai" AND NOT _ohai_is_on_paths)
   add_link_options("-L${_ohai_prefix}/lib" "${_ohai_rpath}")
   list(APPEND CMAKE_INCLUDE_PATH ${_ohai_includes})
   list(APPEND CMAKE_LIBRARY_PATH "${_ohai_prefix}/lib")
+  # NDK projects name their C++ library, and here the compiler links its own.
+  if(NOT TARGET libc++.a)
+    add_library(libc++.a INTERFACE IMPORTED)
+  endif()
   # As with the NDK's toolchain, a static library may go into the app's shared one.
   if(NOT DEFINED CMAKE_POSITION_INDEPENDENT_CODE)
     set(CMAKE_POSITION_INDEPENDENT_CODE ON)

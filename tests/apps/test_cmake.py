@@ -29,7 +29,7 @@ BUNDLED_LIBRARY = """
 project(inner C)
 add_library(bundled STATIC data.c)
 add_library(entry SHARED entry.c)
-target_link_libraries(entry bundled)
+target_link_libraries(entry bundled libc++.a)
 """
 
 

@@ -73,6 +73,7 @@ def test_cpp_gets_libcxx_includes_and_the_functions_that_take_references(tmp_pat
         }
         int main() {
           std::vector<float> roots{std::sqrtf(std::numeric_limits<float>::min())};
+          assert(std::coshf(0) == std::ldexpf(0.5f, 1));
           auto *resources = OHAI_OpenResourceManager(std::string(".").c_str());
           RawFileDescriptor descriptor;
           memset(&descriptor, 0, sizeof descriptor);

@@ -1,5 +1,6 @@
 """Runs the JavaScript tests: those beside this file, and the example app's."""
 
+import json
 import sysconfig
 from pathlib import Path
 
@@ -53,25 +54,51 @@ def test_modules(tmp_path):
     node_test(HERE / "node" / "modules.test.mjs", cwd=ROOT, variables=variables)
 
 
+@pytest.fixture(scope="module")
+def example(tmp_path_factory):
+    """The variables with which the example app runs."""
+    main, folder = EXAMPLE / "entry" / "src" / "main", tmp_path_factory.mktemp("example")
+    cmake_build(main / "cpp", folder, PROJECT_INCLUDE, f"-DCMAKE_CXX_FLAGS={' '.join(WARNINGS)}")
+    return {"OHAI_NATIVE_LIBS": folder, "OHAI_RAWFILE": main / "resources" / "rawfile"}
+
+
 @needs_node_headers
 @needs("cmake", "c++")
-def test_the_example_app(tmp_path):
-    main = EXAMPLE / "entry" / "src" / "main"
-    cmake_build(main / "cpp", tmp_path, PROJECT_INCLUDE, f"-DCMAKE_CXX_FLAGS={' '.join(WARNINGS)}")
-    variables = {"OHAI_NATIVE_LIBS": tmp_path, "OHAI_RAWFILE": main / "resources" / "rawfile"}
-    node_test(*EXAMPLE.glob("tests/*.test.mjs"), variables=variables)
+def test_the_example_app(example):
+    node_test(*EXAMPLE.glob("tests/*.test.mjs"), variables=example)
+
+
+@needs_node_headers
+@needs("cmake", "c++")
+def test_native_code_is_told_why_it_gets_no_rawfiles(example):
+    script = """
+        import entry from 'libentry.so';
+        const serving = (folder) => {
+          process.env.OHAI_RAWFILE = folder;
+          return getContext().resourceManager;
+        };
+        for (const given of [serving(''), serving('/missing'), getContext()]) {
+          try { entry.classify(given); } catch {}
+        }"""
+    assert node("--input-type=module", "-e", script, variables=example).stderr.splitlines() == [
+        "ohai: cannot serve rawfiles: OHAI_RAWFILE is not set",
+        "ohai: cannot serve rawfiles from '/missing': there is no such folder",
+        "ohai: cannot serve rawfiles: the value is no resource manager",
+    ]
 
 
 def test_hilog():
     script = """
         import { hilog } from '@kit.PerformanceAnalysisKit';
         hilog.info(0xff00, 'app', '%{public}s %d %{public}d%% %{public}o %s', '模型', 1, 2n, [3]);
+        hilog.debug(0, 'app', '%{public}s, %{public}s', Object.freeze(['one', 'list']));
         hilog.setMinLogLevel(hilog.LogLevel.ERROR);
         hilog.warn(0, 'app', 'dropped');
         hilog.fatal(0, 'app', '%{public}s', hilog.isLoggable(0, 'app', hilog.LogLevel.WARN));"""
     lines = node("--input-type=module", "-e", script).stderr.splitlines()
     assert [line.split(maxsplit=4)[4] for line in lines] == [
         "I A0ff00/app: 模型 <private> 2% [ 3 ] %s",
+        "D A00000/app: one, list",
         "F A00000/app: false",
     ]
 
@@ -110,3 +137,9 @@ def test_ohai_config_prints_the_hook():
     config = Path(sysconfig.get_path("scripts")) / "ohai-config"
     hook = run(config, "--node-hook").stdout.strip()
     assert run("node", "--import", hook, "-p", "typeof getContext").stdout == "function\n"
+
+
+def test_the_benchmark_runs(models):
+    times = json.loads(node(ROOT / "benchmarks" / "javascript.mjs", models / "dense.ms").stdout)
+    assert list(times) == ["path", "direct", "predict", "withData"]
+    assert times["direct"] > 0

@@ -2,6 +2,7 @@
 
 import fs from 'node:fs';
 import { basename, resolve } from 'node:path';
+import { types } from 'node:util';
 import { BAD_ARGUMENT, BusinessError, withAsyncCallback } from './errors.mjs';
 
 // In the order of their codes, which start at 13900001.
@@ -27,6 +28,12 @@ const OpenMode = Object.freeze({
 const pathOf = (file) => (typeof file === 'number' ? `/proc/self/fd/${file}` : file);
 const seconds = (milliseconds) => Math.floor(milliseconds / 1000);
 
+/** A view of the first `length` bytes. Of a typed array, Buffer.from would copy the numbers. */
+function bytesOf(buffer, length) {
+  if (types.isAnyArrayBuffer(buffer)) return Buffer.from(buffer, 0, length);
+  throw new TypeError("the data must be an ArrayBuffer, such as a typed array's .buffer");
+}
+
 // In options, `offset` is a position in the file. Without it, the file's own position moves.
 const CALLS = {
   open: (path, mode = OpenMode.READ_ONLY) => ({
@@ -36,11 +43,14 @@ const CALLS = {
   }),
   close: (file) => fs.closeSync(file?.fd ?? file),
   read(fd, buffer, { offset = null, length } = {}) {
-    const bytes = Buffer.from(buffer, 0, length);
+    const bytes = bytesOf(buffer, length);
     return fs.readSync(fd, bytes, 0, bytes.length, offset);
   },
   write(fd, content, { offset = null, length } = {}) {
-    const bytes = Buffer.from(content).subarray(0, length);
+    const bytes = (typeof content === 'string' ? Buffer.from(content) : bytesOf(content)).subarray(
+      0,
+      length,
+    );
     return fs.writeSync(fd, bytes, 0, bytes.length, offset);
   },
   readText: (path, { offset = 0, length } = {}) =>

@@ -23,7 +23,9 @@ function fill(format, values) {
 }
 
 function printer(level) {
-  return (domain, tag, format, ...values) => {
+  return (domain, tag, format, ...given) => {
+    // As on a phone, where an app's Logger class passes its own rest parameter on unspread.
+    const values = given.length === 1 && Array.isArray(given[0]) ? [...given[0]] : given;
     c.OH_LOG_PrintMsg(level, Number(domain), plain(tag), fill(format, values));
   };
 }

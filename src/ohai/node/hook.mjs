@@ -1,4 +1,4 @@
-// For `node --import`: gives an app's code the modules and the global that a phone has.
+// For `node --import`: gives an app's code the modules and the globals that a phone has.
 
 import module from 'node:module';
 import { MessageChannel } from 'node:worker_threads';
@@ -6,7 +6,15 @@ import { getContext } from './context.mjs';
 import { load, resolve } from './loader.mjs';
 import { exportedNames } from './native.mjs';
 
+const CAPABILITIES = [
+  'SystemCapability.AI.MindSporeLite',
+  'SystemCapability.FileManagement.File.FileIO',
+  'SystemCapability.Global.ResourceManager',
+  'SystemCapability.HiviewDFX.HiLog',
+];
+
 globalThis.getContext = getContext;
+globalThis.canIUse = (capability) => CAPABILITIES.includes(capability);
 
 if (module.registerHooks) {
   module.registerHooks({ resolve, load });

@@ -54,6 +54,14 @@ test("a rawfile is copied to the app's folder through its descriptor", async () 
   assert.equal(fs.readTextSync(path, { offset: 1, length: 2 }), 'cd');
 });
 
+test('a typed array is refused, where its buffer was meant', () => {
+  const { fd } = fs.openSync(`${filesDir}/floats`, fs.OpenMode.READ_WRITE | fs.OpenMode.CREATE);
+  for (const call of [fs.readSync, fs.writeSync]) {
+    assert.throws(() => call(fd, Float32Array.of(0.5)), { code: 401, message: /\.buffer/ });
+  }
+  assert.equal(fs.statSync(fd).size, 0);
+});
+
 test('files are listed, moved and removed', async () => {
   assert.equal(fileIo, fs);
   const top = `${filesDir}/top`;

@@ -35,6 +35,14 @@ test('what cannot be imported is explained', async () => {
   await assert.rejects(importFiles({ 'Page.ets': '\nstruct Page {}' }), /Page\.ets:2:/);
 });
 
+test('canIUse knows which kits there are', async () => {
+  const { answers } = await importFiles({
+    'Guard.ets': `export const answers: boolean[] = [
+      canIUse('SystemCapability.AI.MindSporeLite'), canIUse('SystemCapability.ArkUI.ArkUI.Full')]`,
+  });
+  assert.deepEqual(answers, [true, false]);
+});
+
 test('ArkTS files import each other, and types, as on a phone', async () => {
   const { answer } = await importFiles({
     'Main.ets': `\uFEFFimport { common } from '@kit.AbilityKit'\r
