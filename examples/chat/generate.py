@@ -9,8 +9,6 @@ import numpy as np
 
 import ohai
 
-CHAT = "<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n"
-
 
 def generate(model, prompt, heads, head_size):
     """Yields the likeliest next token, without end."""
@@ -28,8 +26,7 @@ def generate(model, prompt, heads, head_size):
 
 
 def main():
-    from tokenizers import Tokenizer
-    from tokenizers.decoders import DecodeStream
+    from transformers import AutoTokenizer, TextStreamer
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -39,17 +36,18 @@ def main():
 
     config = json.loads((arguments.folder / "genai_config.json").read_text())["model"]
     decoder, ends = config["decoder"], np.ravel(config["eos_token_id"])
-    tokenizer = Tokenizer.from_file(str(arguments.folder / "tokenizer.json"))
+    tokenizer = AutoTokenizer.from_pretrained(arguments.folder)
     model = ohai.Model(arguments.folder / "model.ms")
 
-    prompt = tokenizer.encode(CHAT.format(arguments.question)).ids
+    chat = [{"role": "user", "content": arguments.question}]
+    prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=False)
     tokens = generate(model, prompt, decoder["num_key_value_heads"], decoder["head_size"])
-    text = DecodeStream(skip_special_tokens=True)  # A character may take several tokens.
+    printer = TextStreamer(tokenizer)
     for token in itertools.islice(tokens, arguments.tokens):
         if token in ends:
             break
-        print(text.step(tokenizer, token) or "", end="", flush=True)
-    print()
+        printer.put(np.array([token]))
+    printer.end()
 
 
 if __name__ == "__main__":

@@ -148,10 +148,10 @@ KERNEL(scatter) {
   struct share owned = share_of(task, args->rows_per_task, args->rows);
   const int64_t first = owned.begin * args->row_length;
   const size_t bytes = (owned.end - owned.begin) * args->row_length * sizeof(float);
-  if (args->x) {
-    memcpy(args->out + first, args->x + first, bytes);
-  } else {
+  if (!args->x) {
     memset(args->out + first, 0, bytes);
+  } else if (args->x != args->out) {
+    memcpy(args->out + first, args->x + first, bytes);
   }
   if (args->mode == SCATTER_ADD) return scatter_in_mode(args, owned, SCATTER_ADD);
   if (args->mode == SCATTER_MAXIMUM) return scatter_in_mode(args, owned, SCATTER_MAXIMUM);

@@ -32,9 +32,9 @@ struct index_elements_args {
 
 enum scatter_mode { SCATTER_UPDATE, SCATTER_ADD, SCATTER_MAXIMUM };
 
-// Copies `x` (null: zeros) to `out`, then merges `count` rows of updates into it, each at the
-// row that `depth` indices name. A task owns some rows of `out` and applies only their updates,
-// in order: repeated indices need no atomics, and give one result on any number of threads.
+// Copies `x` (null: zeros) to `out`, unless they are one, then merges `count` rows of updates into
+// it, each at the row that `depth` indices name. A task owns some rows of `out` and applies only
+// their updates, in order: repeated indices need no atomics, and give one result on any threads.
 struct scatter_args {
   const float *x;
   const void *indices;

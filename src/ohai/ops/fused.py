@@ -16,8 +16,11 @@ from ohai.ops.activation import Activation, PReLUFusion
 from ohai.ops.arithmetic import AddFusion, AddN, MulFusion
 from ohai.ops.attributes import ActivationType
 from ohai.ops.convolution import Conv2DFusion, Conv2dTransposeFusion
+from ohai.ops.joining import Concat
 from ohai.ops.matmul import FullConnection, MatMulFusion
 from ohai.ops.normalization import moments, standardize
+from ohai.ops.scatter import ScatterNdUpdate
+from ohai.ops.selection import Where
 from ohai.ops.softmax import Softmax, softmax
 
 _T = TypeVar("_T")
@@ -181,6 +184,32 @@ class ScaledAttention(Operator):
         if self.clears_nan:
             weights[np.isnan(weights)] = 0
         return self.mix.reference(weights, value)
+
+
+class UpdateCache(Operator):
+    """`scatter(concat(where(is_kept, past, filler), room), targets, new)`, in one pass."""
+
+    kinds: ClassVar[str] = "b"
+
+    join: Concat
+
+    def infer(
+        self,
+        is_kept: Operand,
+        past: Operand,
+        filler: Operand,
+        room: Operand,
+        targets: Operand,
+        new: Operand,
+    ) -> TensorType:
+        kept = only_result(checked_type(Where().infer(is_kept, past, filler)))
+        return ScatterNdUpdate().infer(only_result(self.join.infer(kept, room)), targets, new)
+
+    def reference(
+        self, is_kept: Array, past: Array, filler: Array, room: Array, targets: Array, new: Array
+    ) -> Array:
+        joined = self.join.reference(Where().reference(is_kept, past, filler), room)
+        return ScatterNdUpdate().reference(joined, targets, new)
 
 
 class RowNorm(Operator):

@@ -61,7 +61,7 @@ def fuse(source: Graph, input_types: Sequence[TensorType | None]) -> Graph:
     rewrite_all(site, for_phone.REWRITES)
     rewrite_all(site, transposes.REWRITES)
     rewrite_all(site, [*spelled_out.REWRITES, *norms.REWRITES])
-    rewrite_all(site, [attention.fuse_attention])
+    rewrite_all(site, [attention.fuse_attention, attention.fuse_cache_update])
     rewrite_all(site, [squeezes.sink_squeeze])
     rewrite_all(site, [*trained.REWRITES, *layers.REWRITES])
     rewrite_all(site, [chains.extend_chain])

@@ -11,6 +11,7 @@ from ohai.cpu.lowering.shared.formulas import flat
 from ohai.cpu.steps.builder import FragmentBuilder
 from ohai.cpu.steps.encoding import NotNative
 from ohai.cpu.steps.strided import copy
+from ohai.cpu.steps.views import View
 from ohai.graph import Operator, dtypes
 from ohai.ops.scatter import (
     ScatterElements,
@@ -41,7 +42,12 @@ def lower_scatter(b: FragmentBuilder, op: Operator) -> None:
     if 0 in b.inputs[first].shape:
         copy(b, b.output(), b.input(0, None) if first else b.table(0, b.types[0].dtype))
         return
-    mode, out = _MODES.get(type(op), lib.SCATTER_UPDATE), b.output()
+    mode, x = _MODES.get(type(op), lib.SCATTER_UPDATE), b.input(0, None) if first else None
+    scatter(b, b.output(), x and b.dense(x), first, mode)
+
+
+def scatter(b: FragmentBuilder, out: View, x: View | None, first: int, mode: int) -> None:
+    """`x` may be `out`, or None for zeros. The indices are input `first`, and the updates follow."""
     takes_any_word = mode == lib.SCATTER_UPDATE and out.dtype.itemsize in (4, 8)
     updates = b.dense(b.input(first + 1, None if takes_any_word else dtypes.FLOAT32))
     indices = index_input(b, first)
@@ -56,7 +62,7 @@ def lower_scatter(b: FragmentBuilder, op: Operator) -> None:
     b.emit(
         "scatter",
         divide_up(rows, rows_per_task),
-        x=b.dense(b.input(0, None)) if first else None,
+        x=x,
         indices=indices,
         updates=updates,
         out=out,

@@ -1,18 +1,38 @@
-"""Recognises attention: a product, a scale, perhaps a mask, a softmax and another product."""
+"""Recognises attention, and the update of its cache."""
 
 from __future__ import annotations
 
-from ohai.graph import Node, Value
+from ohai.graph import Node, Value, dtypes
 from ohai.ops.comparison import NotEqual
-from ohai.ops.fused import ScaledAttention
+from ohai.ops.fused import ScaledAttention, UpdateCache
+from ohai.ops.joining import Concat
 from ohai.ops.matmul import MatMulFusion
+from ohai.ops.scatter import ScatterNdUpdate
 from ohai.ops.selection import Where
 from ohai.ops.softmax import Softmax
 from ohai.passes.rewrites.algebra import as_product, terms
 from ohai.passes.rewriting import Site
 
 
+def fuse_cache_update(site: Site, node: Node) -> Node | None:
+    """Node by node, a cache would be copied twice for each token."""
+    if type(node.op) is not ScatterNdUpdate or not site.is_float(node.outputs[0]):
+        return None
+    join = site.private_producer(node.inputs[0], node)
+    if join is None or not isinstance(join.op, Concat) or len(join.inputs) != 2:
+        return None
+    choice = site.private_producer(join.inputs[0], join)
+    if choice is None or not isinstance(choice.op, Where) or len(choice.inputs) != 3:
+        return None
+    condition = site.operand(choice.inputs[0])
+    if condition is None or condition.dtype != dtypes.BOOL:
+        return None
+    inputs = [*choice.inputs, join.inputs[1], *node.inputs[1:]]
+    return node.replace(op=UpdateCache(join=join.op), inputs=inputs)
+
+
 def fuse_attention(site: Site, node: Node) -> Node | None:
+    """A product, a scale, perhaps a mask, a softmax and another product."""
     mix = _plain_product(site, node.outputs[0])
     if mix is None or mix[0].transpose_a:
         return None

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from ohai._kernels import lib
 from ohai.cpu.lowering.matmul import as_matrices, each_matrix
 from ohai.cpu.lowering.registry import lowers
+from ohai.cpu.lowering.scatter import scatter
 from ohai.cpu.lowering.shared.epilogue import Epilogue
 from ohai.cpu.lowering.shared.gemm import multiply, multiply_views, pack
+from ohai.cpu.lowering.shared.integers import select
 from ohai.cpu.lowering.softmax import softmax_rows
 from ohai.cpu.steps.builder import FragmentBuilder
 from ohai.cpu.steps.encoding import NotNative
+from ohai.cpu.steps.strided import copy
 from ohai.cpu.steps.views import View
-from ohai.ops.fused import ScaledAttention
+from ohai.graph import dtypes
+from ohai.ops.fused import ScaledAttention, UpdateCache
 from ohai.sizes import between, larger
 from ohai.support.integers import divide_up
 
@@ -58,3 +63,17 @@ def lower_attention(b: FragmentBuilder, op: ScaledAttention) -> None:
 
     products = out.size // out.shape[-1] * length * (query.shape[-1] + value.shape[-1])
     each_matrix(b, views, head, cycles=products / b.lanes * (2 if rows < 4 else 1))
+
+
+@lowers(UpdateCache)
+def lower_cache_update(b: FragmentBuilder, op: UpdateCache) -> None:
+    out, room = b.output(), b.inputs[3]
+    axis = op.join.axis % out.rank
+    length = out.shape[axis] - room.shape[axis]
+    kept = out.along(axis, between(0, length))
+    if 0 not in kept.shape:
+        select(b, kept, b.input(0, dtypes.BOOL), b.input(1), b.input(2))
+    if 0 not in room.shape:
+        copy(b, out.along(axis, between(length, out.shape[axis])), b.input(3))
+    if 0 not in b.inputs[4].shape:
+        scatter(b, out, out, 4, lib.SCATTER_UPDATE)

@@ -84,7 +84,7 @@ def _pack(b: FragmentBuilder, packed: Array, decode: DecodeBlocks) -> tuple[_Lay
 def _as_integers(
     b: FragmentBuilder, out: View, a: View, strips: View, layout: _Layout, epilogue: Epilogue
 ) -> None:
-    (rows, columns), (bias, residual, function) = out.shape, epilogue
+    (rows, columns), residual = out.shape, epilogue.residual
     groups = layout.block_count * layout.block_bytes // (8 if layout.block_bytes % 16 else 16)
     digits = b.temporary((rows, groups, _GROUP_BYTES), dtypes.UINT8)
     b.emit("block_digits", 1, a=a, out=digits, rows=rows, a_stride=a.strides[0], blocks=layout)
@@ -94,7 +94,7 @@ def _as_integers(
         tasks,
         a=digits,
         b=strips,
-        bias=bias,
+        bias=epilogue.bias,
         residual=residual,
         c=out,
         rows=rows,
@@ -103,7 +103,7 @@ def _as_integers(
         residual_stride=residual.strides[0] if residual else 0,
         strips_per_task=share,
         blocks=layout,
-        activation=function,
+        activation=epilogue.function,
     )
 
 
