@@ -71,3 +71,16 @@ def test_unique(declared, axis, is_sorted):
     shapes = [(40, 2), (1, 2), (3, 50) if "M" in declared else (3, 2)]
     dtype = "float32" if kind == "float" else kind
     assert_agrees(source(text), *([RANDOM.integers(-2, 2, s).astype(dtype)] for s in shapes))
+
+
+@pytest.mark.parametrize(("side", "needs_primitive"), [(2, False), (3, False), (5, True)])
+def test_determinant(side, needs_primitive):
+    text = f"""(float[N,{side},2,{side}] x) => (float[] y) {{
+        t = Transpose<perm=[0,2,1,3]>(x) y = Det(t) }}"""
+    converted = assert_agrees(source(text), *([normal(n, side, 2, side)] for n in (1, 4)))
+    assert ("Custom" in primitives(converted)) == needs_primitive
+
+
+def test_an_axis_is_not_opened_by_trading_a_warning_for_a_refusal():
+    model = source("(float[N,3,3] x) => (float[] y) { y = Det(x) }")  # Its guards earn a warning.
+    assert "Custom" not in primitives(assert_agrees(model, [normal(2, 3, 3)]))

@@ -84,11 +84,11 @@ def test_external_data_is_verified_and_written(net, tmp_path, monkeypatch, has_r
 
 
 def test_every_refused_node_is_listed():
-    text = """(float[2,3,3] x, int64[1] i) => (float[] y, int64[] j) {
-        a = Det(x) b = Relu<novel=1>(a) y = local.Mystery(b) j = Cast<to=8>(i)
-        unused = Det(x) }"""
+    text = """(float[2,3] x, int64[1] i) => (float[] y, int64[] j) {
+        a = Multinomial(x) b = Relu<novel=1>(a) y = local.Mystery(b) j = Cast<to=8>(i)
+        unused = Multinomial(x) }"""
     with pytest.raises(
-        Unconvertible, match=r"4 nodes.*express.*Det 'a'.*'novel'.*'local'.*string"
+        Unconvertible, match=r"4 nodes.*express.*Multinomial 'a'.*'novel'.*'local'.*string"
     ) as caught:
         ohai.convert(source(text))
     assert [refusal.node for refusal in caught.value.refusals] == ["a", "b", "y", "j"]
@@ -97,12 +97,11 @@ def test_every_refused_node_is_listed():
 def test_refusals_are_grouped_by_cause_with_the_cause_first():
     chain = " ".join(f"t{i} = local.{'AB'[i % 2]}(x)" for i in range(9))
     terms = ", ".join(f"t{i}" for i in range(9))
+    nodes = f"d = Multinomial(x) {chain} y = Sum(d, {terms})"
     with pytest.raises(Unconvertible) as caught:
-        ohai.convert(
-            source(f"(float[3,3] x) => (float[] y) {{ d = Det(x) {chain} y = Sum(d, {terms}) }}")
-        )
+        ohai.convert(source(f"(float[3,3] x) => (float[] y) {{ {nodes} }}"))
     assert str(caught.value) == (
-        "cannot convert 10 nodes: no .ms primitives express this operator (Det 'd'); "
+        "cannot convert 10 nodes: no .ms primitives express this operator (Multinomial 'd'); "
         "no such operator of the domain 'local' is supported "
         "(A 't0', 't2', 't4' and 2 more, B 't1', 't3', 't5' and 1 more)"
     )

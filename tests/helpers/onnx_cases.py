@@ -108,6 +108,7 @@ CASES = {
     "reduce to the end": (op("ReduceFusion", reduce_to_end=True, coeff=2.0), [X, [1]]),
     "All": (op("All", keep_dims=1), [TRUTH, [2]]),
     "CumSum": (op("CumSum", exclusive=True, reverse=True), [X, 1]),
+    "Det": (op("ohai.Det"), [normal(2, 4, 4)]),
     "Softmax": (op("Softmax", axis=(1,)), [X]),
     "LogSoftmax": (op("LogSoftmax", axis=-1), [X]),
     "first of equal maxima": (op("ArgMaxFusion", axis=1), [TIES], 2),

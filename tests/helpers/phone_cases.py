@@ -127,6 +127,7 @@ TO_NCHW = ints(0, 3, 1, 2)
 CASES = {
     "no kernel": Case("refused", EVERY, op("Elu", (2,))),
     "unknown custom": Case("refused", EVERY, op("Custom", (2,), type="Conv3D", attr={})),
+    "determinant": Case("refused", EVERY, op("Custom", (4, 4), type="ohai.Det", attr={})),
     "newer custom": Case("refused", WHEEL, op("Custom", (2,), type="IsInf", attr={})),
     "newer kernel": Case(
         "refused", WHEEL, op("GroupNormFusion", IMAGE, normal(4), normal(4), num_groups=2)

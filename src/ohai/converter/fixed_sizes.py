@@ -25,12 +25,15 @@ from ohai.ops.layout import Transpose
 from ohai.ops.quantization import Dequantize
 from ohai.ops.reshaping import Reshape, Reshaping
 from ohai.ops.unary import Cast
+from ohai.phone.findings import WARNING
 from ohai.phone.timing import size_inputs
 from ohai.shapes.inference import infer_types
 from ohai.shapes.survey import input_types
 
 # Each group of axes costs a conversion. Those beyond this many are guarded without a trial.
 _MOST_GROUPS = 8
+# Beside 1 for a refusal or a wrong result, which losing warnings must not pay for.
+_WARNING_COST = 2.0**-20
 
 
 Cost = Callable[[Graph], float]
@@ -230,7 +233,8 @@ def _fault_count(graph: Graph) -> float:
         types = input_types(graph)
         shapes = {value.name: t.shape for value, t in zip(graph.inputs, types, strict=True)}
         if all(given.is_known for given in types):
-            return len(phone.check(graph, shapes))
+            findings = phone.check(graph, shapes)
+            return sum(_WARNING_COST if each.severity is WARNING else 1 for each in findings)
     except Error:
         pass
     return math.inf

@@ -7,6 +7,7 @@ from ohai.ops import composites as composites
 from ohai.ops import control as control
 from ohai.ops import convolution as convolution
 from ohai.ops import detection as detection
+from ohai.ops import determinant as determinant
 from ohai.ops import dropout as dropout
 from ohai.ops import elementwise_gradients as elementwise_gradients
 from ohai.ops import expanding as expanding

@@ -20,6 +20,7 @@ from ohai.ops.attributes import (
     RoundMode,
 )
 from ohai.ops.convolution import Conv2DFusion, Conv2dTransposeFusion
+from ohai.ops.determinant import Det
 from ohai.ops.dropout import Dropout
 from ohai.ops.expanding import BroadcastTo, PadFusion, TileFusion
 from ohai.ops.image import Resize
@@ -128,6 +129,9 @@ CASES = {
     "MaskedFill": (selection.MaskedFill(), [X, MASK, fixed(floats(2))]),
     "Tril": (selection.Tril(), [X, [1]]),
     "CumSum": (CumSum(exclusive=True), [X, [1]]),
+    "Det": (Det(), [normal(2, 4, 4)]),
+    "Det of one number": (Det(), [normal(2, 1, 1)]),
+    "Det of a singular matrix": (Det(), [floats([[1, 2], [2, 4]])]),
     **{mode.name: (ReduceFusion(mode=mode), [X, [0, -1]]) for mode in sorted(REDUCTIONS)},
     "mean of all": (ReduceFusion(keep_dims=True), [X]),
     "scaled sum": (
@@ -316,6 +320,7 @@ ANOTHER_SIZE = {
             *(name for name in CASES if "Pool" in name or "Resize" in name),
             *("transposed convolution", "transposed, with output padding"),
         ],
+        (3, 4, 4): ["Det"],
         (2, 4, 6, 8): ["DepthToSpace", "SpaceToDepth"],
         (2, 5, 2, 3): ["SpaceToBatch"],
     }.items()

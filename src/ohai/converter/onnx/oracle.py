@@ -23,7 +23,7 @@ from ohai.support.text import printable
 _SUMS = (
     *("Conv", "ConvTranspose", "DFT", "Einsum", "Gemm", "GRU", "LSTM", "MatMul", "RNN", "STFT"),
     *("AveragePool", "GlobalAveragePool", "LogSoftmax", "Softmax"),
-    *("CumSum", "ReduceL1", "ReduceL2", "ReduceMean", "ReduceSum", "ReduceSumSquare"),
+    *("CumSum", "Det", "ReduceL1", "ReduceL2", "ReduceMean", "ReduceSum", "ReduceSumSquare"),
     *("BatchNormalization", "GroupNormalization", "InstanceNormalization", "LayerNormalization"),
     *("FusedConv", "FusedGemm", "FusedMatMul", "MatMulNBits"),
     *("Attention", "GroupQueryAttention", "MultiHeadAttention"),

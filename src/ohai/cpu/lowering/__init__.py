@@ -4,6 +4,7 @@ from ohai.cpu.lowering import activation as activation
 from ohai.cpu.lowering import arithmetic as arithmetic
 from ohai.cpu.lowering import comparison as comparison
 from ohai.cpu.lowering import convolution as convolution
+from ohai.cpu.lowering import determinant as determinant
 from ohai.cpu.lowering import dropout as dropout
 from ohai.cpu.lowering import elementwise_gradients as elementwise_gradients
 from ohai.cpu.lowering import expanding as expanding

@@ -9,6 +9,7 @@ from ohai.converter.onnx.rules import comparison as comparison
 from ohai.converter.onnx.rules import control as control
 from ohai.converter.onnx.rules import convolution as convolution
 from ohai.converter.onnx.rules import detection as detection
+from ohai.converter.onnx.rules import determinant as determinant
 from ohai.converter.onnx.rules import dropout as dropout
 from ohai.converter.onnx.rules import expanding as expanding
 from ohai.converter.onnx.rules import generation as generation

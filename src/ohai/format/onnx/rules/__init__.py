@@ -4,6 +4,7 @@ from ohai.format.onnx.rules import activation as activation
 from ohai.format.onnx.rules import arithmetic as arithmetic
 from ohai.format.onnx.rules import comparison as comparison
 from ohai.format.onnx.rules import convolution as convolution
+from ohai.format.onnx.rules import determinant as determinant
 from ohai.format.onnx.rules import dropout as dropout
 from ohai.format.onnx.rules import expanding as expanding
 from ohai.format.onnx.rules import generation as generation

@@ -3,6 +3,7 @@
 from ohai.train.derive.rules import activation as activation
 from ohai.train.derive.rules import arithmetic as arithmetic
 from ohai.train.derive.rules import convolution as convolution
+from ohai.train.derive.rules import determinant as determinant
 from ohai.train.derive.rules import dropout as dropout
 from ohai.train.derive.rules import expanding as expanding
 from ohai.train.derive.rules import image as image
