@@ -192,6 +192,7 @@ KERNEL(fit_grids) {
   (void)task;
   for (int64_t i = 0; i < args->count; i++) {
     double low = args->low[i], high = args->high[i];
+    if (args->spans_zero) low = low > 0 ? 0 : low, high = high < 0 ? 0 : high;
     double extent = args->symmetric ? fmax(-low, high) : high - low;
     double scale =
         (extent == 0 ? args->extent_of_a_constant : extent) / (args->symmetric ? 127 : 255);

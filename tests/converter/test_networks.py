@@ -62,8 +62,8 @@ IMAGE_CASES = {
         ["Resize", "Transpose"],
     ),
     "quantised levels stay float": (
-        "q = QuantizeLinear(x, step, zero_point) y = DequantizeLinear(q, step, zero_point)",
-        ["DivFusion", "Round", "AddFusion", "Activation", "SubFusion", "MulFusion", "Transpose"],
+        "q = QuantizeLinear(x, step, zero_point) y = Cast<to=1>(q)",
+        ["DivFusion", "Round", "AddFusion", "Activation", "Transpose"],
     ),
 }
 TOKEN_CASES = {

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers.onnx_sources import source
+from helpers.onnx_sources import primitives, source
 from helpers.single_node import normal
 
 import ohai
@@ -10,6 +10,8 @@ from ohai.converter.calibration import calibrate
 from ohai.converter.int8_trial import QuantizationError
 from ohai.converter.quantization import Calibrated
 from ohai.graph import QuantType
+from ohai.normalize import normalize
+from ohai.passes.optimize import fuse
 
 TIME = np.arange(2000) / 16000
 CHORD = np.float32(np.sin(2 * np.pi * 440 * TIME) + 1e-3 * normal(2000))[None]
@@ -106,3 +108,26 @@ def test_a_global_average_is_int8_only_if_its_window_is_always_small(sizes, is_i
     model = source(text, w=normal(4, 3, 1, 1))
     sample = normal(1, 64, 64, 3) if is_int8 else normal(1, 640, 640, 3)
     assert ("y" in quantized(converted(model, Calibrated([[sample]])))) == is_int8
+
+
+CURVES = {
+    "SiLU": "g = Sigmoid(c) a = Mul(c, g)",
+    "scaled hard swish": """p = Add(c, three) r = Clip(p, zero, six) m = Mul(c, r) h = Div(m, six)
+        k = Mul(h, three) a = Sub(k, six)""",
+}
+
+
+@pytest.mark.parametrize("curve", CURVES.values(), ids=list(CURVES))
+def test_a_curve_between_layers_runs_as_one_table(curve):
+    text = f"""(float[N,16] x) => (float[] y) {{ c = MatMul(x, w) {curve}
+        left, right = Split<axis=1, num_outputs=2>(a) s = Add(left, right) y = MatMul(s, head) }}"""
+    numbers = {"zero": np.float32(0), "three": np.float32(3), "six": np.float32(6)}
+    model, x = source(text, w=normal(16, 16) / 2, head=normal(8, 4), **numbers), normal(64, 16)
+    conversion = converted(model, Calibrated([[x]]))
+    plan = fuse(normalize(conversion.graph), [ohai.TensorType(x.dtype, x.shape)])
+    assert primitives(plan) == [
+        *("Quantize", "QuantizedLayer", "LookUp", "Split"),
+        *("QuantizedArithmetic", "QuantizedLayer", "Dequantize"),
+    ]
+    expected = run(converted(model), x)
+    assert np.linalg.norm(run(conversion, x) - expected) < 0.03 * np.linalg.norm(expected)

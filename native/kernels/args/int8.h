@@ -127,6 +127,6 @@ struct fit_grids_args {
   const float *low, *high;
   float *scale;
   int32_t *zero_point;
-  int64_t count, symmetric;
+  int64_t count, symmetric, spans_zero;
   double extent_of_a_constant;
 };

@@ -24,7 +24,7 @@ from ohai.graph.inputs import require_inputs
 from ohai.ops.layout import TO_NCHW, TO_NHWC
 from ohai.ops.shapes import inverse
 from ohai.passes.for_file import Fusion, fuse_converted
-from ohai.passes.quantizer.stored import drop_idle_roundings, store_quantized
+from ohai.passes.quantizer.stored import drop_idle_roundings, share_quantized, store_quantized
 from ohai.support.text import dims, quoted
 
 InputShapes = Mapping[str, Iterable[int]]
@@ -152,6 +152,7 @@ def _run_passes(
     steps.settle(graph)
     for part in graph.parts:
         store_quantized(part)
+    share_quantized(graph)
 
 
 def _layout(role: str, name: str) -> Format:

@@ -100,6 +100,8 @@ class _Expansion:
             self._add_in_float(node)
 
     def _grid(self, value: Value) -> _Grid | None:
+        if value in self._dynamic:  # Each run overwrites any parameters that it has.
+            return None
         if value.quantization is None:
             return self._inherited.get(value)
         dtype = dtypes.INT8 if value.type is None else value.type.dtype
@@ -159,7 +161,9 @@ class _Expansion:
         """The node that yields the cast's result takes the cast's name."""
         (x,), (y,) = node.inputs, node.outputs
         source, target = self._grid(x), dtypes.from_id(op.dst_t)
-        if source and not op.needs_parameters(source.dtype):
+        if target == dtypes.FLOAT32 and x in self._dynamic:
+            self.nodes.append(node.replace(op=DynamicDequantize(), inputs=self._dynamic[x]))
+        elif source and not op.needs_parameters(source.dtype):
             shift = _UINT8_SHIFT if target == dtypes.UINT8 else -_UINT8_SHIFT
             zero_point = source.quantization.zero_point + shift
             self._inherited[y] = _Grid(target, source.quantization._replace(zero_point=zero_point))

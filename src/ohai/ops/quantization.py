@@ -148,6 +148,7 @@ class DynamicQuant(Operator):
     """
 
     kinds: ClassVar[str] = "f"
+    spans_zero: ClassVar[bool] = False
 
     symmetric: bool = False
     dst_type: int = 32
@@ -173,8 +174,9 @@ class DynamicQuant(Operator):
     def reference(self, x: Array) -> list[Array]:
         x = x.astype(np.float32, copy=False)
         axes = self.range_axes(x.ndim)
-        low = x.min(axes, keepdims=True, initial=np.inf if x.size else 0).astype(np.float64)
-        high = x.max(axes, keepdims=True, initial=-np.inf if x.size else 0).astype(np.float64)
+        first = 0 if self.spans_zero or not x.size else np.inf
+        low = x.min(axes, keepdims=True, initial=first).astype(np.float64)
+        high = x.max(axes, keepdims=True, initial=-first).astype(np.float64)
         extent, steps = (np.maximum(-low, high), 127) if self.symmetric else (high - low, 255)
         scale = np.where(extent == 0, RANGE_OF_A_CONSTANT, extent) / steps
         origin = np.zeros_like(scale) if self.symmetric else -128 - low / scale
@@ -182,6 +184,12 @@ class DynamicQuant(Operator):
         scale = np.asarray(scale, np.float32)
         q = saturate(np.asarray(x / scale + zero_point.astype(np.float32)), dtypes.INT8)
         return [q, scale, zero_point]
+
+
+class DynamicQuantWithZero(DynamicQuant):
+    """Its range is widened to hold zero. A file spells it as `passes.zero_rows` says."""
+
+    spans_zero: ClassVar[bool] = True
 
 
 class DynamicDequantize(Operator):

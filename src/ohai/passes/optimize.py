@@ -7,8 +7,10 @@ from collections.abc import Mapping, Sequence
 from ohai.errors import Error
 from ohai.graph import DType, Graph, Node, Operand, TensorType, Value
 from ohai.ops.control import Repeat
+from ohai.ops.quantization import Quantize
 from ohai.ops.reshaping import Squeeze, Unsqueeze
 from ohai.ops.selection import Select
+from ohai.passes import zero_rows
 from ohai.passes.folding import fold_constants
 from ohai.passes.rewrites import (
     attention,
@@ -53,7 +55,9 @@ def fuse(source: Graph, input_types: Sequence[TensorType | None]) -> Graph:
     graph.prune()
     rewrite_all(Site(graph, {}), [compact.gather_before_decoding])
     if integer.has_quantized_activations(graph):  # Before their weights are folded to floats.
-        site = _typed_site(graph, input_types)
+        rewrite_all(Site(graph, {}), [zero_rows.drop_row])
+        has_grids = any(isinstance(node.op, Quantize) for node in graph.nodes)
+        site = _typed_site(graph, input_types) if has_grids else Site(graph, {})
         for rewrites in integer.PASSES:
             rewrite_all(site, rewrites)
     simplify(graph)

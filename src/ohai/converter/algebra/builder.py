@@ -51,6 +51,7 @@ class GraphBuilder:
         self.before_reshape: dict[Value, Tensor] = {}
         # For a constant matrix whose columns are looked up, its copy with those as rows.
         self.tables: dict[Value, Tensor] = {}
+        self.origins: dict[Value, object] = {}  # What rules know of the integers that they spelled.
         self.must_resize = False  # Set by a rule that is worth any work that free sizes add.
         self.avoids_loops = False
         self.keeps_clips = False  # Else a Clip between constants becomes an activation.
@@ -78,6 +79,7 @@ class GraphBuilder:
         self._emitted.clear()
         self.before_reshape.clear()
         self.tables.clear()
+        self.origins.clear()
         return self.main
 
     @contextlib.contextmanager

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ohai.converter.algebra.tensor import Tensor
 from ohai.graph import DType, Node, Operator, Quantization, dtypes
-from ohai.ops.quantization import Dequantize, Quantize
+from ohai.ops.quantization import Dequantize, DynamicDequantize, DynamicQuantWithZero, Quantize
 
 
 def dequantized(q: Tensor, grid: Quantization) -> Tensor:
@@ -16,6 +16,24 @@ def quantized(x: Tensor, grid: Quantization, dtype: DType) -> Tensor:
     q = _converted(x, Quantize(quantization=_as_stored(grid, x), dtype=dtype), dtype)
     q.value.quantization = _as_stored(grid, x)
     return q
+
+
+def rounded(x: Tensor, grid: Quantization, dtype: DType) -> Tensor:
+    """The nearest real numbers that lie on a grid, which is one for the whole tensor."""
+
+    def build() -> Tensor:
+        return dequantized(quantized(x.stored, grid, dtype), grid)
+
+    question = Quantize, x.value, dtype, grid.scale.item(), grid.zero_point.item()
+    return x.builder.once(question, build).viewed(x.order)
+
+
+def rounded_to_own_range(x: Tensor) -> Tensor:
+    """The same, on the int8 grid that spans its values and zero."""
+    ones = (1,) * x.rank
+    results = [(dtypes.INT8, x.stored_shape), (dtypes.FLOAT32, ones), (dtypes.INT32, ones)]
+    parts = x.builder.emit_many(DynamicQuantWithZero(), [x.stored], results)
+    return x.builder.emit(DynamicDequantize(), *parts, dtype=dtypes.FLOAT32).viewed(x.order)
 
 
 def _as_stored(grid: Quantization, x: Tensor) -> Quantization:

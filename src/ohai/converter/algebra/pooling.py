@@ -12,7 +12,7 @@ from ohai.converter.algebra.arithmetic import reduce, total
 from ohai.converter.algebra.movement import full, size_list
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.algebra.windows import Axis
-from ohai.graph import Format
+from ohai.graph import Format, dtypes
 from ohai.ops.attributes import ReduceMode
 from ohai.ops.pooling import AvgPoolFusion, MaxPoolFusion, Pooling
 
@@ -37,6 +37,8 @@ def average_pool(x: Tensor, axes: Sequence[Axis]) -> Tensor:
 
 
 def max_pool(x: Tensor, axes: Sequence[Axis]) -> Tensor:
+    if x.dtype in (dtypes.INT8, dtypes.UINT8):  # Devices take no bytes without a scale.
+        return max_pool(x.real(), axes).cast(x.dtype)
     if _is_primitive(x, axes):
         return _pool(x, axes, MaxPoolFusion)
     for place, axis in enumerate(axes, 2):

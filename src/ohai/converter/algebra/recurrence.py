@@ -13,6 +13,8 @@ from ohai.converter.algebra.tensor import Tensor
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
 Function = Callable[[Tensor], Tensor]
+# Multiplies the input, or with True the state, by all the weights of the direction with that index.
+Product = Callable[[Tensor, bool, int], Tensor]
 
 
 class Form(NamedTuple):
@@ -33,8 +35,13 @@ def as_loops(
     states: Sequence[Tensor],
     lengths: Tensor | None = None,
     peepholes: Tensor | None = None,
+    *,
+    product: Product | None = None,
 ) -> list[Tensor]:
-    """y and the last states, from W, R and the bias, all arranged as ONNX has them."""
+    """y and the last states, from W, R and the bias, all arranged as ONNX has them.
+
+    An LSTM with a `product` of its own takes only their shapes from W and R.
+    """
     w, r, bias = weights
     count = 1 + (form.direction == "bidirectional")
     (width,), share = size(r, 2).ints("the weights' shape"), len(form.functions) // count
@@ -45,8 +52,12 @@ def as_loops(
         )
         own_peepholes = None if peepholes is None else gather(peepholes, index, 0)
         own_functions = form.functions[index * share : (index + 1) * share]
-        cell = _Cell(form, gather(r, index, 0), recurrent_bias, own_peepholes, own_functions)
-        gates = matmul(x, gather(w, index, 0).transpose((1, 0))) + input_bias
+        recurrent = gather(r, index, 0)
+        cell = _Cell(form, recurrent, recurrent_bias, own_peepholes, own_functions, index, product)
+        if product is None:
+            gates = matmul(x, gather(w, index, 0).transpose((1, 0))) + input_bias
+        else:
+            gates = product(x, False, index) + input_bias
         first = [gather(state, index, 0) for state in states]
         results.append(
             _scan(cell, gates, first, lengths, index == 1 or form.direction == "reverse")
@@ -63,6 +74,8 @@ class _Cell(NamedTuple):
     bias: Tensor
     peepholes: Tensor | None
     functions: Sequence[Function]
+    direction: int
+    product: Product | None
 
     def step(self, gates: Tensor, states: list[Tensor]) -> list[Tensor]:
         if self.form.kind == "GRU":
@@ -72,6 +85,8 @@ class _Cell(NamedTuple):
 
     def _product(self, h: Tensor, start: int = 0, end: int = 4) -> Tensor:
         """The state's share of the gates from `start` to `end`."""
+        if self.product is not None:
+            return self.product(h, True, self.direction) + self.bias
         width = self.recurrent.shape[1]
         weights, bias = (cut(x, 0, start * width, end * width) for x in (self.recurrent, self.bias))
         return matmul(h, weights.transpose((1, 0))) + bias

@@ -19,6 +19,7 @@ from ohai.ops.quantization import (
     Dequantize,
     DynamicDequantize,
     DynamicQuant,
+    DynamicQuantWithZero,
     QuantDTypeCast,
     Quantize,
 )
@@ -62,7 +63,7 @@ def lower_sign_change(b: FragmentBuilder, op: QuantDTypeCast) -> None:
     look_up(b, op.reference(EVERY_BYTE.view(x.dtype)), x)
 
 
-@lowers(DynamicQuant)
+@lowers(DynamicQuant, DynamicQuantWithZero)
 def lower_dynamic_quantize(b: FragmentBuilder, op: DynamicQuant) -> None:
     if len(b.types) != 3:
         raise NotNative
@@ -79,6 +80,7 @@ def lower_dynamic_quantize(b: FragmentBuilder, op: DynamicQuant) -> None:
         zero_point=zero_point,
         count=scale.size,
         symmetric=op.symmetric,
+        spans_zero=op.spans_zero,
         extent_of_a_constant=RANGE_OF_A_CONSTANT,
     )
     _quantize(b, b.output(), x, scale, zero_point)

@@ -11,9 +11,12 @@ from ohai.errors import ConfigError
 from ohai.format.parameters import stored_axis
 from ohai.graph import DType, Graph, Node, Quantization, QuantType, TensorType, Value, dtypes
 from ohai.ops.quantization import QuantDTypeCast
+from ohai.passes.quantizer.curves import Curves
 from ohai.passes.quantizer.grids import finite_floats, fit, fit_data, rounded, rounded_layer
 from ohai.passes.quantizer.int8_support import (
     Role,
+    Types,
+    finest_step,
     proved_types,
     role_of,
     takes_channel_scales,
@@ -57,8 +60,10 @@ def quantize_full(
     rewriter = _Rewriter(graph, ranges, input_dtype, per_channel)
     for node in graph.nodes:
         stays_float = node.name in skipped or node in spectral
-        if stays_float or not rewriter.add_as_int8(with_int8_twin(node)):
+        if stays_float:
             rewriter.add_as_float(node)
+        else:
+            rewriter.add(node)
     return rewriter.finish(output_dtype)
 
 
@@ -74,20 +79,30 @@ class _Rewriter:
         self._per_channel = per_channel
         self._int8: dict[Value, Value] = {}
         self._only_int8: set[Value] = set()
+        self._curves = Curves(source, self._int8)
+        self._feeding = _feeding_layers(source, self._types)
         self._graph = Graph(name=source.name)
         self._graph.inputs = [self._input(value, input_dtype) for value in source.inputs]
+
+    def add(self, node: Node) -> None:
+        if self._curves.is_part(node) or not self._add_as_int8(with_int8_twin(node)):
+            self._curves.extend(node)
+            self.add_as_float(node)
 
     def add_as_float(self, node: Node) -> None:
         self._graph.insert(node.replace(inputs=[self._as_float(v) for v in node.inputs]))
 
-    def add_as_int8(self, node: Node) -> bool:
+    def _add_as_int8(self, node: Node) -> bool:
         """False, with nothing added, if the node must stay float."""
         role = role_of(node, self._types)
         inputs = self._int8_inputs(node, role)
         if inputs is None:
             return False
         for value in node.outputs:
-            grid = inputs[0].quantization if role == Role.MOVES else self._grid(value)
+            grid = inputs[0].quantization
+            if grid is not None and role != Role.MOVES:
+                own = self._grid(value)
+                grid = own._replace(scale=np.maximum(own.scale, finest_step(node, grid)))
             self._int8[value] = _twin(value, dtypes.INT8, grid)
         self._only_int8.update(node.outputs)
         outputs = [self._int8[value] for value in node.outputs]
@@ -107,20 +122,28 @@ class _Rewriter:
         return graph
 
     def _int8_inputs(self, node: Node, role: Role) -> list[Value] | None:
-        """None if the node stays float. Light nodes are never worth a cast of their own."""
+        """None if the node stays float. Light nodes are not worth a cast, but after a curve."""
         if role == Role.FLOAT or not all(value in self._ranges for value in node.outputs):
             return None
         first, *others = node.inputs
         if role == Role.MOVES:
-            return [self._int8[first], *others] if first in self._int8 else None
+            return [self._as_int8(first), *others] if self._is_at_hand(first, node) else None
         if role == Role.WEIGHTED:
             return self._weighted_inputs(node) if first in self._ranges else None
         if node.op.primitive == "Concat" and self._would_drown_a_part(node):
             return None
-        operands = [self._int8.get(value) or _rounded_constant(value) for value in node.inputs]
-        if None in operands or all(value.data is not None for value in node.inputs):
+        constants = {v: _rounded_constant(v) for v in node.inputs if v.data is not None}
+        computed = [value for value in node.inputs if value not in constants]
+        if not computed or None in constants.values():
             return None
-        return [operand for operand in operands if operand]
+        if not all(self._is_at_hand(value, node) for value in computed):
+            return None
+        return [constants.get(value) or self._as_int8(value) for value in node.inputs]
+
+    def _is_at_hand(self, value: Value, reader: Node) -> bool:
+        """A curve ends in int8 for free. That costs precision, so only where a layer needs it."""
+        is_worthwhile = value in self._curves and not self._feeding.isdisjoint(reader.outputs)
+        return value in self._int8 or (is_worthwhile and value in self._ranges)
 
     def _would_drown_a_part(self, node: Node) -> bool:
         """As a detector's scores would be, on one grid with its boxes' coordinates."""
@@ -187,6 +210,16 @@ class _Rewriter:
                 f"tensor {quoted(value.name)} has no finite range, so it cannot be {dtype}"
             )
         return value in self._ranges
+
+
+def _feeding_layers(graph: Graph, types: Types) -> set[Value]:
+    """The tensors that reach a layer through nothing but nodes with an int8 form."""
+    feeding: set[Value] = set()
+    for node in reversed(graph.nodes):
+        role = role_of(with_int8_twin(node), types)
+        if role == Role.WEIGHTED or (role != Role.FLOAT and not feeding.isdisjoint(node.outputs)):
+            feeding.update(node.inputs)
+    return feeding
 
 
 def _twin(value: Value, dtype: DType, grid: Quantization | None) -> Value:

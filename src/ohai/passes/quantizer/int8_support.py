@@ -11,9 +11,12 @@ import math
 from collections.abc import Mapping
 from enum import Enum, auto
 
+import numpy as np
+
 from ohai.errors import Error
-from ohai.graph import Graph, Node, QuantType, Shape, TensorType, Value, dtypes
+from ohai.graph import Array, Graph, Node, Quantization, QuantType, Shape, TensorType, Value, dtypes
 from ohai.normalize import normalize
+from ohai.ops.activation import Activation
 from ohai.ops.attributes import ActivationType, ResizeMethod
 from ohai.ops.reshaping import Flatten, Reshape
 from ohai.passes.quantizer.grids import finite_floats
@@ -74,6 +77,12 @@ def role_of(node: Node, types: Types) -> Role:
         case other:
             role, usable = Role.MOVES, other in INT8_MOVES
     return role if usable else Role.FLOAT
+
+
+def finest_step(node: Node, x: Quantization) -> Array:
+    """For an int8 result. On a finer grid, upstream's ReLU drops its input's last bit."""
+    is_relu = isinstance(node.op, Activation) and node.op.activation_type in FUSED_ACTIVATIONS
+    return np.nextafter(x.scale, np.inf) if is_relu else np.zeros_like(x.scale)
 
 
 def takes_channel_scales(node: Node) -> bool:

@@ -6,6 +6,9 @@ of a file. A node becomes int8 where a phone has the kernel, and otherwise stays
 
 from __future__ import annotations
 
+import hashlib
+from collections.abc import Hashable
+
 import numpy as np
 
 from ohai.format.parameters import stored_axis
@@ -14,13 +17,21 @@ from ohai.graph.evaluation import evaluate
 from ohai.ops.attributes import ResizeMethod
 from ohai.ops.expanding import PadFusion
 from ohai.ops.image import Resize
+from ohai.ops.indexing import Gather
 from ohai.ops.layout import Rearranging, Transpose
 from ohai.ops.pooling import MaxPoolFusion
-from ohai.ops.quantization import Dequantize, QuantDTypeCast, Quantize
+from ohai.ops.quantization import Dequantize, DynamicDequantize, QuantDTypeCast, Quantize
 from ohai.ops.reshaping import Reshaping
 from ohai.ops.slicing import Slicing
+from ohai.passes import zero_rows
 from ohai.passes.quantizer.grids import rounded_layer
-from ohai.passes.quantizer.int8_support import Role, proved_types, role_of, takes_channel_scales
+from ohai.passes.quantizer.int8_support import (
+    Role,
+    finest_step,
+    proved_types,
+    role_of,
+    takes_channel_scales,
+)
 from ohai.passes.quantizer.weights import is_weight
 
 _UINT8_SHIFT = 128
@@ -38,7 +49,7 @@ def drop_idle_roundings(graph: Graph) -> None:
             if before and _is_same(grids.get(before), grid) and not graph.returns(result[0]):
                 graph.substitute({result[0]: before})
             grids[result[0]] = grid
-        elif _only_selects(node) and node.inputs[0] in grids:
+        elif only_selects(node) and node.inputs[0] in grids:
             grids.update(dict.fromkeys(node.outputs, grids[node.inputs[0]]))
     if grids:
         graph.prune()
@@ -46,13 +57,30 @@ def drop_idle_roundings(graph: Graph) -> None:
 
 def store_quantized(graph: Graph) -> None:
     """In place. An integer tensor that a run computes must be read on the grid it is made on."""
-    if not any(isinstance(node.op, Dequantize | Quantize) for node in graph.nodes):
+    if not any(
+        isinstance(node.op, Dequantize | Quantize | DynamicDequantize) for node in graph.nodes
+    ):
         return
     _make_signed(graph)
     storer = _Storer(graph, _fold_weights(graph))
     for node in graph.nodes:
         storer.store(node)
     graph.prune()
+
+
+def share_quantized(graph: Graph) -> None:
+    """Weights that several nodes or branches read are stored once."""
+    known: dict[Hashable, Value] = {}
+    for part in graph.parts:
+        twins = {}
+        for value in part.values():
+            data, grid = value.constant, value.quantization
+            if data is not None and grid is not None and not part.returns(value):
+                arrays = np.ascontiguousarray(data), grid.scale, grid.zero_point
+                content = (hashlib.sha256(array.data).digest() for array in arrays)
+                key = data.dtype, data.shape, grid.axis, grid.bits, *content
+                twins[value] = known.setdefault(key, value)
+        part.substitute({value: twin for value, twin in twins.items() if twin is not value})
 
 
 def _is_same(op: object, grid: Quantize) -> bool:
@@ -69,7 +97,7 @@ def _are_alike(a: Quantization | None, b: Quantization | None) -> bool:
     return bool(a.scale == b.scale and a.zero_point == b.zero_point)
 
 
-def _only_selects(node: Node) -> bool:
+def only_selects(node: Node) -> bool:
     """Whether each result is an element of the first input, or zero."""
     op = node.op
     if isinstance(op, PadFusion):
@@ -171,6 +199,8 @@ class _Storer:
         # The integers that hold each real tensor, where there are any.
         self._integers = weights
         self._targets = self._find_targets()
+        # For each tensor that is rounded to its own range, its int8 with the row of zeros.
+        self._dynamic: dict[Value, Value] = {}
 
     def store(self, node: Node) -> None:
         if node not in self._graph:  # A Quantize whose result the node before it now gives.
@@ -179,7 +209,11 @@ class _Storer:
             self._integers[node.outputs[0]] = node.inputs[0]
         if isinstance(node.op, Dequantize | Quantize):
             self._graph.insert(_cast(node.inputs[0], node.outputs[0], node.name))
-        elif not self._store_in_int8(node):
+        elif isinstance(node.op, DynamicDequantize):
+            self._store_dynamic_range(node)
+        elif not (
+            self._store_in_int8(node) or self._store_dynamic(node) or self._store_look_up(node)
+        ):
             self._store_in_float(node)
 
     def _find_targets(self) -> dict[Value, Value]:
@@ -200,7 +234,7 @@ class _Storer:
         return targets
 
     def _moves_in_int8(self, node: Node) -> bool:
-        return _only_selects(node) and role_of(node, self._types) == Role.MOVES
+        return only_selects(node) and role_of(node, self._types) == Role.MOVES
 
     def _store_in_int8(self, node: Node) -> bool:
         role = role_of(node, self._types)
@@ -245,15 +279,58 @@ class _Storer:
 
     def _int8_output(self, node: Node, role: Role, x: Value, result: Value) -> Value | None:
         target = self._targets.get(result)
+        grid = target.quantization if target else None
+        if grid and x.quantization and grid.scale < finest_step(node, x.quantization):
+            return None
         if role != Role.MOVES or (target and _are_alike(target.quantization, x.quantization)):
             return target
-        return _twin(result, x) if _only_selects(node) else None
+        return _twin(result, x) if only_selects(node) else None
+
+    def _store_dynamic_range(self, node: Node) -> None:
+        source = self._graph.producer(node.inputs[0])
+        assert source is not None
+        q = self._dynamic[node.outputs[0]] = zero_rows.quantized_with_row(self._graph, source)
+        zero_rows.insert_less_row(self._graph, _cast(q, node.outputs[0], node.name))
+
+    def _store_dynamic(self, node: Node) -> bool:
+        """A product of int8 weights with a tensor that is rounded to its own range."""
+        if not zero_rows.takes_row(node) or node.inputs[0] not in self._dynamic:
+            return False
+        x, real, *bias = node.inputs
+        weights = self._stored_weight(node, 1)
+        if weights.quantization is None or not _is_int8(weights) or real.data is None:
+            return False
+        zero_points = weights.quantization.zero_point
+        if (zero_points != zero_points[0]).any():  # A phone would take the first for them all.
+            return False
+        if node.op.attributes["activation_type"] or any(value.data is None for value in bias):
+            return False
+        inputs = [self._dynamic[x], weights, *bias]
+        zero_rows.insert_less_row(
+            self._graph, node.replace(inputs=inputs, quant_type=QuantType.DYNAMIC)
+        )
+        return True
+
+    def _store_look_up(self, node: Node) -> bool:
+        """Only the rows that are picked from a table of int8 are made floats."""
+        if not isinstance(node.op, Gather) or not _is_int8(table := self._stored_weight(node, 0)):
+            return False
+        if table.quantization is None:
+            return False
+        (real,), inputs = node.outputs, [table, *node.inputs[1:]]
+        if table.quantization.per_channel:
+            self._graph.insert(node.replace(inputs=inputs, quant_type=QuantType.DYNAMIC))
+            return True
+        q = self._integers[real] = _twin(real, table)
+        self._graph.insert(_cast(q, real, f"{q.name}:to_float32"))
+        self._graph.insert(node.replace(inputs=inputs, outputs=[q], quant_type=QuantType.ALL))
+        return True
 
     def _store_in_float(self, node: Node) -> None:
         inputs = [self._stored_weight(node, position) for position in range(len(node.inputs))]
         if tuple(inputs) != node.inputs:
             self._graph.insert(node.replace(inputs=inputs, quant_type=QuantType.WEIGHT))
-        x = self._integers.get(node.inputs[0]) if _only_selects(node) else None
+        x = self._integers.get(node.inputs[0]) if only_selects(node) else None
         if x is not None and not _is_per_channel(x):
             for real in node.outputs:
                 q = self._integers[real] = _twin(real, x)

@@ -14,9 +14,11 @@ from ohai.ops.attributes import PaddingMode, PadMode
 from ohai.ops.convolution import Conv2DFusion, Conv2dTransposeFusion
 from ohai.ops.expanding import PadFusion
 from ohai.ops.fused import Fused, Layer, MultiplyAdd, as_fused, own_activation
+from ohai.ops.layout import Transpose
 from ohai.ops.matmul import FullConnection, MatMulFusion
 from ohai.ops.normalization import BatchNorm, FusedBatchNorm, LayerNormFusion
-from ohai.ops.reshaping import Squeeze
+from ohai.ops.quantization import Dequantize
+from ohai.ops.reshaping import Reshape, Squeeze, Unsqueeze
 from ohai.passes.rewrites.squeezes import squeezed_image
 from ohai.passes.rewriting import Site, float_constant
 
@@ -132,8 +134,7 @@ REWRITES = (absorb_padding, fold_scale_and_shift, fuse_residual, fuse_activation
 
 def fixed_channels(site: Site, layer: Node) -> int | None:
     """The width of the layer's result, if its weights fix it whatever the input's shape."""
-    weights = layer.inputs[1].data if len(layer.inputs) > 1 else None
-    shape: Shape = () if weights is None else weights.shape
+    shape = _weights_shape(site, layer.inputs[1]) if len(layer.inputs) > 1 else ()
     match as_fused(layer.op).core:
         case MatMulFusion(transpose_b=transposed) if len(shape) > 1:
             return shape[-2 if transposed else -1]
@@ -145,6 +146,17 @@ def fixed_channels(site: Site, layer: Node) -> int | None:
             rank = site.rank(layer.outputs[0])
             return shape[0] if rank and axis in (-1, rank - 1) else None
     return None
+
+
+def _weights_shape(site: Site, weights: Value) -> Shape:
+    """() unless they are stored, as they are or as integers that are yet to be moved."""
+    stored = weights
+    while made := site.made_by(stored, Dequantize, Transpose, Reshape, Unsqueeze):
+        if any(value.constant is None for value in made.inputs[1:]):
+            return ()
+        stored = made.inputs[0]
+    known = site.operand(weights)
+    return () if known is None or stored.data is None else known.shape
 
 
 def with_bias(layer: Node, bias: Value) -> Node:

@@ -12,6 +12,8 @@ from ohai.converter.algebra.arithmetic import clip, maximum, minimum, power, whe
 from ohai.converter.algebra.movement import along, gather
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
+from ohai.converter.onnx.rules.shared.levels import scaled_sums
+from ohai.converter.onnx.rules.shared.spelled_weights import regridded
 from ohai.errors import ShapeError
 from ohai.graph import DType, dtypes
 from ohai.ops.arithmetic import FloorDiv, FloorMod, Mod
@@ -38,7 +40,10 @@ _VARIADIC: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 def binary(node: SourceNode, a: Tensor, b: Tensor) -> Tensor:
     if node.op_type in ("Add", "Mul") and a.data is not None:
         a, b = (a, b) if node.version < 7 else (b, a)  # Fusions look for the constant second.
-    return _BINARY[node.op_type](*operands(node, a, b))
+    a, b = operands(node, a, b)
+    real = scaled_sums(a, b) if node.op_type == "Mul" else None
+    real = regridded(node.op_type, a, b) if real is None else real
+    return _BINARY[node.op_type](a, b) if real is None else real
 
 
 def operands(node: SourceNode, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:

@@ -19,7 +19,7 @@ from ohai.converter.algebra.movement import (
     stack,
     unsqueeze,
 )
-from ohai.converter.algebra.recurrence import GATES, Form, Function, as_loops
+from ohai.converter.algebra.recurrence import GATES, Form, Function, Product, as_loops
 from ohai.converter.algebra.reshaping import merge
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.activation import PLAIN
@@ -48,6 +48,8 @@ def recurrent(
     h: Tensor | None = None,
     c: Tensor | None = None,
     peepholes: Tensor | None = None,
+    *,
+    product: Product | None = None,
 ) -> list[Tensor]:
     (count,), (width,) = (size(r, axis).ints("the weights' shape") for axis in (0, 2))
     node.choice("hidden_size", width)
@@ -66,7 +68,7 @@ def recurrent(
     names = [name.capitalize() for name in node.get("activations", usual)][: len(usual)]
     unusual = [node.get(name) for name in ("clip", "input_forget", "linear_before_reset")]
     is_plain = tuple(names) == usual and not any(unusual) and peepholes is None
-    is_plain &= node.op_type != "RNN"
+    is_plain &= node.op_type != "RNN" and product is None
     if is_plain and lengths is None:
         # The first state's shape follows the batch, as it does in a GRU that becomes a loop.
         node.builder.must_resize |= node.op_type == "GRU" and h is None
@@ -79,7 +81,7 @@ def recurrent(
         form = Form(
             node.op_type, direction, functions, limit, bool(resets_after), bool(couples_gates)
         )
-        y, *states = as_loops(form, x, [w, r, bias], states, lengths, peepholes)
+        y, *states = as_loops(form, x, [w, r, bias], states, lengths, peepholes, product=product)
     return [y.move(2, 0), *(s.move(0, 1) for s in states)] if batch_first else [y, *states]
 
 

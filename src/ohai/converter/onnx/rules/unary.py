@@ -8,6 +8,7 @@ from collections.abc import Callable
 from ohai.converter.algebra.arithmetic import converted, exp, log, minimum, sign, sqrt, tanh, where
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.registry import SourceNode, rule
+from ohai.converter.onnx.rules.shared.spelled_weights import widened
 from ohai.graph import Operator
 from ohai.ops.unary import (
     Abs,
@@ -63,7 +64,8 @@ def is_inf(node: SourceNode, x: Tensor) -> Tensor:
 def cast(node: SourceNode, x: Tensor, like: Tensor | None = None) -> Tensor:
     node.ignore("saturate", "round_mode")  # They apply only to 8-bit floats, which are refused.
     dtype = node.context.element_type(node["to"]) if like is None else like.dtype
-    return converted(x, dtype)
+    weights = widened(x, dtype)
+    return converted(x, dtype) if weights is None else weights
 
 
 def _with_sign(magnitude: Tensor, x: Tensor) -> Tensor:

@@ -183,8 +183,8 @@ def _extra_steps(
     offsets = (place[:, None] * depth + STEP_BYTES * np.arange(steps)).ravel()
     parts = [(vectors[:0], offsets[:0], np.zeros((0, lanes, STEP_BYTES), np.int16))]
     if count:
-        rest = (pieces - _held(pieces, isa)).reshape(count, lanes, steps, STEP_BYTES)
-        rest = rest.swapaxes(1, 2).reshape(-1, lanes, STEP_BYTES)
+        cut = (pieces - _held(pieces, isa)).reshape(count, lanes, steps, STEP_BYTES)
+        rest: Array = cut.swapaxes(1, 2).reshape(-1, lanes, STEP_BYTES)
         while (is_left := rest.any((1, 2))).any():
             vectors, offsets, rest = vectors[is_left], offsets[is_left], rest[is_left]
             parts.append((vectors, offsets, _held(rest, isa)))

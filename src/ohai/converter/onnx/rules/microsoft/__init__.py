@@ -6,5 +6,6 @@ from ohai.converter.onnx.rules.microsoft import blocks as blocks
 from ohai.converter.onnx.rules.microsoft import grouped_attention as grouped_attention
 from ohai.converter.onnx.rules.microsoft import layers as layers
 from ohai.converter.onnx.rules.microsoft import normalization as normalization
+from ohai.converter.onnx.rules.microsoft import quantization as quantization
 from ohai.converter.onnx.rules.microsoft import rotary as rotary
 from ohai.converter.onnx.rules.microsoft.registry import SCHEMAS as SCHEMAS

@@ -23,7 +23,7 @@ from ohai.converter.onnx.rules.microsoft.activation import biased
 from ohai.converter.onnx.rules.microsoft.registry import microsoft
 from ohai.converter.onnx.rules.registry import SourceNode
 
-_ATTRIBUTES = {"num_heads": int, "scale": 0.0, "mask_filter_value": -10000.0, "unidirectional": 0}
+ATTRIBUTES = {"num_heads": int, "scale": 0.0, "mask_filter_value": -10000.0, "unidirectional": 0}
 
 
 @microsoft(
@@ -31,7 +31,7 @@ _ATTRIBUTES = {"num_heads": int, "scale": 0.0, "mask_filter_value": -10000.0, "u
     qkv_hidden_sizes=list[int],
     do_rotary=0,
     past_present_share_buffer=0,
-    **_ATTRIBUTES,
+    **ATTRIBUTES,
 )
 def self_attention(
     node: SourceNode,
@@ -53,7 +53,7 @@ def self_attention(
     return [y, stack([key, value], 0)] if 1 in node.wanted else [y]
 
 
-@microsoft("MultiHeadAttention", **_ATTRIBUTES)
+@microsoft("MultiHeadAttention", **ATTRIBUTES)
 def multi_head_attention(
     node: SourceNode,
     query: Tensor,
