@@ -101,7 +101,7 @@ def test_a_run_gives_the_recorded_bytes_even_when_it_is_watched(build, tmp_path)
     assert zlib.crc32(model.predict(net.sample)[0]) == CHECKSUMS[build]
     model.attach(ohai.Dump(tmp_path, tensors="outputs"))
     assert zlib.crc32(model.predict(net.sample)[0]) == CHECKSUMS[build]
-    assert len(list(tmp_path.glob("*.bin"))) == len(net.nodes)
+    assert len(list(tmp_path.rglob("*.bin"))) == len(net.nodes)
 
 
 @each_network
