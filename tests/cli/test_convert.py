@@ -1,4 +1,5 @@
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import onnxruntime
@@ -8,6 +9,7 @@ from helpers.single_node import normal
 from PIL import Image
 
 from ohai import Model
+from ohai.converter.onnx import reading
 from ohai.train import Trainer
 
 LITE = ["convert", "--fmk=ONNX", "--modelFile=net.onnx", "--outputFile=out"]
@@ -124,6 +126,14 @@ def test_a_flag_that_is_not_served_is_named(net, flag):
     done = ohai(*LITE, flag, status=255)
     assert done.out.startswith("Flags Init failed. Ret:") and flag.partition("=")[0] in done.err
     assert not Path("out.ms").exists()
+
+
+def test_a_source_is_parsed_once_whatever_is_asked(net, samples, monkeypatch):
+    parse = mock.Mock(wraps=reading.parse)
+    monkeypatch.setattr(reading, "parse", parse)
+    options = ["--shape", "image:1,3,8,8", "--verify", "--calibration", "samples"]
+    ohai("convert", "net.onnx", "-o", "out.ms", *options)
+    assert parse.call_count == 1
 
 
 def test_a_framework_that_is_not_served_is_named():

@@ -25,7 +25,8 @@ class VerificationError(Error):
 class SourceInput(NamedTuple):
     """`dtype` is the source's own, and `converted_dtype` stands for it in a `.ms` model.
 
-    `shape` has -1 for a size that varies, and is None if not even the rank is given.
+    `shape` has -1 for a size that varies, and is None if not even the rank is given. `grid`
+    says what the integers of a quantised input stand for.
     """
 
     name: str

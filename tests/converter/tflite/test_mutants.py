@@ -1,6 +1,7 @@
 """Valid flatbuffers with senseless contents are converted or refused, and never crash."""
 
 import contextlib
+import copy
 import os
 from random import Random
 
@@ -47,7 +48,7 @@ def test_mutants_are_converted_or_refused():
     converted = 0
     for number in range(COUNT):
         random = Random(number)
-        net, _ = single(*random.choice(CASES).values)
+        net, _ = single(*copy.deepcopy(random.choice(CASES).values))
         for _ in range(random.choice((1, 1, 2, 3))):
             spoil(random, net)
         with contextlib.suppress(ohai.Error):

@@ -76,12 +76,12 @@ class SourceNode:
         """The result after the node's fused activation."""
         kind = self["activation"]
         if kind in _BOUNDS:
-            return self.clamped(y, *_BOUNDS[kind])
+            return self._clamped(y, *_BOUNDS[kind])
         if kind not in (FusedActivation.NONE, FusedActivation.TANH):
             raise UnsupportedError(f"the fused activation {kind} is not supported")
         return tanh(y) if kind else y
 
-    def clamped(self, y: Tensor, low: float, high: float) -> Tensor:
+    def _clamped(self, y: Tensor, low: float, high: float) -> Tensor:
         """Converters often choose the result's grid so that it does the clamping."""
         result = self.outputs[0]
         if result.grid is not None:
