@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 from helpers import networks
 from helpers.networks import assert_same_weights, batch_for, dense, ending, weight, weights_of
-from helpers.single_node import normal
+from helpers.single_node import normal, table
 
+import ohai
 from ohai.errors import InputError
 from ohai.format.reader import read_model
 from ohai.graph import Graph
 from ohai.ops.indexing import Gather
+from ohai.ops.reshaping import Reshape
 from ohai.train import Trainer, make_trainable
 
 FIXTURES = Path(__file__).parent.parent / "fixtures" / "exports"
@@ -87,6 +89,30 @@ def test_fit_and_evaluate_take_any_length():
     assert losses[1] < losses[0]
     assert trainer.evaluate(tokens[:, :4])[0].shape == (3, 4, 3)
     assert trainer.inputs == inputs
+
+
+RESHAPES_OF_ONE_SEQUENCE = {
+    "a length that is worked out": ([(1, -1, 4)],),
+    "a length that is copied": ([(1, 0, 4)],),
+    "a length that was merged with the batch": ([(-1, 4), (1, -1, 4)],),
+}
+
+
+@table(("targets",), RESHAPES_OF_ONE_SEQUENCE)
+def test_freeing_the_batch_leaves_the_length_free(targets):
+    graph = Graph()
+    x = dense(graph, "body", graph.input("x", (1, -1, 5)), 5, 4)
+    for target in targets:
+        x = graph.add(Reshape(), x, networks.ints(*target))
+    ending(graph, dense(graph, "head", x, 4, networks.CLASSES))
+    trainer, original = trainer_for(graph, input_shapes={"x": (1, 6, 5)}), ohai.Model(graph)
+    exported = ohai.Model(trainer.export_bytes())
+    for length in 12, 5:
+        x = normal(3, length, 5)
+        expected = np.concatenate([original.predict(sample[None])[0] for sample in x])
+        np.testing.assert_allclose(exported.predict(x)[0], expected, 1e-4, 1e-6)
+    labels = np.arange(15).reshape(3, 5) % 3
+    assert trainer.step(x, labels) > trainer.step(x, labels)
 
 
 @pytest.mark.parametrize("loss", ["mse", "bce"])

@@ -25,6 +25,7 @@ from ohai.graph.evaluation import infer
 from ohai.ops import generation
 from ohai.ops.arithmetic import AddFusion, MulFusion
 from ohai.ops.expanding import TileFusion
+from ohai.ops.indexing import Gather
 from ohai.ops.joining import Concat
 from ohai.ops.layout import Transpose
 from ohai.ops.reshaping import Reshape
@@ -80,8 +81,10 @@ def with_free_batch(source: Graph) -> Graph:
         return source
     size = types[0].shape[0]
     with contextlib.suppress(Error):
-        infer_types(source, _rebatched(types, size, size + 1))
-        return source
+        known = infer_types(source, _rebatched(types, size, size + 1))
+        # A reshape to [1,-1] takes any batch, but makes one sample of it.
+        if all(known[y].shape[:1] != (size,) for y in source.outputs if y in known):
+            return source
     with contextlib.suppress(UnsupportedError):
         return with_input_types(with_batch_size(source, size + 1), types)
     return source
@@ -134,11 +137,28 @@ class _Rewriter:
         place = self._axis_after(math.prod(self._before[x].shape[:axis]), tuple(shape))
         if self._moves_batch and shape[place] != 1 and 1 in shape:
             return self._moved(node, axis, shape.index(1))
-        names_old_size = axis == 0 and target.data.ravel().tolist()[:1] == [self._old_size]
+        sizes = target.data.ravel().tolist() or [1]
+        names_old_size = axis == 0 and sizes[0] == self._old_size
         if not names_old_size and self._accepts(node):
             return node
-        shape[place] = -1
-        return node.replace(inputs=(x, target.replace(data=np.array(shape, dtypes.INT32))))
+        # Whatever else the target leaves open, such as a length, stays so.
+        if sizes[place] == -1 or -1 not in sizes:
+            sizes[place] = -1
+        elif place == axis and shape[place] == self._before[x].shape[axis]:
+            sizes[place] = 0
+        else:
+            sizes[place] = shape[place] // self._old_size
+            return node.replace(inputs=(x, self._times_batch(sizes, place, node.name)))
+        return node.replace(inputs=(x, target.replace(data=np.array(sizes, dtypes.INT32))))
+
+    def _times_batch(self, sizes: Sequence[int], place: int, name: str) -> Value:
+        """`sizes`, with the one at `place` multiplied by the batch size of the run."""
+        first = next(x for x in self._graph.inputs if self._batch_axis(x) == 0)
+        shape = self._add(name, generation.Shape(), first)
+        batch = self._add(name, Gather(), shape, _ints([0], f"{name}/at"), _ints(0, f"{name}/axis"))
+        each = np.where(np.arange(len(sizes)) == place, sizes, 0)
+        scaled = self._add(name, MulFusion(), batch, _ints(each, f"{name}/each"))
+        return self._add(name, AddFusion(), scaled, _ints(sizes - each, f"{name}/rest"))
 
     def _moved(self, node: Node, axis: int, place: int) -> Node:
         """Reshape each sample, and take the batch from `axis` to `place`."""
@@ -201,7 +221,7 @@ class _Rewriter:
         return result
 
 
-def _ints(numbers: Sequence[int] | Array, name: str) -> Value:
+def _ints(numbers: int | Sequence[int] | Array, name: str) -> Value:
     return Graph.constant(numbers, dtypes.INT32, name)
 
 

@@ -19,7 +19,7 @@ from ohai.ops.attributes import ActivationType
 from ohai.ops.convolution import Conv2DFusion, Conv2dTransposeFusion
 from ohai.ops.joining import Concat
 from ohai.ops.layout import TO_NCHW, Transpose
-from ohai.ops.matmul import FullConnection, MatMulFusion
+from ohai.ops.matmul import Affine, FullConnection, MatMulFusion
 from ohai.ops.normalization import LRN, FusedBatchNorm
 from ohai.ops.normalization_gradients import TrainingBatchNorm
 from ohai.ops.reshaping import Reshape
@@ -262,6 +262,16 @@ def test_operators_without_a_gradient_are_all_named_and_matter_only_after_a_trai
     assert trained_names(make_trainable(without_gradients(), trainable="head.bias")) == {
         "head.bias"
     }
+
+
+def test_a_layer_without_a_gradient_is_refused_rather_than_frozen():
+    graph = Graph()
+    layer = Affine(context=(-1, 0, 1), output_dim=6)
+    x = graph.add(layer, graph.input("x", (1, 5, 2)), weight("spliced", 6, 4), name="tdnn")
+    ending(graph, dense(graph, "head", x, 4, 3))
+    with pytest.raises(UnsupportedError, match=r"no gradient for Affine \(node 'tdnn'\)"):
+        make_trainable(graph)
+    assert trained_names(make_trainable(graph, trainable="head.*")) == {"head.weight", "head.bias"}
 
 
 def open_length(width=5):
