@@ -363,7 +363,7 @@ CASES = {
         op("Gather", (2, 3), ints(1), ints(1)),
     ),
     "no indices": Case(
-        "warning", EVERY, op("GatherNd", (8,), HITS), op("Shape", op("Gather", (8,), HITS, ints(0)))
+        "warning", EVERY, op("Shape", op("GatherNd", (8,), HITS)), op("Shape", op("Gather", (8,), HITS, ints(0)))
     ),
     "one aligned pixel": Case(
         "refused", EVERY, resize(IMAGE, ints(1, 2), **ALIGNED), resize(IMAGE, ints(2, 2), **ALIGNED)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ohai import phone
 from ohai.format.reader import read_model
-from ohai.graph import Graph
+from ohai.graph import Graph, Shape, Value
 from tools.phone.cases import Case
 from tools.phone.runtime import Runtime, Sample
 
@@ -41,11 +41,13 @@ def try_case(runtime: Runtime, case: Case) -> Trial:
 
 
 def _findings(graph: Graph, sample: Sample) -> list[phone.Finding]:
-    """`check` is told a shape only where the file promises nothing of it."""
-    shapes = {
-        value.name: x.shape
-        for value, x in zip(graph.inputs, sample, strict=True)
-        if value.type
-        and any(n not in (-1, m) for n, m in zip(value.type.shape, x.shape, strict=False))
-    }
+    """`check` is told the shapes only if the file does not promise to take them."""
+    given = list(zip(graph.inputs, sample, strict=True))
+    is_promised = all(_is_promised(value, x.shape) for value, x in given)
+    shapes = None if is_promised else {value.name: x.shape for value, x in given}
     return phone.check(graph, shapes, [phone.Release.V2_0])
+
+
+def _is_promised(value: Value, shape: Shape) -> bool:
+    pairs = zip(value.type.shape if value.type else (), shape, strict=False)
+    return all(size > 0 and declared in (-1, size) for declared, size in pairs)

@@ -20,6 +20,7 @@ _OTHER_SHAPES = 2
 _ENCODED_SHARE = 0.3
 # A rounding that goes the other way moves an activation by a whole step.
 _INT8_TOLERANCE = 0.1
+_ROUNDINGS = ("DynamicQuant", "QuantDTypeCast", "Round")
 
 
 class Case(NamedTuple):
@@ -29,7 +30,7 @@ class Case(NamedTuple):
     @property
     def tolerance(self) -> float:
         nodes = read_model(self.content).graph.nodes
-        rounds = any(node.op.primitive in ("DynamicQuant", "QuantDTypeCast") for node in nodes)
+        rounds = any(node.op.primitive in _ROUNDINGS for node in nodes)
         return _INT8_TOLERANCE if rounds else TOLERANCE
 
 

@@ -23,6 +23,8 @@ Sample = Sequence[Array]
 TOLERANCE = 3e-3
 # Below this, a result is taken for the rounding error of something larger.
 _LEAST_PEAK = 1e-2
+# It is logged for every model with branches.
+_HARMLESS = "The subgraph has been infer shape"
 
 
 class Runtime:
@@ -86,7 +88,8 @@ class Runtime:
 def _failure(status: int, log: str) -> str:
     if os.WIFSIGNALED(status):
         return f"it dies of {signal.Signals(os.WTERMSIG(status)).name}"
-    errors = re.findall(r"^\[ERROR\].*?([\w.]+:\d+\] .*)", log, re.MULTILINE)
+    logged = re.findall(r"^\[ERROR\].*?([\w.]+:\d+\] .*)", log, re.MULTILINE)
+    errors = [line for line in logged if _HARMLESS not in line]
     return "it fails: " + "; ".join(errors[:2] or log.splitlines()[-1:])
 
 

@@ -35,12 +35,8 @@ def run(folder: Path, threads: int) -> None:
         inputs = model.get_inputs()
         for tensor, array in zip(inputs, arrays):
             tensor.set_data_from_numpy(array)
-        np.savez(folder / f"out{index}.npz", *map(as_array, model.predict(inputs)))
-
-
-def as_array(tensor: lite.Tensor) -> object:
-    """The binding divides by the number of elements."""
-    return tensor.get_data_to_numpy() if all(tensor.shape) else np.empty(tensor.shape)
+        results = [tensor.get_data_to_numpy() for tensor in model.predict(inputs)]
+        np.savez(folder / f"out{index}.npz", *results)
 
 
 def serve(threads: int) -> None:

@@ -9,12 +9,22 @@ from ohai.phone import timing, views
 from ohai.phone.findings import REFUSED, WARNING, WRONG, Fault, Faults
 from ohai.phone.registry import Site, Subject
 from ohai.phone.releases import WHEEL, Release, before
+from ohai.support.text import quoted
 
 
 def whole_model(subject: Subject) -> Faults:
-    is_empty = any(0 in given.shape for given in subject.survey.input_types)
-    if is_empty and not subject.has_guessed_sizes:
-        yield Fault(REFUSED, "this build takes no empty input", WHEEL)
+    if any(0 in given.shape for given in subject.survey.input_types):
+        yield Fault(
+            WARNING if subject.has_guessed_sizes else REFUSED,
+            "this build takes no empty input",
+            WHEEL,
+        )
+    for value in subject.model.outputs:
+        result = subject.survey.operand(value)
+        is_empty = result is not None and 0 in result.shape and not subject.has_guessed_sizes
+        if is_empty or value in subject.possibly_empty:
+            message = f"this build crashes if output {quoted(value.name)} is empty"
+            yield Fault(REFUSED if is_empty else WARNING, message, WHEEL)
 
 
 def faults(site: Site) -> Faults:

@@ -9,7 +9,7 @@ import numpy as np
 from ohai.converter.for_phone.editing import added, give_start, inner, numbers
 from ohai.graph import Graph, Node, Value, dtypes
 from ohai.ops.arithmetic import DivFusion
-from ohai.ops.generation import Shape
+from ohai.ops.generation import ConstantOfShape, Shape
 from ohai.ops.indexing import GatherNd
 from ohai.ops.joining import Concat
 from ohai.ops.reshaping import Reshape, Squeeze
@@ -48,6 +48,17 @@ def squeeze_to_scalars(graph: Graph) -> None:
                 graph, node.op, node.name, node.inputs[0], numbers(node.name, 1), shape=(1,)
             )
             graph.insert(node.replace(op=Squeeze(axis=(0,)), inputs=[one]))
+
+
+def compute_empty_tensors(graph: Graph) -> None:
+    """A phone would wait for the data of these constants too."""
+    for value in graph.values():
+        data = value.data
+        if data is not None and not data.size and data.dtype == dtypes.FLOAT32:
+            op = ConstantOfShape(data_type=dtypes.to_id(data.dtype), value=(0.0,))
+            sizes = numbers(value.name, *data.shape)
+            empty = added(graph, op, value.name, sizes, shape=data.shape, dtype=data.dtype)
+            graph.substitute({value: empty})
 
 
 def gather_a_spare(graph: Graph, possibly_empty: Container[Value]) -> None:

@@ -58,6 +58,7 @@ def around_defects(source: Graph) -> Graph:
         suit_convolutions(part, shape_of)
         fill_tiles(part, shape_of)
         sizes.gather_a_spare(part, possibly_empty)
+        sizes.compute_empty_tensors(part)
         carry_in_floats(part)
     sizes.copy_borrowed_inputs(model)
     sizes.read_first_results(model, timing.Timing(model).late)

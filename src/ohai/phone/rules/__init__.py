@@ -9,6 +9,7 @@ from ohai.phone.rules import expanding as expanding
 from ohai.phone.rules import image as image
 from ohai.phone.rules import indexing as indexing
 from ohai.phone.rules import layout as layout
+from ohai.phone.rules import lists as lists
 from ohai.phone.rules import matmul as matmul
 from ohai.phone.rules import normalization as normalization
 from ohai.phone.rules import pooling as pooling

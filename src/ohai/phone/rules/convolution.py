@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from ohai.graph import Format
-from ohai.ops.convolution import AdderFusion, Conv2DFusion, Conv2dTransposeFusion
+from ohai.ops.convolution import AdderFusion, Conv2DFusion, Conv2dTransposeFusion, Convolution
 from ohai.phone import facts
 from ohai.phone.findings import REFUSED, WARNING, WRONG, Fault, Faults
 from ohai.phone.registry import Site, name_of, rule
 from ohai.phone.releases import WHEEL, Release, before
 from ohai.support.text import dims
 
-CONVOLUTIONS = (AdderFusion, Conv2DFusion, Conv2dTransposeFusion)
 
-
-@rule(*CONVOLUTIONS)
+@rule(Convolution)
 def convolution(site: Site) -> Faults:
     if site.op.activation_type not in facts.FUSED_ACTIVATIONS:
         yield Fault(
@@ -25,10 +23,18 @@ def convolution(site: Site) -> Faults:
         yield Fault(REFUSED, "its bias must be a constant")
 
 
-@rule(Conv2DFusion)
+@rule(Conv2DFusion, Conv2dTransposeFusion)
 def computed_filter(site: Site) -> Faults:
-    if site.count > 1 and Format.NCHW in site.labels[site.node.inputs[1]]:
+    w = site.node.inputs[1] if site.count > 1 else None
+    if w is None or w.data is not None:
+        return
+    is_forward, shape = isinstance(site.op, Conv2DFusion), site.shape(1) or ()
+    if is_forward and Format.NCHW in site.labels[w]:
         yield Fault(REFUSED, "the runtime labels its weights NCHW, and it takes only NHWC")
+    elif is_forward and site.op.group > 1 and not facts.is_depthwise(site.op, shape):
+        yield Fault(REFUSED, "with groups, its weights must be a constant")
+    elif w in site.subject.data_dependent:
+        yield Fault(WARNING, "it keeps the weights of its first run")
 
 
 @rule(AdderFusion)

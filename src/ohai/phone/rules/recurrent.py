@@ -25,4 +25,7 @@ def partial_tiles(site: Site) -> Faults:
     if facts.whole_units(site.op, r[2], x[1]) != r[2]:
         yield Fault(WRONG, f"on x86 it is wrong for a batch of {x[1]} with {r[2]} units", WHEEL)
     elif site.is_late and facts.whole_units(site.op, r[2], None) != r[2]:
-        yield Fault(WARNING, f"on x86 it is wrong for some batch sizes with {r[2]} units", WHEEL)
+        # A batch that is left open is often 1.
+        is_likely = isinstance(site.op, LSTM) and site.subject.has_guessed_sizes
+        message = f"on x86 it is wrong for some batch sizes with {r[2]} units"
+        yield Fault(WRONG if is_likely else WARNING, message, WHEEL)

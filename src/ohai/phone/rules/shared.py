@@ -7,6 +7,7 @@ import math
 from ohai.graph import Format, QuantType
 from ohai.ops.activation import PReLUFusion
 from ohai.ops.arithmetic import AddFusion, MulFusion, ScaleFusion
+from ohai.ops.convolution import Conv2DFusion
 from ohai.ops.expanding import TileFusion
 from ohai.ops.generation import OneHot
 from ohai.ops.indexing import GatherNd
@@ -19,7 +20,6 @@ from ohai.phone.findings import REFUSED, WARNING, WRONG, Fault, Faults
 from ohai.phone.labels import NEED_NHWC
 from ohai.phone.registry import Site, name_of, rule
 from ohai.phone.releases import WHEEL
-from ohai.phone.rules.convolution import CONVOLUTIONS
 from ohai.phone.rules.matmul import PRODUCTS
 from ohai.phone.rules.pooling import POOLS
 
@@ -39,11 +39,20 @@ def fused_activation(site: Site) -> Faults:
         )
 
 
-@rule(*CONVOLUTIONS, *PRODUCTS)
+@rule(Conv2DFusion, *PRODUCTS)
 def quantized_weights(site: Site) -> Faults:
     is_quantized = any(value.quantization for value in site.node.inputs)
-    if site.node.quant_type == QuantType.WEIGHT and is_quantized:
+    if site.node.quant_type == QuantType.WEIGHT and is_quantized and _shares_packing(site):
         yield Fault(REFUSED, "this build cannot pack weights that were quantised", WHEEL)
+
+
+def _shares_packing(site: Site) -> bool:
+    """Grouped and pointwise convolutions pack their weights for themselves."""
+    op = site.op
+    if not isinstance(op, Conv2DFusion):
+        return True
+    is_pointwise = {*(site.shape(1) or ())[1:3], *op.stride} == {1} and not any(op.pad_list)
+    return op.group == 1 and not is_pointwise
 
 
 @rule(*NEED_NHWC)
