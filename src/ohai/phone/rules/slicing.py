@@ -14,7 +14,7 @@ from ohai.support.text import dims
 @rule(ReverseV2)
 def reverse(site: Site) -> Faults:
     if (site.rank() or 0) > 4:
-        yield REFUSED, "it reverses tensors of at most 4 axes"
+        yield Fault(REFUSED, "it reverses tensors of at most 4 axes")
 
 
 @rule(Split)
