@@ -84,3 +84,11 @@ def test_determinant(side, needs_primitive):
 def test_an_axis_is_not_opened_by_trading_a_warning_for_a_refusal():
     model = source("(float[N,3,3] x) => (float[] y) { y = Det(x) }")  # Its guards earn a warning.
     assert "Custom" not in primitives(assert_agrees(model, [normal(2, 3, 3)]))
+
+
+def test_sizes_are_followed_through_any_short_move():
+    text = """(float[N,3] x) => (float[] y) {
+        s = Shape(x) twice = Tile(s, two) three = Gather(twice, last) f = Cast<to=1>(three)
+        y = Mul(x, f) }"""
+    converted = assert_agrees(source(text, two=[2], last=[3]), [normal(4, 3)])
+    assert "TileFusion" not in primitives(converted)

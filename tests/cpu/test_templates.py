@@ -38,7 +38,7 @@ def made():
 
 
 def without_symbols():
-    return mock.patch.object(planner, "_FIRST_CREDIT", 0)
+    return mock.patch.object(planner, "FIRST_CREDIT", 0)
 
 
 def steps_by_node(plan):

@@ -119,7 +119,7 @@ def test_it_outlives_its_model_and_keeps_no_weights():
     model = layer()
     profile = model.attach(ohai.Profile())
     model.predict(np.ones((5, 8)))
-    weights = weakref.ref(model._program.source.nodes[0].inputs[1].data)
+    weights = weakref.ref(model.graph.nodes[0].inputs[1].data)
     del model
     gc.collect()
     assert weights() is None

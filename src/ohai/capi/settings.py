@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from ohai.capi.boundary import forgive
 from ohai.capi.handles import Handled
 from ohai.capi.native import lib
+from ohai.format.loss_names import DEFAULT_LOSS_NAMES
 from ohai.support.locks import Lock
 
 if TYPE_CHECKING:
@@ -87,7 +88,7 @@ class Context(Handled):
 class TrainConfig(Handled):
     noun = "training configuration"
 
-    loss_names: tuple[bytes, ...] = (b"loss_fct", b"_loss_fn", b"SigmoidCrossEntropy")
+    loss_names: tuple[bytes, ...] = tuple(map(str.encode, DEFAULT_LOSS_NAMES))
     optimization_level: int = lib.OH_AI_KO0
     has_built = False
 

@@ -46,6 +46,10 @@ class Operator:
     growth: ClassVar[float] = 1
     # The positions of the inputs that training learns, where they are constants.
     weight_inputs: ClassVar[tuple[int, ...]] = ()
+    # True if any input may be a learnt table, such as a position embedding, or else a mere number.
+    joins_weights: ClassVar[bool] = False
+    # The positions of float inputs whose values decide a shape. Training keeps them constant.
+    float_size_inputs: ClassVar[tuple[int, ...]] = ()
     # True if each element of the result follows from the inputs' elements at its place alone, once
     # they are broadcast. Such a node can change places with a transpose.
     is_elementwise: ClassVar[bool] = False

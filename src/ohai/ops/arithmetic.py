@@ -78,6 +78,7 @@ class FusedBinary(Binary):
 @operator
 class AddFusion(FusedBinary):
     kinds: ClassVar[str] = "biuf"
+    joins_weights: ClassVar[bool] = True
     function = np.add
 
 
@@ -89,6 +90,7 @@ class SubFusion(FusedBinary):
 @operator
 class MulFusion(FusedBinary):
     kinds: ClassVar[str] = "biuf"
+    joins_weights: ClassVar[bool] = True
     function = np.multiply
 
 
@@ -153,6 +155,8 @@ class BiasAdd(Binary):
 
 @operator
 class Eltwise(Binary):
+    joins_weights: ClassVar[bool] = True
+
     mode: EltwiseMode = EltwiseMode.PROD
 
     def infer(self, a: Operand, b: Operand) -> TensorType:

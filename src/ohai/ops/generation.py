@@ -200,6 +200,7 @@ class Range(Operator):
     """From (start, limit, delta) as inputs; with fewer inputs, int32 from the attributes."""
 
     kinds: ClassVar[str] = ""
+    float_size_inputs: ClassVar[tuple[int, ...]] = (0, 1, 2)
 
     d_type: int = 0
     start: int = 0

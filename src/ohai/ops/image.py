@@ -73,6 +73,7 @@ class Resize(Operator):
 
     kinds: ClassVar[str] = "biuf"
     growth: ClassVar[float] = 1.5  # One long axis takes tables many times the result's size.
+    float_size_inputs: ClassVar[tuple[int, ...]] = (1,)
     is_channels_last: ClassVar[bool] = True
 
     format: Format = Format.NCHW  # Ignored: the data is always NHWC.

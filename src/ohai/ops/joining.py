@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 import numpy as np
 
 from ohai.errors import ShapeError
@@ -24,6 +26,8 @@ def concatenated(axis: int, first: TensorType, *others: TensorType) -> TensorTyp
 
 @operator
 class Concat(Operator):
+    joins_weights: ClassVar[bool] = True
+
     axis: int = 0
 
     def infer(self, first: Operand, *others: Operand) -> TensorType:

@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from ohai.devices.split.node_choice import Placement
     from ohai.diagnostics import Probe
 
-_T = TypeVar("_T")
 _Probe = TypeVar("_Probe", bound="Probe")
 
 # Unless one of these is set, nothing of `ohai.diagnostics` is imported.
@@ -111,8 +110,7 @@ class Model:
             try:
                 self._adopt(types, self._prepare(types))
             except (KeyboardInterrupt, SystemExit):  # It may have come after the executor's change.
-                types = [info.type for info in before]
-                self._adopt(types, self._executor.prepare(types))
+                self._return_to([info.type for info in before])
                 raise
 
     def keep_plan(self) -> None:
@@ -125,7 +123,7 @@ class Model:
         with self._lock:
             if not named and are_ready(arrays, self._inputs):
                 return self.run(cast("Sequence[Array]", arrays))
-            given = zip(self._in_order(arrays, named), self._inputs, strict=True)
+            given = zip(in_order(self._inputs, arrays, named), self._inputs, strict=True)
             inputs = [as_input(array, info) for array, info in given]
             shapes = [array.shape for array in inputs]
             if shapes != [info.shape for info in self._inputs]:
@@ -231,6 +229,18 @@ class Model:
     def _allocators(self, values: Sequence[Value]) -> list[Allocator | None]:
         return self._delegate.allocators(values) if self._delegate else [None] * len(values)
 
+    def _prepare(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
+        if not self._probes:
+            return self._executor.prepare(types)
+        with timed_by([t for probe in self._probes if (t := probe.timer(self._program.source))]):
+            return planning(self._executor.prepare)(types)
+
+    def _adopt(self, types: Sequence[TensorType], results: Sequence[TensorType]) -> None:
+        self._inputs, self._results = describe(self._program.source.inputs, types), results
+
+    # Of the private members, `Trainer` may use these, hold `_lock`, and set `_key` before
+    # `__init__` for a graph that it has decrypted itself. It uses no other.
+
     def _preprocess(self, settings: str, images: Sequence[Array]) -> list[Array]:
         from ohai.devices import NoPreprocessingError
 
@@ -256,14 +266,10 @@ class Model:
         self._program, self._executor, self._delegate = program, executor, delegate
         self._adopt(program.input_types, results)
 
-    def _prepare(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
-        if not self._probes:
-            return self._executor.prepare(types)
-        with timed_by([t for probe in self._probes if (t := probe.timer(self._program.source))]):
-            return planning(self._executor.prepare)(types)
+    def _return_to(self, types: Sequence[TensorType]) -> None:
+        """Undo a resize, unseen by the probes."""
+        self._adopt(types, self._executor.prepare(types))
 
-    def _adopt(self, types: Sequence[TensorType], results: Sequence[TensorType]) -> None:
-        self._inputs, self._results = describe(self._program.source.inputs, types), results
-
-    def _in_order(self, ordered: Sequence[_T], named: Mapping[str, _T]) -> Sequence[_T]:
-        return in_order(self._inputs, ordered, named)
+    def _share_probes(self, other: Model) -> None:
+        """From now on `other` has whatever probes this model has."""
+        other._probes = self._probes

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from ohai.format.loss_names import DEFAULT_LOSS_NAMES
 from ohai.train.errors import NotTrainable, WrongWeightType
-from ohai.train.roles import DEFAULT_LOSS_NAMES
 from ohai.train.trainer import Trainer
 from ohai.train.weights import Weight
 

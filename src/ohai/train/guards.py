@@ -7,20 +7,17 @@ from collections import defaultdict
 
 from ohai.graph import Graph, Node, Value, dtypes
 from ohai.ops.arithmetic import AddFusion
-from ohai.ops.expanding import BroadcastTo, TileFusion
 from ohai.ops.guards import LARGEST_FLOAT, RequireWithin
 from ohai.ops.layout import Transpose
 from ohai.ops.losses import BinaryCrossEntropy, SigmoidCrossEntropyWithLogits
 from ohai.ops.matmul import MatMulFusion
 from ohai.ops.reshaping import Reshaping
 from ohai.ops.scatter import UnsortedSegmentSum
-from ohai.ops.slicing import Slicing
 from ohai.support.text import quoted
 from ohai.train import roles
 
 # Adam squares a gradient, or a virtual batch's sum of them, and that must still be a float32.
 _LARGEST_GRADIENT = 2.0**48
-_MOVING = (Reshaping, Transpose, Slicing, BroadcastTo, TileFusion)
 _UNCHANGED = "the step changed nothing"
 _DIVERGED = f"{_UNCHANGED}: lower the learning rate, or scale the data down"
 
@@ -71,7 +68,7 @@ def _readers(step: Graph, x: Value) -> list[Node]:
     while pending:
         value = pending.pop()
         for node in step.users(value):
-            if isinstance(node.op, _MOVING):
+            if node.op.only_moves:
                 pending += node.outputs
             elif not node.op.ignores_values:
                 found.append(node)

@@ -45,7 +45,9 @@ def step_graph(whole: Graph, momenta: Mapping[Value, Value]) -> Graph:
             graph.insert(_in_single_precision(node))
     record_passes(graph)
     graph.prune()
-    return _with_writes_last(with_guards(graph))
+    graph = with_guards(graph)
+    _order_writers(graph)
+    return graph
 
 
 def _in_single_precision(node: Node) -> Node:
@@ -80,25 +82,20 @@ def _add_learning_batch_norm(graph: Graph, node: Node, epsilon: float, momentum:
         graph.add(MovingAverage(), stored, batch, momentum, name=BOOKKEEPING)
 
 
-def _with_writes_last(graph: Graph) -> Graph:
-    """Every read must see the values from before the step, and the file's order does not ensure it.
+def _order_writers(graph: Graph) -> None:
+    """Each reads the values from before the step, whatever the writers before it have changed.
 
-    It follows that a step which fails, as on a label out of range, has changed nothing.
+    A plan puts them all after the other nodes, so a step that fails has changed nothing.
     """
     writers = [node for node in graph.nodes if node.op.writes]
     # Optimisers lead, because they alone among the writers may refuse their values.
     writers.sort(key=lambda node: not isinstance(node.op, Optimizer))
-    readers = (node for node in graph.nodes if not node.op.writes)
-    ordered = Graph(graph.inputs, graph.outputs, readers, graph.name)
     overwritten: set[Value] = set()
-    last = []
     for node in writers:
         inputs = list(node.inputs)
         for position, value in enumerate(inputs):
             if value in overwritten and position not in node.op.writes:
-                inputs[position] = ordered.add(Snapshot(), value, name=BOOKKEEPING)
+                inputs[position] = graph.add(Snapshot(), value, name=BOOKKEEPING)
         overwritten.update(roles.written(node))
-        last.append(node.replace(inputs=inputs))
-    for node in last:
-        ordered.insert(node)
-    return ordered
+        graph.remove(node)
+        graph.insert(node.replace(inputs=inputs))

@@ -10,7 +10,6 @@ from ohai.graph import Graph, Node, Value
 from ohai.ops.normalization import FusedBatchNorm
 from ohai.ops.optimizers import Optimizer
 
-DEFAULT_LOSS_NAMES = ("loss_fct", "_loss_fn", "SigmoidCrossEntropy")
 GRADIENT_NAME = "Gradients"
 # What the names of the loss nodes that `make_trainable` adds start with.
 LOSS_SCOPE = "Default/_loss_fn"

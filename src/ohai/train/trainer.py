@@ -11,18 +11,18 @@ import numpy as np
 from ohai.cpu import Memory, Observer
 from ohai.errors import DeviceError, InputError, ShapeError, UnsupportedError
 from ohai.format.encryption import Key, KeyLike
+from ohai.format.loss_names import DEFAULT_LOSS_NAMES
 from ohai.format.reader import Source, decrypted, read_graph
-from ohai.graph import Array, Graph, Shape, TensorType, Value, dtypes
-from ohai.ops.normalization import FusedBatchNorm
+from ohai.graph import Array, Graph, Shape, TensorType
 from ohai.passes.editing import with_input_types
 from ohai.runtime.context import Context
 from ohai.runtime.model import Model
-from ohai.runtime.tensor import TensorInfo
+from ohai.runtime.tensor import TensorInfo, in_order
 from ohai.support.files import Path
-from ohai.support.text import dims
-from ohai.train import batches, checkpoints, export, modes, roles, shape_operands
+from ohai.train import batches, export, modes, resizing, roles, shape_operands
 from ohai.train.draws import Draws
 from ohai.train.errors import NotTrainable
+from ohai.train.pace import Pace, take_virtual_batch
 from ohai.train.quantization import SeenBatches
 from ohai.train.rates import Rates, checked_rate
 from ohai.train.recurrent import record_passes
@@ -33,9 +33,6 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from ohai.devices.allocator import Allocator
-
-# What the names of a checkpoint's tensors for a virtual batch start with.
-_VIRTUAL = "virtual_batch."
 
 
 class Trainer(Model):
@@ -56,7 +53,7 @@ class Trainer(Model):
         *,
         context: Context | None = None,
         weights_dir: Path | None = None,
-        loss_names: Iterable[str] = roles.DEFAULT_LOSS_NAMES,
+        loss_names: Iterable[str] = DEFAULT_LOSS_NAMES,
         seed: int | None = None,
         key: KeyLike | None = None,
     ) -> None:
@@ -74,24 +71,18 @@ class Trainer(Model):
             raise DeviceError("training runs on the CPU, which the context does not list; add it")
         self._whole = with_own_variables(graph)
         shape_operands.follow_shapes(self._whole)
-        saved = checkpoints.take(self._whole, _VIRTUAL)
+        multiplier, saved = take_virtual_batch(self._whole)
         self._draws = Draws(self._whole, seed)
         self._seen = SeenBatches()
         self._training = False
         self._workspace: Array | None = None
-        self._rates = Rates(self._whole)
-        self._undivided_rates = self._rates.read()  # While a virtual batch is on.
-        self._file_momenta = {
-            node.outputs[0]: node.op.momentum
-            for node in self._whole.nodes
-            if isinstance(node.op, FusedBatchNorm) and roles.learns_statistics(node)
-        }
-        self._momenta = {y: np.array(m, dtypes.FLOAT32) for y, m in self._file_momenta.items()}
+        self._pace = Pace(self._whole)
         on_cpu = (context or Context())._replace(device=None)
         super().__init__(self._evaluation(self._whole), threads, context=on_cpu)
         self._stepper = self._new_stepper(self._whole, 1)
         if saved:
-            self._resume_virtual_batch(saved)
+            self.set_virtual_batch(multiplier)
+            self._pace.resume(saved, self._stepper)
 
     def __getstate__(self) -> NoReturn:
         raise UnsupportedError("a Trainer cannot be pickled; send its export_bytes() instead")
@@ -101,9 +92,9 @@ class Trainer(Model):
     def step(self, /, *arrays: ArrayLike, **named: ArrayLike) -> float:
         """Train on one batch, resizing to it if need be. Gives the loss from before the update."""
         with self._lock:
-            given = zip(self._in_order(arrays, named), self.inputs, strict=True)
+            given = zip(in_order(self.inputs, arrays, named), self.inputs, strict=True)
             batch = [batches.as_batch(array, info) for array, info in given]
-            self._resize_to_data([array.shape for array in batch])
+            resizing.resize_to_data(self, self._whole, [array.shape for array in batch])
             return self._loss_of_step(batch)
 
     def fit(
@@ -123,13 +114,14 @@ class Trainer(Model):
             raise InputError(f"epochs must not be negative, and is {epochs}")
 
         def step(batch: Sequence[Array]) -> float:
-            self._resize_if_other([array.shape for array in batch])
+            resizing.resize_if_other(self, [array.shape for array in batch])
             return self._loss_of_step(batch)
 
-        with self._lock, self._keeping_shapes():
-            samples = batches.Samples(self._in_order(arrays, {}), self.inputs, batch_size)
-            self._resize_to_data(samples.shapes(samples.batch_size))
-            fill = not self._takes(samples.shapes((samples.count - 1) % samples.batch_size + 1))
+        with self._lock, resizing.keeping_shapes(self):
+            samples = batches.Samples(in_order(self.inputs, arrays, {}), self.inputs, batch_size)
+            resizing.resize_to_data(self, self._whole, samples.shapes(samples.batch_size))
+            last_rows = (samples.count - 1) % samples.batch_size + 1
+            fill = not resizing.try_resize(self, samples.shapes(last_rows))
             self._draws.suggest(seed)
             losses = batches.run_epochs(step, samples, epochs, shuffle, seed, progress, fill)
             self._stepper.flush()
@@ -141,7 +133,7 @@ class Trainer(Model):
             inputs = self.inputs
             used = [i for i, value in enumerate(self.graph.inputs) if self.graph.is_used(value)]
             if len(arrays) != len(used):
-                arrays = tuple(self._in_order(arrays, {})[index] for index in used)
+                arrays = tuple(in_order(self.inputs, arrays, {})[index] for index in used)
             samples = batches.Samples(arrays, [inputs[i] for i in used])
             shapes = dict(zip(used, samples.shapes(samples.batch_size), strict=True))
             unused = [np.zeros(np.maximum(info.shape, 0), info.dtype) for info in inputs]
@@ -153,57 +145,21 @@ class Trainer(Model):
             with self._evaluating_at([shapes.get(i, x.shape) for i, x in enumerate(unused)]):
                 return batches.run_all(run, samples)
 
-    @property
-    def _shapes(self) -> list[Shape]:
-        return [info.shape for info in self.inputs]
-
-    def _resize_if_other(self, shapes: list[Shape]) -> None:
-        if shapes != self._shapes:
-            self.resize(shapes)
-
-    def _resize_to_data(self, shapes: list[Shape]) -> None:
-        """Another tool's file may take new sizes and yet scale its gradients for the old ones."""
-        if shapes == self._shapes:
-            return
-        misfit = f"the model takes {_listed(self._shapes)}, not {_listed(shapes)}"
-        if not roles.is_derived(self._whole):
-            raise InputError(f"{misfit}; `fit` takes any number of samples")
-        try:
-            self.resize(shapes)
-        except ShapeError as error:
-            raise InputError(f"{misfit}: {error}") from None
-
-    def _takes(self, shapes: list[Shape]) -> bool:
-        try:
-            self._resize_if_other(shapes)
-        except ShapeError:
-            return False
-        return True
-
-    @contextlib.contextmanager
-    def _keeping_shapes(self) -> Iterator[None]:
-        before = self._shapes
-        try:
-            yield
-        finally:
-            if all(-1 not in shape for shape in before):
-                self._resize_if_other(before)
-
     @contextlib.contextmanager
     def _evaluating_at(self, shapes: list[Shape]) -> Iterator[None]:
         """The step is not resized, since the labels' shape is not known."""
-        before, types = self._shapes, self._input_types
+        before, types = resizing.input_shapes(self), self._input_types
         if shapes == before:
             yield
             return
         try:
             Model.resize(self, shapes)
         except ShapeError as error:
-            raise InputError(f"the model takes {_listed(before)}: {error}") from None
+            raise InputError(f"the model takes {resizing.listed(before)}: {error}") from None
         try:
             yield
         finally:
-            self._adopt(types, self._executor.prepare(types))
+            self._return_to(types)
             self._lend_again()
 
     def _loss_of_step(self, inputs: Sequence[Array]) -> float:
@@ -272,7 +228,7 @@ class Trainer(Model):
             try:
                 self._stepper.model.resize([info.shape for info in self.inputs])
             except BaseException:
-                self._adopt(before, self._executor.prepare(before))
+                self._return_to(before)
                 raise
             self._lend_again()
 
@@ -316,19 +272,18 @@ class Trainer(Model):
     def learning_rate(self) -> float:
         """The first optimiser's rate. Setting it changes them all, and ends a file's schedule."""
         with self._lock:
-            return self._rates.first()
+            return self._pace.rates.first()
 
     @learning_rate.setter
     def learning_rate(self, rate: float) -> None:
         rate = checked_rate(rate)
         with self._lock:
             self._end_schedule()
-            self._rates.write(rate)
-            self._undivided_rates = self._rates.read()
+            self._pace.set_rate(rate)
 
     def _end_schedule(self) -> None:
-        if not self._rates.are_stored:
-            self._rebuild(self._rates.graph_with_stored())
+        if not self._pace.rates.are_stored:
+            self._rebuild(self._pace.rates.graph_with_stored())
 
     # Virtual batches
 
@@ -347,10 +302,9 @@ class Trainer(Model):
             if multiplier != self._stepper.multiplier:
                 self._change_multiplier(multiplier)
             if multiplier > 1 and learning_rate >= 0:
-                self._rates.write(learning_rate)
+                self._pace.rates.write(learning_rate)
             if multiplier > 1 and momentum >= 0:
-                for stored in self._momenta.values():
-                    stored.fill(momentum)
+                self._pace.set_momentum(momentum)
 
     @property
     def pending_steps(self) -> int:
@@ -361,35 +315,9 @@ class Trainer(Model):
         self._end_schedule()
         stepper = self._new_stepper(self._resized(self._whole), multiplier)
         self._stepper.flush()
-        if self._stepper.multiplier == 1:
-            self._undivided_rates = self._rates.read()
+        self._pace.change_multiplier(self._stepper.multiplier, multiplier)
         self._stepper = stepper
         self._lend_again()
-        self._rates.write(self._undivided_rates / multiplier)
-        for y, file_momentum in self._file_momenta.items():
-            self._momenta[y].fill(file_momentum / multiplier)
-
-    def _virtual_batch_state(self, rates: Array) -> dict[str, Array]:
-        state = {"size": np.array([self._stepper.multiplier], dtypes.INT32), "rates": rates}
-        state |= {f"momentum.{index}": m for index, m in enumerate(self._momenta.values())}
-        return {_VIRTUAL + name: data for name, data in (state | self._stepper.state).items()}
-
-    def _resume_virtual_batch(self, saved: Mapping[str, Array]) -> None:
-        size = np.zeros(1, dtypes.INT32)
-        checkpoints.restore({f"{_VIRTUAL}size": size}, saved)
-        self.set_virtual_batch(int(size[0]))
-        rates = self._rates.read()
-        checkpoints.restore(self._virtual_batch_state(rates), saved)
-        self._rates.write(rates)
-
-    def _checkpoint(self) -> Graph:
-        """Its rate is undivided, for a phone, where the virtual batch must be set anew."""
-        self._draws.settle()
-        graph = self._resized(self._whole)
-        if self._stepper.multiplier > 1:
-            graph = self._rates.graph_with(graph, self._undivided_rates)
-            checkpoints.store(graph, self._virtual_batch_state(self._rates.read()))
-        return graph
 
     # Weights
 
@@ -440,7 +368,9 @@ class Trainer(Model):
                 network = export.network(whole, self._loss_names, _names(outputs))
                 content = export.inference_file(network, scheme, batch_size, self._seen.kept)
             else:
-                content = export.training_file(self._checkpoint(), self._loss_names, scheme)
+                self._draws.settle()
+                checkpoint = self._pace.checkpoint(self._resized(self._whole), self._stepper)
+                content = export.training_file(checkpoint, self._loss_names, scheme)
         return self._key.encrypt(content) if self._key else content
 
     def export(
@@ -487,9 +417,9 @@ class Trainer(Model):
         return graph
 
     def _new_stepper(self, whole: Graph, multiplier: int) -> Stepper:
-        momenta = {y: Value("momentum", data=m, is_variable=True) for y, m in self._momenta.items()}
-        stepper = Stepper(modes.step_graph(whole, momenta), self.context, multiplier)
-        stepper.model._probes = self._probes  # One list, so that a probe sees both modes.
+        step = modes.step_graph(whole, self._pace.momentum_variables())
+        stepper = Stepper(step, self.context, multiplier)
+        self._share_probes(stepper.model)  # So that a probe sees both modes.
         return stepper
 
     def _rebuild(self, whole: Graph) -> None:
@@ -498,12 +428,8 @@ class Trainer(Model):
         stepper = self._new_stepper(whole, self._stepper.multiplier)
         self._load(self._evaluation(whole))
         stepper.continue_from(self._stepper)
-        self._whole, self._stepper, self._rates = whole, stepper, Rates(whole)
+        self._whole, self._stepper, self._pace.rates = whole, stepper, Rates(whole)
         self._lend_again()
-
-
-def _listed(shapes: Iterable[Shape]) -> str:
-    return " and ".join(map(dims, shapes))
 
 
 def _names(names: Iterable[str]) -> tuple[str, ...]:

@@ -18,9 +18,6 @@ from ohai.train.errors import WrongWeightType
 
 NewWeights = Mapping[str, Array | TensorType] | Iterable[tuple[str, Array | TensorType]]
 
-# Float inputs that decide a shape. They stay constant, so that the step can be planned ahead.
-_SHAPE_INPUTS = {"Resize": slice(1, None), "Range": slice(None)}
-
 
 class Weight(NamedTuple):
     """`data` is the array that the model reads and training changes, in the file's layout."""
@@ -33,9 +30,10 @@ class Weight(NamedTuple):
 def with_own_variables(source: Graph) -> Graph:
     """A copy with its own data, in which all that training or a caller may change is variable."""
     graph = with_float_weights(source)
-    shapes = {v for n in graph.nodes for v in n.inputs[_SHAPE_INPUTS.get(n.op.primitive, slice(0))]}
+    shapes: set[Value] = set()  # They stay constant, so that the step can be planned ahead.
     steered = {update.rate for update in roles.updates(graph)}
     for node in graph.nodes:
+        shapes.update(v for at, v in enumerate(node.inputs) if at in node.op.float_size_inputs)
         for value in roles.written(node):
             if value.data is None:
                 raise ModelError(f"{node} overwrites {quoted(value.name)}, which is not a constant")

@@ -13,17 +13,13 @@ from ohai.graph.evaluation import evaluate
 from ohai.ops import generation
 from ohai.ops.arithmetic import AddFusion, MulFusion, PowFusion, SubFusion
 from ohai.ops.comparison import Equal
-from ohai.ops.indexing import Gather
 from ohai.ops.joining import Concat
 from ohai.ops.reduction import ReduceFusion
-from ohai.ops.reshaping import Reshape, Squeeze, Unsqueeze
 from ohai.ops.selection import Where
-from ohai.ops.slicing import Split, StridedSlice
 from ohai.ops.unary import Cast
 
 _INT32 = np.iinfo(np.int32)
 _LONGEST_TRACE = 64
-_MOVES = (Gather, Reshape, Split, Squeeze, StridedSlice, Unsqueeze)
 _MAY_OVERFLOW = (AddFusion, SubFusion, MulFusion, PowFusion, ReduceFusion)
 
 
@@ -68,7 +64,7 @@ def trace(node: Node, inputs: Sequence[Tensor]) -> list[Array] | None:
         return entries[:1]
     if isinstance(node.op, Concat):
         return evaluate(node, entries)
-    if isinstance(node.op, _MOVES) and all(map(is_known, entries[1:])):
+    if node.op.only_moves and all(map(is_known, entries[1:])) and _has_short_results(node):
         return evaluate(node, entries)
     if isinstance(node.op, Where) and len(entries) == 3 and is_known(entries[0]):
         return [np.where(entries[0], entries[1], entries[2])]
@@ -81,6 +77,10 @@ def trace(node: Node, inputs: Sequence[Tensor]) -> list[Array] | None:
 
 def is_known(entries: Array) -> bool:
     return bool((entries > symbols.UNKNOWN).all())
+
+
+def _has_short_results(node: Node) -> bool:
+    return all(y.type and y.type.is_known and y.type.size <= _LONGEST_TRACE for y in node.outputs)
 
 
 def _is_traceable(x: Tensor) -> bool:

@@ -30,7 +30,7 @@ _TEMPLATES_KEPT = 32
 _TEMPLATES_PER_MEMORY = 32
 _PLAN_WEIGHT = 4
 # A template that pins a symbol, or fails, costs one credit. One that serves again earns one.
-_FIRST_CREDIT, _MOST_CREDIT = 3, 8
+FIRST_CREDIT, _MOST_CREDIT = 3, 8
 
 
 class Planner:
@@ -45,7 +45,7 @@ class Planner:
         self._nodes = nodes
         self._family = family
         self._templates: list[tuple[Hashable, Template]] = []
-        self._credit = _FIRST_CREDIT
+        self._credit = FIRST_CREDIT
         self._weight = 0  # Of what has been made since the last fresh start.
         self._start_afresh()
 

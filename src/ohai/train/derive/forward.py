@@ -11,7 +11,6 @@ from ohai.ops import activation, arithmetic, normalization
 from ohai.ops.attributes import ActivationType
 from ohai.ops.dropout import Dropout
 from ohai.ops.fused import Layer
-from ohai.ops.joining import Concat
 from ohai.ops.matmul import FullConnection, MatMulFusion
 from ohai.ops.quantization import DynamicQuant, QuantDTypeCast
 from ohai.ops.recurrent import GRU, LSTM
@@ -28,8 +27,6 @@ from ohai.train.derive.terms import Term
 from ohai.train.recurrent import state_positions
 from ohai.train.weights import with_float_weights
 
-# Operators that read tables, position embeddings, class tokens and the like, but also mere numbers.
-_COMBINING = (arithmetic.AddFusion, arithmetic.MulFusion, arithmetic.Eltwise, Concat)
 _MASKED = -1e4
 # MindSpore's and PyTorch's default. An inference file's attribute may mean one minus it.
 _BATCH_NORM_MOMENTUM = 0.1
@@ -115,7 +112,7 @@ def _is_weight_of(graph: Graph, node: Node, constant: Value) -> bool:
         # A layer's own input may be learnt too, as queries are, unless it is a sequence.
         learnt = set(node.op.weight_inputs).difference(states) | (set() if states else {0})
         return positions <= learnt
-    if isinstance(node.op, _COMBINING) or (0 in positions and _passes_on(node)):
+    if node.op.joins_weights or (0 in positions and _passes_on(node)):
         return constant.data.size > 1 and not _is_mask(constant.data)
     return False
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from ohai.errors import Error, InputError, ModelError
+from ohai.format.loss_names import DEFAULT_LOSS_NAMES
 from ohai.format.reader import Source, read_graph
 from ohai.graph import Graph, Value, dtypes
 from ohai.graph.inputs import require_inputs
@@ -85,9 +86,7 @@ def make_trainable(
     graph.outputs = [objective.loss.value, *network_outputs]
     graph.prune()
     graph.outputs = [objective.loss.value]
-    content = export.training_file(
-        _listing_outputs(graph, network_outputs), roles.DEFAULT_LOSS_NAMES
-    )
+    content = export.training_file(_listing_outputs(graph, network_outputs), DEFAULT_LOSS_NAMES)
     if destination is not None:
         write_atomically(destination, content)
     return content
@@ -109,7 +108,7 @@ def _checked(settings: Settings) -> Settings:
 
 
 def _network(source: Graph) -> Graph:
-    if roles.is_trainable(source, roles.DEFAULT_LOSS_NAMES):
+    if roles.is_trainable(source, DEFAULT_LOSS_NAMES):
         raise ModelError("the model has a loss or an optimiser already; give it to Trainer")
     require_supported(source)
     return forward.float_network(source)
@@ -181,7 +180,7 @@ def _listed(values: Iterable[Value]) -> str:
 
 def _listing_outputs(graph: Graph, outputs: Sequence[Value]) -> Graph:
     """Evaluation gives what the loss nodes read, in order, so a free node reads each output."""
-    if roles.eval_outputs(graph, roles.DEFAULT_LOSS_NAMES) == outputs:
+    if roles.eval_outputs(graph, DEFAULT_LOSS_NAMES) == outputs:
         return graph
     listing = Graph(graph.inputs, graph.outputs, graph.ancestors(outputs), graph.name)
     for index, value in enumerate(outputs):
