@@ -28,7 +28,7 @@ INLINE nibble_sums add_nibbles(nibble_sums sums, bytes levels, bytes b) {
   const words even = (words)((wrapping_words)b << 8) >> 8;
   sums += ((words)levels & 15) * even + ((words)levels >> 8) * ((words)b >> 8);
 #endif
-  OPAQUE_VECTOR(sums);  // Or GCC puts off the additions, and spills the products.
+  IN_REGISTER(sums);  // Or GCC puts off the additions, and spills the products.
   return sums;
 }
 INLINE wrapping shifted_total(nibble_sums sums, int shift) {

@@ -10,11 +10,6 @@
 #define NOINLINE static __attribute__((noinline))
 // Stops the compiler from deriving other variables from this one, and then spilling them.
 #define OPAQUE(variable) __asm__("" : "+r"(variable))
-#if defined(ISA_NEON)
-#define OPAQUE_VECTOR(variable) __asm__("" : "+w"(variable))
-#else
-#define OPAQUE_VECTOR(variable) __asm__("" : "+v"(variable))
-#endif
 // For loops with a constant trip count whose arrays must become registers.
 #define UNROLLED _Pragma("GCC unroll 32")
 

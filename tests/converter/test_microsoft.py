@@ -191,6 +191,16 @@ def test_operator(model, arrays):
     assert_agrees(model, arrays)
 
 
+GROUPED = "com.microsoft.GroupQueryAttention<num_heads=2, kv_num_heads=2>"
+MASK = np.tri(5, dtype="int32")[None]
+CONSTANTS = {
+    "last": np.int32([2]),
+    "total": np.int32(3),
+    "wide": MASK[None],
+    "narrow": MASK[:, :3, :3],
+}
+
+
 @table(
     ("fused", "plain", "shapes"),
     {
@@ -204,6 +214,18 @@ def test_operator(model, arrays):
             "s = Add(a, b) l, r = Split<axis=2, num_outputs=2>(s) g = Gelu(r) y = Mul(l, g)",
             [(2, 3, 8), (8,)],
         ),
+        "normalised groups": (
+            f"y = {GROUPED}(a, a, a, , , last, total, , , , , , , , b, b)",
+            """s = Constant<value_ints=[1, 3, 2, 8]>() t = Shape(a) h = Reshape(a, s)
+            m = SimplifiedLayerNormalization<epsilon=1e-6>(h, b) n = Reshape(m, t)"""
+            f" y = {GROUPED}(n, n, a, , , last, total)",
+            [(1, 3, 16), (8,)],
+        ),
+        "a mask for the longest text": (
+            "y = com.microsoft.Attention<num_heads=2>(a, b, c, wide)",
+            "y = com.microsoft.Attention<num_heads=2>(a, b, c, narrow)",
+            [(1, 3, 4), (4, 12), (12,)],
+        ),
         "packed heads": (
             "y = com.microsoft.MultiHeadAttention<num_heads=2>(a)",
             """q, k, v = Split<axis=3, num_outputs=3>(a) s = Constant<value_ints=[1, 3, 8]>()
@@ -216,7 +238,9 @@ def test_operator(model, arrays):
 def test_what_only_a_gpu_runs_is_its_definition(fused, plain, shapes):
     feeds = {name: normal(*shape) for name, shape in zip("abc", shapes, strict=False)}
     inputs = ", ".join(f"float{list(x.shape)} {name}" for name, x in feeds.items())
-    fused, plain = (source(f"({inputs}) => (float[] y) {{ {body} }}") for body in (fused, plain))
+    fused, plain = (
+        source(f"({inputs}) => (float[] y) {{ {body} }}", **CONSTANTS) for body in (fused, plain)
+    )
     (got,) = ohai.Model(ohai.convert(fused).to_bytes()).predict(**feeds)
     np.testing.assert_allclose(got, reference(plain).run(None, feeds)[0], rtol=1e-4, atol=1e-6)
 
@@ -310,15 +334,23 @@ def test_block_tables(words, zeros, bits, tmp_path):
     assert ohai.convert(tmp_path / "table.onnx", verify=True).differences[0].error < 1e-6
 
 
-@pytest.mark.parametrize("code", [onnx.TensorProto.INT4, onnx.TensorProto.UINT4])
-def test_blocks_in_standard_operators_stay_small(code):
+@table(
+    ("code", "attributes", "shape"),
+    {
+        "signed blocks": (onnx.TensorProto.INT4, "axis=0, block_size=64", (4, 300)),
+        "unsigned blocks": (onnx.TensorProto.UINT4, "axis=0, block_size=64", (4, 300)),
+        "channels": (onnx.TensorProto.INT4, "axis=1", (300,)),
+        "one scale": (onnx.TensorProto.UINT4, "axis=1", ()),
+    },
+)
+def test_4_bits_in_standard_operators_stay_small(code, attributes, shape):
     model = source(
-        """(float[1,256] x) => (float[] y) {
-        w = DequantizeLinear<axis=0, block_size=64>(q, scales, zeros) y = MatMul(x, w) }""",
+        f"""(float[1,256] x) => (float[] y) {{
+        w = DequantizeLinear<{attributes}>(q, scales, zeros) y = MatMul(x, w) }}""",
         opset=21,
         q=nibbles(code, 256, 300),
-        scales=normal(4, 300),
-        zeros=nibbles(code, 4, 300),
+        scales=normal(*shape),
+        zeros=nibbles(code, *shape),
     )
     assert_agrees(model, [normal(1, 256)])
     assert ohai.memory_needs(ohai.convert(model).to_bytes()).weights < 1.25 * model.ByteSize()

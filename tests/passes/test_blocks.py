@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ohai
 from ohai import phone
-from ohai.format.writer import write_model
+from ohai.analysis import summarize
+from ohai.format.writer import save_model, write_model
 from ohai.graph import Value
 from ohai.ops.attributes import ActivationType
 from ohai.passes import blocks
@@ -68,6 +69,12 @@ def test_a_table_of_rotations_stays_exact(stretch):
 def test_rows_that_blocks_do_not_divide_have_a_scale_each():
     (node,) = quantize_weights(layer(normal(40, 7)), 4).nodes
     assert node.inputs[1].quantization.scale.size == 7
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_a_summary_counts_weights_and_not_bytes(bits, tmp_path):
+    save_model(quantize_weights(layer(normal(64, 100)), bits, block_size=32), tmp_path / "net.ms")
+    assert 6400 <= summarize(tmp_path / "net.ms").parameters < 6700
 
 
 def test_a_phone_is_warned_of_the_cost():

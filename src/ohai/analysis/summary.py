@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from ohai.analysis.encodings import Encoding, encodings
@@ -16,6 +15,7 @@ from ohai.format.schema import Framework
 from ohai.graph import Graph, Node, Shape, TensorType, Value, dtypes
 from ohai.graph.inputs import Shapes
 from ohai.normalize import normalize, require_supported
+from ohai.passes.blocks import weights_per_byte
 from ohai.passes.editing import with_input_types
 from ohai.runtime.model import Model
 from ohai.runtime.needs import memory_needs
@@ -140,19 +140,23 @@ def _node(node: Node, survey: Survey, counted: set[Value]) -> NodeSummary:
         node.name,
         operator_name(node),
         list(map(survey.type_of, node.outputs)),
-        _count_parameters(node.inputs, counted),
+        _count_parameters(node, survey.graph, counted),
         node.op.flops(inputs, result) if result and is_known else None,
     )
 
 
-def _count_parameters(values: Iterable[Value], counted: set[Value]) -> int:
+def _count_parameters(node: Node, graph: Graph, counted: set[Value]) -> int:
     """The real numbers among the constants. A shared one counts for its first reader."""
     total = 0
-    for value in values:
-        is_real = value.data is not None and (value.data.dtype.kind == "f" or value.quantization)
-        if value.data is not None and is_real and value not in counted:
+    for value in node.inputs:
+        if value.data is None or value in counted:
+            continue
+        each = int(value.data.dtype.kind == "f" or value.quantization is not None)
+        if not each and value.data.dtype == dtypes.UINT8:
+            each = max(weights_per_byte(part, node) for part in graph.parts)
+        if each:
             counted.add(value)
-            total += value.data.size
+            total += each * value.data.size
     return total
 
 

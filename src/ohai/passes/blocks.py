@@ -101,6 +101,16 @@ def decoded(graph: Graph, blocks: Blocks, name: str, rows: Value | None = None) 
     return reshaped(x, "matrix", width * per_byte)
 
 
+def weights_per_byte(graph: Graph, node: Node) -> int:
+    """Of its first input, if `node` is where a decoding starts. Otherwise 0."""
+    kinds = []
+    reader: Node | None = node
+    while reader and reader.outputs and len(kinds) < 3:
+        kinds += [] if isinstance(reader.op, Gather) else [type(reader.op)]
+        reader = graph.sole_user(reader.outputs[0])
+    return {(Cast, Reshape, FloorDiv): 2, (Cast, Reshape, SubFusion): 1}.get(tuple(kinds), 0)
+
+
 class _Unlike(Exception):
     """The nodes are not those that `decoded` writes."""
 

@@ -385,3 +385,23 @@ CASE(a_callback_destroys_its_model) {
   OK(run_dense_with(NULL, destroy_model));
   CHECK(same(trace, "destroyed scores MatMulFusion,destroyed shares Softmax,"));
 }
+
+CASE(fp16_rounds_the_weights_and_nothing_else) {
+  OH_AI_DeviceInfoHandle cpu = OH_AI_DeviceInfoCreate(OH_AI_DEVICETYPE_CPU);
+  OH_AI_DeviceInfoSetEnableFP16(cpu, true);
+  Context context = OH_AI_ContextCreate();
+  OH_AI_ContextAddDeviceInfo(context, cpu);
+  Model models[] = {build("wide.ms"), OH_AI_ModelCreate()};
+  OK(build_into(models[1], "wide.ms", context));
+  const float *results[2];
+  for (size_t i = 0; i < 2; i++) {
+    float *x = OH_AI_TensorGetMutableData(input(models[i], 0));
+    for (size_t k = 0; k < 512; k++) x[k] = 1;
+    OK(predict(models[i]));
+    results[i] = OH_AI_TensorGetData(output(models[i], 0));
+  }
+  float worst = 0;
+  for (size_t k = 0; k < 512; k++) worst = fmaxf(worst, fabsf(results[0][k] - results[1][k]));
+  CHECK(worst > 1e-4f && worst < 1e-2f);
+  for (size_t i = 0; i < 2; i++) OH_AI_ModelDestroy(&models[i]);
+}

@@ -18,7 +18,7 @@ _IMAGE_LAYERS = (
     *("BatchNormalization", "GroupNormalization", "InstanceNormalization", "LRN"),
     *("DepthToSpace", "GridSample", "MaxUnpool", "RoiAlign", "SpaceToDepth"),
 )
-_PRODUCTS = ("Einsum", "Gemm", "MatMul", "MatMulInteger", "QLinearMatMul")
+_PRODUCTS = ("Einsum", "Gemm", "MatMul", "MatMulInteger", "QLinearMatMul", "FusedMatMul")
 _MOVE_AXES = (
     *("Flatten", "Gather", "GatherND", "NonZero", "Reshape", "Squeeze", "Transpose", "Unsqueeze"),
     *("DFT", "GRU", "LSTM", "OneHot", "RNN", "STFT"),

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 
 import numpy as np
 
 from ohai.converter.algebra.arithmetic import matmul
 from ohai.converter.algebra.blocks import BlockMatrix
 from ohai.converter.algebra.movement import gather
+from ohai.converter.algebra.reshaping import reshape
 from ohai.converter.algebra.tensor import Tensor
 from ohai.converter.onnx.rules.convolution import conv
 from ohai.converter.onnx.rules.registry import SourceNode, rule
@@ -39,11 +41,12 @@ def quantize(node: SourceNode, x: Tensor, scale: Tensor, zero: Tensor | None = N
 @rule("DequantizeLinear")
 def dequantize(node: SourceNode, q: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
     axis, block = node.get("axis", 1), node.get("block_size", 0)
-    real = (
-        _in_blocks(q, scale, zero, axis, block)
-        if block
-        else levels.dequantize(q, scale, zero, axis)
-    )
+    if block:
+        real = _in_blocks(q, scale, zero, axis, block)
+    elif q.value in node.context.nibbles and q.rank == 2:
+        real = _channels_as_blocks(q, scale, zero, axis)
+    else:
+        real = levels.dequantize(q, scale, zero, axis)
     if real is None:
         real = centred(q, zero, axis, block) * spread(scale, q, axis, block)
     return real.cast(node.dtype("output_dtype", scale.dtype))
@@ -60,6 +63,14 @@ def _in_blocks(
     if stored is None or scales is None or zeros is None:
         return None
     return BlockMatrix(q.builder, q.value.name, stored, scales, zeros, size).whole().move(1, axis)
+
+
+def _channels_as_blocks(q: Tensor, scale: Tensor, zero: Tensor | None, axis: int) -> Tensor | None:
+    """As int8, weights of 4 bits would take twice their space."""
+    along_blocks = 1 - q.axis(axis)
+    shape = [-1, 1] if along_blocks else [1, -1]
+    zero = None if zero is None else reshape(zero, shape)
+    return _in_blocks(q, reshape(scale, shape), zero, along_blocks, size=sys.maxsize)
 
 
 @rule("DynamicQuantizeLinear")
