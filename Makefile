@@ -32,7 +32,7 @@ build_kernels(package, work)
 endef
 export BUILD
 
-.PHONY: demo build test fuzz test-neon test-newer-cpus test-older-cpus test-wheel bench lint format docs dist clean
+.PHONY: demo build test fuzz campaign test-neon test-newer-cpus test-older-cpus test-wheel bench lint format docs dist clean
 
 demo: build
 	@mkdir -p build
@@ -69,6 +69,10 @@ test-wheel: .venv/installed-dev
 # See docs/limits.md. SEEDS are folders of .ms files, and FUZZ holds options.
 fuzz: build
 	$(BIN)/python -m tools.fuzz examples tests/fixtures $(SEEDS) $(FUZZ)
+
+# See docs/phones.md. CAMPAIGN holds models and options.
+campaign: .venv/installed-dev build
+	PYTHONPATH=tests $(BIN)/python -m tools.phone $(MSLITE_PYTHON) $(CAMPAIGN)
 
 bench: .venv/installed-dev build $(if $(filter file,$(origin PEERS_PYTHON)),build/bench/installed)
 	$(BIN)/python -m benchmarks $(ONLY) --models $(MODELS) --peers-python $(PEERS_PYTHON) \

@@ -81,8 +81,9 @@ def conv(x, w, primitive="Conv2DFusion", **attributes):
     return op(primitive, x, normal(*w), **usual | channels | attributes)
 
 
-def depthwise(x):
-    return conv(x, (32, 1, 5, 1), group=32, pad_list=(0, 0, 2, 2))
+def depthwise(padding):
+    kernel = (32, 1, 2 * padding + 1, 1)
+    return conv((1, 1, -1, 32), kernel, group=32, pad_list=(0, 0, padding, padding))
 
 
 def recurrent(primitive, batch, units):
@@ -104,6 +105,11 @@ def resize(x, size, **attributes):
     return op("Resize", x, size, **attributes)
 
 
+def suppression(classes):
+    boxes = floats([[0, 0, 1, 1], [2, 2, 3, 3], [4, 4, 5, 5]])
+    return op("NonMaxSuppression", boxes, (1, classes, 3), ints(2), floats(0.5), floats(-9))
+
+
 def twice(x):
     return op("AddFusion", op("Neg", x), op("Abs", x))
 
@@ -121,7 +127,6 @@ SIZES = op("Shape", (6, 2))
 NEGATIVE = op("Neg", op("Abs", IMAGE))
 SHARED = op("Neg", (8,))
 HITS = op("Where", op("Greater", (8,), floats(1e9)))
-BOXES = floats([[0, 0, 1, 1], [2, 2, 3, 3], [4, 4, 5, 5]])
 TO_NCHW = ints(0, 3, 1, 2)
 
 CASES = {
@@ -219,8 +224,8 @@ CASES = {
     "narrow image": Case(
         "refused",
         EVERY[:2],
-        depthwise((1, 1, -1, 32)),
-        depthwise((1, 1, 2, 32)),
+        depthwise(2),
+        depthwise(1),
         ((1, 1, 1, 32),),
     ),
     "resized groups": Case(
@@ -229,6 +234,11 @@ CASES = {
         conv(IMAGE, (4, 1, 1, 2), group=2),
         conv(IMAGE, (4, 1, 1, 4)),
         (IMAGE, (1, 9, 9, 4)),
+    ),
+    "computed bias": Case(
+        "refused",
+        EVERY,
+        conv(IMAGE, (4, 1, 1, 4))._replace(inputs=(IMAGE, normal(4, 1, 1, 4), (4,))),
     ),
     "long rows": Case(
         "warning",
@@ -363,7 +373,10 @@ CASES = {
         op("Gather", (2, 3), ints(1), ints(1)),
     ),
     "no indices": Case(
-        "warning", EVERY, op("Shape", op("GatherNd", (8,), HITS)), op("Shape", op("Gather", (8,), HITS, ints(0)))
+        "warning",
+        EVERY,
+        op("Shape", op("GatherNd", (8,), HITS)),
+        op("Shape", op("Gather", (8,), HITS, ints(0))),
     ),
     "one aligned pixel": Case(
         "refused", EVERY, resize(IMAGE, ints(1, 2), **ALIGNED), resize(IMAGE, ints(2, 2), **ALIGNED)
@@ -378,8 +391,8 @@ CASES = {
     "limit for all classes": Case(
         "warning",
         EVERY,
-        op("NonMaxSuppression", BOXES, (1, 2, 3), ints(2), floats(0.5), floats(-9)),
-        op("NonMaxSuppression", BOXES, (1, 1, 3), ints(2), floats(0.5), floats(-9)),
+        op("Shape", suppression(classes=2)),
+        op("Shape", suppression(classes=1)),
     ),
     "unread first result": Case(
         "wrong",

@@ -1,7 +1,18 @@
 import numpy as np
 import pytest
 from helpers.command_line import ohai, refusal
-from helpers.phone_cases import CASES, EVERY, IMAGE, PHONES, POOL, WHEEL, floats, ints, op
+from helpers.phone_cases import (
+    CASES,
+    EVERY,
+    IMAGE,
+    PHONES,
+    POOL,
+    WHEEL,
+    floats,
+    ints,
+    op,
+    suppression,
+)
 
 from ohai import Error
 from ohai.analysis import check
@@ -12,11 +23,13 @@ from ohai.shapes.survey import input_types
 each_case = pytest.mark.parametrize("case", CASES.values(), ids=list(CASES))
 
 
-def asked(case, step):
-    """The shapes for `check`. A twin of another rank keeps its own."""
-    return (
-        {"x0": case.shapes[-1]} if case.shapes and step is not CASES["narrow image"].sound else {}
-    )
+def asked(case):
+    return {"x0": case.shapes[-1]} if case.shapes else {}
+
+
+def made_up(rng, given):
+    data = rng.standard_normal(given.shape) if given.dtype.kind == "f" else np.ones(given.shape)
+    return data.astype(given.dtype)
 
 
 def saved(folder, step):
@@ -26,29 +39,21 @@ def saved(folder, step):
 
 @each_case
 def test_a_rule_faults_one_form_for_some_releases(case):
-    (finding,) = check(case.faulty.graph(), asked(case, case.faulty))
+    (finding,) = check(case.faulty.graph(), asked(case))
     assert (finding.severity, finding.releases) == (case.severity, case.releases)
-    assert not check(case.faulty.graph(), asked(case, case.faulty), set(EVERY) - set(case.releases))
-    assert not (case.sound and check(case.sound.graph(), asked(case, case.sound)))
+    assert not check(case.faulty.graph(), asked(case), set(EVERY) - set(case.releases))
+    assert not (case.sound and check(case.sound.graph(), asked(case)))
 
 
 @each_case
 def test_the_real_runtime_does_what_a_rule_claims_to_have_seen(real, case):
     for step in filter(None, (case.faulty, case.sound)):
         graph, rng = step.graph(), np.random.default_rng(0)
-        findings = check(graph, asked(case, step), WHEEL)
+        findings = check(graph, asked(case), WHEEL)
         if findings and not findings[0].run_on:
             continue
-        shapes = [{"x0": shape} for shape in case.shapes] if asked(case, step) else [{}]
-        samples = [
-            [
-                (rng.standard_normal(t.shape) if t.dtype.kind == "f" else np.ones(t.shape)).astype(
-                    t.dtype
-                )
-                for t in input_types(graph, each)
-            ]
-            for each in shapes
-        ]
+        shapes = [{"x0": shape} for shape in case.shapes] or [{}]
+        samples = [[made_up(rng, given) for given in input_types(graph, each)] for each in shapes]
         try:
             fault = real.fault(write_model(graph), samples)
         except Error:  # ohai cannot run it either.
@@ -121,7 +126,7 @@ def test_dropout_needs_a_mask_that_nothing_reads(step, severities):
     [
         (op("Reshape", (1,), ints()), "empty constant"),
         (op("Range", floats(0), (1,), floats(1)), "keeps its first shape"),
-        (op("Neg", CASES["limit for all classes"].sound), "keep the count"),
+        (op("Shape", op("Neg", suppression(classes=1))), "keep the count"),
     ],
 )
 def test_faults_of_sizes(step, words):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from ohai.graph import Graph
 from ohai.ops.arithmetic import DivFusion
 from ohai.ops.control import PartialFusion
+from ohai.ops.reshaping import Reshaping
 from ohai.ops.selection import Where
 from ohai.phone import timing, views
 from ohai.phone.findings import REFUSED, WARNING, WRONG, Fault, Faults
@@ -25,6 +27,24 @@ def whole_model(subject: Subject) -> Faults:
         if is_empty or value in subject.possibly_empty:
             message = f"this build crashes if output {quoted(value.name)} is empty"
             yield Fault(REFUSED if is_empty else WARNING, message, WHEEL)
+    if _returns_empty_from_a_branch(subject.model):
+        yield Fault(REFUSED, "this build crashes on the empty output that a branch gives", WHEEL)
+
+
+def _returns_empty_from_a_branch(model: Graph) -> bool:
+    """A caller's arguments are followed into the subgraphs that come after it."""
+    empty = {v for part in model.subgraphs for v in part.values() if v.type and 0 in v.type.shape}
+    for node in (node for part in model.subgraphs for node in part.nodes):
+        if isinstance(node.op, PartialFusion) and 0 < node.op.sub_graph_index <= len(
+            model.subgraphs
+        ):
+            pairs = zip(
+                node.inputs, model.subgraphs[node.op.sub_graph_index - 1].inputs, strict=False
+            )
+            empty.update(parameter for argument, parameter in pairs if argument in empty)
+        elif isinstance(node.op, Reshaping) and not empty.isdisjoint(node.inputs[:1]):
+            empty.update(node.outputs)
+    return any(not empty.isdisjoint(part.outputs) for part in model.subgraphs)
 
 
 def faults(site: Site) -> Faults:
