@@ -55,7 +55,7 @@ __extension__ typedef enum OH_AI_OptimizationLevel {
   OH_AI_KOPTIMIZATIONTYPE = 0xFFFFFFFF,
 } OH_AI_OptimizationLevel;
 
-/* How an export stores weights. Only WEIGHT_QUANT quantises those that were float. */
+/* WEIGHT_QUANT exports int8 weights, and FULL_QUANT a network that also computes in int8. */
 __extension__ typedef enum OH_AI_QuantizationType {
   OH_AI_NO_QUANT = 0,
   OH_AI_WEIGHT_QUANT = 1,

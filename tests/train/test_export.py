@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from helpers import networks
 from helpers.networks import assert_same_weights, batch_for, ending, ints, weight, weights_of
+from helpers.single_node import normal, table
 
 import ohai
 from ohai.errors import FileError, InputError
@@ -129,6 +130,35 @@ def test_a_full_int8_export_is_calibrated_if_there_were_batches(steps, mark):
     np.testing.assert_allclose(ohai.Model(content).predict(x)[0], trainer.evaluate(x)[0], atol=0.05)
     with pytest.raises(InputError, match="choose weights or full"):
         trainer.export_bytes(quantize="int4")
+
+
+def chain(*matrices):
+    graph = Graph()
+    x = graph.input("x", (64, len(matrices[0])))
+    for index, matrix in enumerate(matrices):
+        x = graph.add(MatMulFusion(), x, Graph.constant(matrix, "float32"), name=f"layer{index}")
+        x = networks.activated(graph, x, "LEAKY_RELU", f"bend{index}")
+    return ending(graph, x)
+
+
+GAINS = np.float32([3000] + [1] * 15)
+FRAGILE = {
+    "one channel drowns the others": (
+        chain(normal(16, 16), normal(16, 16, seed=1) * GAINS, np.diag(1 / GAINS), normal(16, 4)),
+        normal(64, 16),
+    ),
+    "no layer survives": (chain(np.float32([[1], [-1]])), 1000 * normal(64, 1) + normal(64, 2)),
+}
+
+
+@table(("graph", "x"), FRAGILE)
+def test_a_full_int8_export_keeps_in_float_what_int8_would_spoil(graph, x):
+    trainer = trained(graph, steps=0, loss="mse")
+    (expected,) = trainer.evaluate(x)
+    content = trainer.export_bytes(quantize="full")
+    (actual,) = ohai.Model(content).predict(x)
+    assert np.linalg.norm(actual - expected) < 0.2 * np.linalg.norm(expected)
+    assert int8_constants(content)
 
 
 def test_an_export_is_private_even_over_a_public_file(tmp_path):

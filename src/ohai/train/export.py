@@ -8,7 +8,6 @@ from typing import Literal
 
 import numpy as np
 
-from ohai.converter.calibration import calibrate
 from ohai.errors import InputError, ModelError
 from ohai.format.writer import write_model
 from ohai.graph import Array, Graph, Operand, TensorType, Value, dtypes
@@ -18,7 +17,7 @@ from ohai.ops.recurrent import GRU
 from ohai.passes.editing import bypass, clone
 from ohai.passes.folding import fold_constants
 from ohai.passes.for_file import fuse_trained
-from ohai.passes.quantizer import quantize_dynamic, quantize_full, quantize_weights
+from ohai.passes.quantizer import quantize_weights
 from ohai.shapes.inference import infer_types
 from ohai.support import log
 from ohai.support.files import Path, drafting
@@ -62,9 +61,7 @@ def inference_file(
     graph = _with_result_types(graph)
     samples = [list(itertools.compress(batch, used)) for batch in batches]
     if scheme == "full":
-        graph = (
-            quantize_full(graph, calibrate(graph, samples)) if samples else quantize_dynamic(graph)
-        )
+        graph = quantization.with_int8_arithmetic(graph, samples)
     if any(isinstance(node.op, GRU) and node.op.reset_after for node in graph.nodes):
         from ohai.converter.for_phone.gru_loops import spell_out_grus  # Slow to import.
 

@@ -7,8 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ohai.converter.int8_trial import QuantizationError
+from ohai.converter.quantization import Calibrated
 from ohai.graph import Array, Graph, QuantType, Value
-from ohai.passes.quantizer import quantize_weights
+from ohai.passes.quantizer import quantize_dynamic, quantize_weights
+from ohai.support import log
 
 _MOST_BATCHES = 64
 _MOST_BYTES = 32 << 20
@@ -38,6 +41,17 @@ def _is_telling(batch: Sequence[Array]) -> bool:
     """Inputs that were never filled, or that hold NaN, would spoil every range."""
     floats = (array for array in batch if array.dtype.kind == "f")
     return any(array.any() for array in batch) and not any(np.isnan(x).any() for x in floats)
+
+
+def with_int8_arithmetic(network: Graph, samples: Sequence[Sequence[Array]]) -> Graph:
+    """In the layers that bear it, which may be none: on a phone such an export never fails."""
+    if not samples:
+        return quantize_dynamic(network)
+    try:
+        return Calibrated(samples).apply(network)
+    except QuantizationError:
+        log.warning("int8 arithmetic spoils this network's results, so only its weights are int8")
+        return network
 
 
 def step_with_int8_weights(whole: Graph, network: Graph) -> Graph:
