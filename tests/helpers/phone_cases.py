@@ -342,7 +342,7 @@ CASES = {
     ),
     "some tiled axes": Case("refused", WHEEL, op("TileFusion", (2, 3, 4), ints(3), dims=(2,))),
     "uneven split": Case("refused", EVERY[:3], split((5,)), split((6,))),
-    "empty piece": Case("refused", EVERY, split((5,), size_splits=(0, 5))),
+    "empty piece": Case("refused", EVERY, op("Shape", split((5,), size_splits=(0, 5)))),
     "slice bound": Case(
         "refused",
         EVERY,

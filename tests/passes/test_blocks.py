@@ -9,10 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import ohai
 from ohai import phone
 from ohai.analysis import summarize
+from ohai.format import blocks
 from ohai.format.writer import save_model, write_model
 from ohai.graph import Value
 from ohai.ops.attributes import ActivationType
-from ohai.passes import blocks
 from ohai.passes.quantizer import quantize_weights
 
 

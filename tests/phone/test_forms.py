@@ -188,14 +188,17 @@ def test_the_cpu_does_none_of_a_forms_extra_work(name):
     def work(graph):
         types = [v.type.with_shape(FORMS[name].shapes[-1]) for v in graph.inputs]
         fused = fuse(normalize(graph), types)
-        return [each for each in primitives(fused) if each != "StridedSlice"], fused.stored_bytes()
+        weights = [
+            v.data for v in fused.values() if v.data is not None and v.data.dtype != np.int32
+        ]
+        # A slice is a view, and those that cut spare units now take everything.
+        nodes = [each for each in primitives(fused) if each != "StridedSlice"]
+        return nodes, {(data.dtype, data.shape) for data in weights}
 
     plain = import_onnx(FORMS[name].model(), "NCHW").graph
     written = FORMS[name].converted().graph
     assert primitives(written) != primitives(plain)
-    (nodes, weights), (plain_nodes, plain_weights) = work(written), work(plain)
-    assert nodes == plain_nodes
-    assert weights <= plain_weights + 64  # The bounds of slices that now take everything.
+    assert work(written) == work(plain)
 
 
 @pytest.mark.parametrize(

@@ -135,7 +135,7 @@ def ranking(net: Any) -> Any:
 def lookup(net: Any) -> Any:
     if net.pick(True, False):
         return net.add("Gather", net.weight(8, 3), integers(net))
-    return net.add("OneHot", integers(net), 7, np.float32([0, 2]), axis=net.pick(0, -1))
+    return net.add("OneHot", integers(net), 7, np.array([0, 2], np.float32), axis=net.pick(0, -1))
 
 
 @layer(1, 2, 3)

@@ -9,13 +9,13 @@ from ohai.analysis.encodings import Encoding, encodings
 from ohai.cpu import Memory
 from ohai.devices.split.node_choice import Placement
 from ohai.errors import Error
+from ohai.format.blocks import weights_per_byte
 from ohai.format.encryption import KeyLike
 from ohai.format.reader import read_file
 from ohai.format.schema import Framework
 from ohai.graph import Graph, Node, Shape, TensorType, Value, dtypes
 from ohai.graph.inputs import Shapes
 from ohai.normalize import normalize, require_supported
-from ohai.passes.blocks import weights_per_byte
 from ohai.passes.editing import with_input_types
 from ohai.runtime.model import Model
 from ohai.runtime.needs import memory_needs

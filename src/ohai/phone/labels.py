@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container
 from typing import NamedTuple
 
-from ohai.graph import Format, Graph, Node, Value
+from ohai.graph import Format, Graph, Node, Shape, Value
 from ohai.ops.arithmetic import Binary, PowFusion
 from ohai.ops.convolution import Convolution
 from ohai.ops.generation import OneHot
@@ -19,6 +19,8 @@ from ohai.ops.selection import Where
 NEED_NHWC = (BatchMove, Convolution, DepthMove, Pooling, Resize, ROIPooling)
 # The result of any other has the label of its first input.
 _LABELLED_BY = {OneHot: 2, ScatterNd: 1, Where: 1}
+# The label that a transpose of four axes gives, by its permutation.
+TRANSPOSED: dict[Shape, Format] = {TO_NHWC: Format.NHWC, TO_NCHW: Format.NCHW}
 
 
 class Label(NamedTuple):
@@ -63,7 +65,7 @@ class Labels:
         return 1 if is_unknown or value.type is None else value.type.rank
 
 
-def _transposed(label: Format | None, order: tuple[int, ...]) -> Format | None:
+def _transposed(label: Format | None, order: Shape) -> Format | None:
     if order == (0, 2, 1):
         return label if label is None else Format.NHWC if label == Format.NCHW else Format.NCHW
-    return {TO_NHWC: Format.NHWC, TO_NCHW: Format.NCHW}.get(order, label)
+    return TRANSPOSED.get(order, label)

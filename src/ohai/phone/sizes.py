@@ -5,6 +5,7 @@ from __future__ import annotations
 from ohai.graph import Graph
 from ohai.ops.arithmetic import DivFusion
 from ohai.ops.control import PartialFusion
+from ohai.ops.generation import Shape
 from ohai.ops.reshaping import Reshaping
 from ohai.ops.selection import Where
 from ohai.phone import timing, views
@@ -79,7 +80,7 @@ def _stale_shapes(site: Site) -> Faults:
 
 def _is_computed_on(site: Site) -> bool:
     readers = (user for result in site.node.outputs for user in site.graph.users(result))
-    return any(not isinstance(reader.op, PartialFusion) for reader in readers)
+    return any(not isinstance(reader.op, PartialFusion | Shape) for reader in readers)
 
 
 def _borrowed_input(site: Site) -> Faults:

@@ -5,9 +5,9 @@ import pytest
 from helpers.native_cases import Case, Placed, constant
 from helpers.single_node import normal, table
 
+from ohai.format import blocks
 from ohai.graph import Quantization, Value
 from ohai.ops.attributes import ActivationType
-from ohai.passes import blocks
 from ohai.passes.rewrites import compact
 
 RANDOM = np.random.default_rng(0)

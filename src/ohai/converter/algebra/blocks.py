@@ -11,8 +11,8 @@ from ohai.converter.algebra.builder import GraphBuilder
 from ohai.converter.algebra.movement import cut, pad
 from ohai.converter.algebra.tensor import Tensor
 from ohai.errors import ShapeError
+from ohai.format import blocks
 from ohai.graph import Array, Value, dtypes
-from ohai.passes import blocks
 
 
 class BlockMatrix:

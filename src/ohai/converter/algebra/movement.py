@@ -114,8 +114,8 @@ def split(x: Tensor, lengths: Sequence[int], axis: int) -> list[Tensor]:
     if len(lengths) == 1:
         return [x]
     if 0 in lengths:  # Devices split off no empty piece.
-        pieces = iter(split(x, [length for length in lengths if length] or [0], axis))
-        return [next(pieces) if length else cut(x, axis, 0, 0) for length in lengths]
+        filled = iter(split(x, [length for length in lengths if length] or [0], axis))
+        return [next(filled) if length else cut(x, axis, 0, 0) for length in lengths]
     place = x.place(axis)
     results = [(x.dtype, symbols.replaced(x.stored.shape, place, n)) for n in lengths]
     pieces = x.builder.emit_many(

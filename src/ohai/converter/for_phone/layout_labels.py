@@ -10,14 +10,13 @@ from ohai.converter.for_phone.editing import added, numbers
 from ohai.graph import Format, Graph, Value, dtypes
 from ohai.ops.convolution import Conv2DFusion
 from ohai.ops.generation import Shape
-from ohai.ops.layout import TO_NCHW, TO_NHWC, Transpose
+from ohai.ops.layout import Transpose
 from ohai.ops.reshaping import Reshape
 from ohai.phone.facts import needed_label
-from ohai.phone.labels import Labels
+from ohai.phone.labels import TRANSPOSED, Labels
 from ohai.phone.timing import Timing
 
-_PERMUTATIONS = {Format.NHWC: TO_NHWC, Format.NCHW: TO_NCHW}
-_LABELS = {permutation: label for label, permutation in _PERMUTATIONS.items()}
+_PERMUTATIONS = {label: permutation for permutation, label in TRANSPOSED.items()}
 _OF_WEIGHTS = {Format.NHWC, Format.KHWC}
 
 
@@ -51,7 +50,7 @@ def _relabel(graph: Graph, timings: tuple[Timing, ...], is_entry: bool) -> int:
         if (x, *others) != node.inputs:
             node, count = graph.insert(node.replace(inputs=[x, *others])), count + 1
         if isinstance(node.op, Transpose) and (order := others[0].data) is not None:
-            label = _LABELS.get(tuple(order.tolist()), label)
+            label = TRANSPOSED.get(tuple(order.tolist()), label)
         ours.update(dict.fromkeys(node.outputs, label))
         for each in theirs:
             each.follow(node)
@@ -65,6 +64,6 @@ def _relabelled(graph: Graph, x: Value, label: Format, name: str) -> Value:
     moved_shape = tuple(shape[axis] for axis in order)
     moved = added(graph, Transpose(), stem, row, numbers(stem, *order), shape=moved_shape)
     sizes = added(graph, Shape(), stem, x, shape=(4,), dtype=dtypes.INT32)
-    result = added(graph, Reshape(), stem, moved, sizes, shape=x.type and x.type.shape)
+    result = added(graph, Reshape(), stem, moved, sizes, shape=x.type.shape if x.type else None)
     result.format = label
     return result

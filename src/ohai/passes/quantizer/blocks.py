@@ -7,10 +7,10 @@ from itertools import starmap
 
 import numpy as np
 
+from ohai.format import blocks
 from ohai.graph import Array, Graph, Node, Value
 from ohai.ops.indexing import Gather
 from ohai.ops.matmul import FullConnection, MatMulFusion
-from ohai.passes import blocks
 
 _HALF = np.finfo(np.float16)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ohai.format import blocks
 from ohai.graph import Graph, Node, Operator, Value, dtypes
 from ohai.ops.arithmetic import AddFusion, MulFusion
 from ohai.ops.fused import Fused, Widen
@@ -11,7 +12,6 @@ from ohai.ops.indexing import Gather
 from ohai.ops.matmul import FullConnection, MatMulFusion
 from ohai.ops.quantization import Dequantize
 from ohai.ops.unary import Cast
-from ohai.passes import blocks
 from ohai.passes.rewriting import Site
 
 # Smaller matrices stay in the cache anyway, and are quicker as floats.

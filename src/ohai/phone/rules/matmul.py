@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
+from ohai.format import blocks
 from ohai.ops.matmul import Affine, FullConnection, MatMulFusion
-from ohai.passes import blocks
 from ohai.phone.findings import REFUSED, WARNING, WRONG, Fault, Faults
 from ohai.phone.registry import Site, rule
 from ohai.support.text import dims

@@ -45,6 +45,6 @@ def domain(site: Site) -> Faults:
 @rule(Cast)
 def cast(site: Site) -> Faults:
     source, targets = site.dtype(), [dtypes.from_id(code) for code in site.numbers(1)]
-    for target in targets if source is not None else ():
-        if not facts.casts(source, target):
+    for target in targets:
+        if source is not None and not facts.casts(source, target):
             yield Fault(REFUSED, f"it cannot cast {source} to {target}")
