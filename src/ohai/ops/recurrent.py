@@ -25,6 +25,8 @@ from ohai.support.text import dims
 # Where ONNX's gates lie among PyTorch's: i, o, f, c in i, f, c, o; and z, r, n in r, z, n.
 _LSTM_GATES = [0, 3, 1, 2]
 _GRU_GATES = [1, 0, 2]
+# Where an LSTM's input, forget, candidate and output gates lie, in MindIR's weights and in ONNX's.
+FLAT_PLACES, ONNX_PLACES = (0, 1, 2, 3), (0, 2, 3, 1)
 
 
 class Weights(NamedTuple):

@@ -8,7 +8,7 @@ from ohai.errors import UnsupportedError
 from ohai.graph import Graph, Node, Value
 from ohai.ops.control import PartialFusion, Repeat
 from ohai.ops.joining import Concat, Stack
-from ohai.ops.recurrent import GRU, LSTM, CustomGRU
+from ohai.ops.recurrent import GRU, LSTM, ONNX_PLACES, CustomGRU
 from ohai.ops.reshaping import Identity, Reshape, Squeeze, Unsqueeze
 from ohai.ops.slicing import ReverseV2, Split, StridedSlice
 from ohai.passes.editing import bypass
@@ -16,8 +16,6 @@ from ohai.passes.flattening import flatten
 from ohai.train.derive.builder import TermBuilder
 from ohai.train.derive.terms import Term
 
-# Where MindIR's gates, i, f, c and o, lie among ONNX's.
-_ONNX_PLACES = (0, 2, 3, 1)
 _LSTM_OUTPUTS = 5
 
 
@@ -114,7 +112,7 @@ def _flat_weights(w: Term, r: Term, bias: Term) -> list[Term]:
         count = 4 * sets
         split = Split(output_num=count, size_splits=(weights.type.size // count,) * count)
         pieces = w.builder.apply_many(split, [weights.reshape((weights.type.size,))], count)
-        return [[pieces[4 * own + place] for place in _ONNX_PLACES] for own in range(sets)]
+        return [[pieces[4 * own + place] for place in ONNX_PLACES] for own in range(sets)]
 
     ws, rs, biases = gates(w, directions), gates(r, directions), gates(bias, 2 * directions)
     joined = (

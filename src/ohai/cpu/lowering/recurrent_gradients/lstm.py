@@ -15,7 +15,7 @@ from ohai.cpu.steps.builder import FragmentBuilder
 from ohai.cpu.steps.encoding import NotNative
 from ohai.cpu.steps.strided import copy
 from ohai.cpu.steps.views import View
-from ohai.ops.recurrent import Sizes
+from ohai.ops.recurrent import FLAT_PLACES, ONNX_PLACES, Sizes
 from ohai.ops.recurrent_gradients import (
     LSTM_PARTS,
     LSTMGrad,
@@ -23,9 +23,6 @@ from ohai.ops.recurrent_gradients import (
     flat_places,
     record_shape,
 )
-
-# Where the input, forget, candidate and output gates lie.
-_FLAT_PLACES, _ONNX_PLACES = (0, 1, 2, 3), (0, 2, 3, 1)
 
 
 class _Direction(NamedTuple):
@@ -65,7 +62,7 @@ def lower_recording_lstm(b: FragmentBuilder, op: RecordingLSTM) -> None:
     for d in range(directions):
         weights = _of_flat(flat(b, 3), sizes, d) if is_flat else _of_onnx(b, sizes, d)
         sequences = records.at(d), in_order(x, d), in_order(y.at(d, axis=1), d)
-        _run_forwards(b, weights, *sequences, _FLAT_PLACES if is_flat else _ONNX_PLACES)
+        _run_forwards(b, weights, *sequences, FLAT_PLACES if is_flat else ONNX_PLACES)
     for part in range(min(len(b.types) - 1, 2)):
         copy(b, b.output(1 + part), parts(records.at(steps, axis=1), size, part))
     if len(b.types) > 4:
