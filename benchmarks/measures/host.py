@@ -74,10 +74,9 @@ def javascript(bench: Bench) -> Iterator[Row]:
     command = ["node", "--import", NODE_HOOK.as_uri(), str(script), str(_DIGITS / "digits.ms")]
     times = json.loads(output_of(command))
     measure = f"Time that ArkTS adds to a prediction of the digits network, on Node.js {version}"
-    detail = f"{times['withData']:.1f} µs with `setData` and `getData`"
-    yield Row(
-        measure, times["predict"], f"{detail}; from C it takes {times['direct']:.1f} µs", " µs"
-    )
+    with_data, direct = (f"{times[name]:.1f} µs" for name in ("withData", "direct"))
+    detail = f"{with_data} with `setData` and `getData`; from C it takes {direct}"
+    yield Row(measure, times["predict"], detail, unit=" µs")
 
 
 def _compiled(source: str, folder: str) -> Path:

@@ -47,10 +47,8 @@ const CALLS = {
     return fs.readSync(fd, bytes, 0, bytes.length, offset);
   },
   write(fd, content, { offset = null, length } = {}) {
-    const bytes = (typeof content === 'string' ? Buffer.from(content) : bytesOf(content)).subarray(
-      0,
-      length,
-    );
+    const whole = typeof content === 'string' ? Buffer.from(content) : bytesOf(content);
+    const bytes = whole.subarray(0, length);
     return fs.writeSync(fd, bytes, 0, bytes.length, offset);
   },
   readText: (path, { offset = 0, length } = {}) =>

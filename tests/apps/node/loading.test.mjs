@@ -26,7 +26,7 @@ test('the JavaScript thread goes on during a load, even the first', async () => 
   let turns = 0;
   const timer = setInterval(() => turns++, 1);
   const pending = ms.loadModelFromFile('wide.ms');
-  assert.ok(!fs.readFileSync('/proc/self/maps').includes('numpy'), 'the call started the engine');
+  assert.ok(!fs.readFileSync('/proc/self/maps').includes('libpython'), 'the call started Python');
   await pending;
   clearInterval(timer);
   assert.ok(turns > 1);
