@@ -7,7 +7,6 @@ from helpers.onnx_sources import assert_agrees, primitives, source
 from helpers.single_node import normal
 
 import ohai
-from ohai.cpu.kernels import chosen_instruction_set
 from ohai.normalize import normalize
 from ohai.passes.optimize import fuse
 from ohai.phone import check
@@ -137,11 +136,7 @@ def test_attention_keeps_its_nan_guard_and_is_still_one_step(batch, mask, size):
     )
     q = (np.abs(normal(1, 3, 4)) + 4) * np.float32(size)
     graph = assert_agrees(model, [q, -q, normal(1, 3, 4)])
-    fused = fuse(
-        normalize(graph),
-        [value.type.with_shape(q.shape) for value in graph.inputs],
-        chosen_instruction_set(),
-    )
+    fused = fuse(normalize(graph), [value.type.with_shape(q.shape) for value in graph.inputs])
     assert primitives(fused) == ["ScaledAttention"]
 
 
