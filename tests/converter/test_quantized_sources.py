@@ -80,7 +80,7 @@ def test_a_calibrated_network_runs_in_int8(quantized, form, activations, weights
     options = {"activation_type": activations, "weight_type": weights, "per_channel": per_channel}
     network = source(NETWORK, **WEIGHTS)
     model = quantized(ort.quantize_static, network, Samples(x=IMAGE), form, **options)
-    conversion = ohai.convert(model, warn=[].append)
+    conversion = ohai.convert(model, verify=True, warn=[].append)
     layers = [
         n for n in conversion.graph.nodes if n.op.primitive in ("Conv2DFusion", "MatMulFusion")
     ]
@@ -115,6 +115,11 @@ def test_dynamic_products_run_on_integers(quantized, weights, per_channel):
     assert primitives(graph).count("DynamicQuant") == 2
     assert "AddFusion" not in primitives(graph)
     assert_stays_small(model)
+
+
+def test_verification_is_not_misled_by_sums_that_onnx_runtime_saturates(quantized):
+    model = quantized(ort.quantize_dynamic, source(TEXT, **TEXT_WEIGHTS), per_channel=True)
+    ohai.convert(model, verify=[{"ids": np.array([[3, 899, 0]])}], warn=[].append)
 
 
 def test_dynamic_convolutions_keep_their_weights(quantized):

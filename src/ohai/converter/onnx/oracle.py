@@ -13,6 +13,7 @@ import onnx
 from onnx.helper import make_attribute, make_node
 
 from ohai.converter.onnx.reading import OnnxFile
+from ohai.converter.onnx.unsigned_weights import make_weights_unsigned
 from ohai.converter.source import Runner, VerificationError
 from ohai.errors import FileError
 from ohai.graph import Array, Shape
@@ -31,8 +32,19 @@ _SUMS = (
     "SkipSimplifiedLayerNormalization",
 )
 # Any earlier rounding may flip one of theirs.
-_QUANTISERS = ("DynamicQuantizeLinear", "QuantizeLinear")
+_QUANTISERS = ("DynamicQuantizeLinear", "DynamicQuantizeLSTM", "DynamicQuantizeMatMul")
 _RELATIVE_NOISE = 2.0**-19
+# The position of the scale that each rounds its result to. A phone's fixed point rounds some
+# results the other way, about as a change of this share in that scale does.
+_RESULT_SCALES = {"QuantizeLinear": 1, "QLinearAveragePool": 3, "QLinearGlobalAveragePool": 3}
+_RESULT_SCALES |= {
+    "QLinearAdd": 6,
+    "QLinearConv": 6,
+    "QLinearMatMul": 6,
+    "QLinearMul": 6,
+    "QGemm": 7,
+}
+_FIXED_POINT_NOISE = 2.0**-10
 # A source in float16 rounds each result, where the converted model keeps float32.
 _HALF_NOISE = 2.0**-10
 # They approximate these to within a few roundings of 1, however small the result.
@@ -49,6 +61,7 @@ def runner(model: OnnxFile) -> Runner:
         onnxruntime = import_onnxruntime()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
+        options.intra_op_num_threads = 1  # Each thread would quantise its share of an LSTM's state.
         # Its optimiser replaces quantised nodes with kernels that round differently.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.add_session_config_entry(_EXTERNAL_FOLDER, model.folder or "")
@@ -73,6 +86,7 @@ def _at_full_accuracy(model: onnx.ModelProto) -> onnx.ModelProto:
         for attribute in node.attribute:
             if (node.op_type, attribute.name) == ("MatMulNBits", "accuracy_level"):
                 attribute.i = 0
+    make_weights_unsigned(proto, list(_node_lists(proto)))
     return proto
 
 
@@ -179,7 +193,10 @@ def _other_than_floats(model: onnx.ModelProto) -> Iterator[str]:
 def _noisy(
     node: onnx.NodeProto, seed: int, skipped: set[str], spread: float
 ) -> list[onnx.NodeProto]:
-    inner = f"noise {seed}"
+    inner, place = f"noise {seed}", _RESULT_SCALES.get(node.op_type, len(node.input))
+    if place < len(node.input) and node.input[place]:
+        outer, node.input[place] = node.input[place], inner
+        return [*_scaled(outer, inner, seed, _FIXED_POINT_NOISE), node]
     if node.op_type in _QUANTISERS and node.input[0] not in skipped:
         outer, node.input[0] = node.input[0], inner
         return [*_scaled(outer, inner, seed, spread), node]
