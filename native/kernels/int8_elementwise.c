@@ -43,6 +43,7 @@ struct arithmetic {
   floats zero_points[2], factors[2];
   struct estimator product;
   struct byte_grid target;
+  bool can_estimate;
 };
 
 INLINE ints rescale_by(const struct int8_arithmetic_args *args, int which, ints x) {
@@ -79,7 +80,8 @@ INLINE bytes combine(const struct arithmetic *k, struct source *inputs, bool mul
                                              multiply_add(b, k->factors[1], k->target.origin));
   }
   bytes result;
-  return from_estimates(&result, estimates, &k->target) ? result : work_out(k, left, right);
+  const bool is_sure = from_estimates(&result, estimates, &k->target) && k->can_estimate;
+  return is_sure ? result : work_out(k, left, right);
 }
 
 INLINE double factor_of(const struct int8_arithmetic_args *args, int which) {
@@ -97,7 +99,8 @@ static struct arithmetic prepare_arithmetic(const struct int8_arithmetic_args *a
     k.factors[i] = splat(i && args->operation == INT8_SUBTRACT ? -factor : factor);
     if (args->operation != INT8_MULTIPLY) doubt += 3 * 255 * factor * 0x1p-24 + 2 * unit;
   }
-  k.target = byte_grid(&args->target, fmin(ceil(doubt), ONE_STEP));
+  k.target = byte_grid(&args->target, fmin(ceil(doubt), MOST_DOUBT));
+  k.can_estimate = doubt <= MOST_DOUBT;
   const ints multiplier = (ints){0} + (int32_t)args->multipliers[2];
   k.product = estimator(multiplier, (ints){0} + (int32_t)args->exponents[2], &k.target);
   return k;

@@ -14,6 +14,7 @@
 // Bounds the error of a layer's estimate that does not saturate: it has seven roundings at most,
 // each of at most one unit of the fraction.
 #define LAYER_DOUBT 8
+#define MOST_DOUBT (1 << (FRACTION_BITS - 2))
 
 // x * multiplier * 2^(exponent - 31). Lanes that hold nothing may wrap.
 INLINE ints rescale(ints x, ints multiplier, ints exponent) {
@@ -26,18 +27,18 @@ INLINE ints rescale(ints x, ints multiplier, ints exponent) {
 struct byte_grid {
   wrapping zero_point;
   bytes low, high;
-  floats origin;  // An estimate is its steps from zero, times ONE_STEP, plus this.
-  ints window;    // An estimate whose fraction is below this may be a step too high.
+  floats origin;          // An estimate is its steps from zero, times ONE_STEP, plus this.
+  wrapping_words window;  // An estimate whose fraction is below this may be a step too high.
 };
 
-// `doubt` bounds the error of the estimates.
+// `doubt` bounds the error of the estimates, and is at most MOST_DOUBT.
 INLINE struct byte_grid byte_grid(const struct int8_target *target, int32_t doubt) {
   return (struct byte_grid){
       .zero_point = (wrapping){0} + (uint32_t)target->zero_point,
       .low = splat_byte(target->low),
       .high = splat_byte(target->high),
       .origin = splat((target->zero_point + 0.5f) * ONE_STEP + doubt),
-      .window = (ints){0} + 2 * doubt,
+      .window = (wrapping_words)((ints){0} + 2 * doubt),
   };
 }
 
@@ -55,14 +56,14 @@ INLINE bytes from_steps(const ints steps[4], const struct byte_grid *grid) {
 // False if they must be worked out instead. One that overflows either saturates or has no fraction.
 INLINE bool from_estimates(bytes *out, const floats estimates[4], const struct byte_grid *grid) {
   ints q[4];
-  wrapping_words least = ~(wrapping_words){0};
+  wrapping_words least = grid->window;  // Its high words are 0, so only fractions can lower it.
   UNROLLED for (int i = 0; i < 4; i++) {
     const ints fixed = nearest(estimates[i]);
-    least = i ? smaller_words(least, (wrapping_words)fixed) : (wrapping_words)fixed;
+    least = smaller_words(least, (wrapping_words)fixed);
     q[i] = fixed >> FRACTION_BITS;
   }
   *out = bounded(q, grid);
-  return __builtin_expect(!any_lane(((ints)least & UINT16_MAX) < grid->window), true);
+  return __builtin_expect(!any_lane((ints)least < (ints)grid->window), true);
 }
 
 // What estimates `rescale`. Its first rounding acts as a nudge away from zero before the second.

@@ -12,7 +12,6 @@
 struct strip {
   const struct int8_depthwise_args *args;
   struct output_row row;
-  float padding;
   struct byte_grid target;
 };
 
@@ -44,27 +43,25 @@ INLINE void store_outputs(const struct strip *s, const floats sums[4], int64_t f
   }
 }
 
-// SPAN outputs from `first` on, for a vector of channels. With `edge`, some inputs or outputs may
-// not exist.
-INLINE void convolve_tile(const struct strip *s, int64_t first, int64_t channel, int width,
-                          int stride, bool edge) {
-  const struct int8_depthwise_args *args = s->args;
-  const struct window *w = &args->window;
-  const int64_t left = first * stride - w->before[1], channels = args->channels;
-  const int64_t pixel_stride = w->x_strides[2], row_stride = w->x_strides[1] * w->dilation[0];
-  floats sums[SPAN + 1];
-  UNROLLED for (int i = 0; i < SPAN; i++) sums[i] = splat(0);
-  const int8_t *line = args->x + s->row.x + left * pixel_stride + channel;
-  const float *filter = args->filter + channel;
-  for (int64_t y = 0; y < w->kernel[0]; y++, line += row_stride) {
-    const uint64_t existing = y >= s->row.taps.begin && y < s->row.taps.end ? w->input[1] : 0;
+// The pixel of the input at column `x` under row `y` of the filter, or else the padding.
+INLINE const int8_t *pixel_at(const struct strip *s, int64_t y, int64_t x) {
+  const struct window *w = &s->args->window;
+  const bool exists = y >= s->row.taps.begin && y < s->row.taps.end && x >= 0 && x < w->input[1];
+  const int64_t offset = s->row.x + y * w->dilation[0] * w->x_strides[1] + x * w->x_strides[2];
+  return exists ? s->args->x + offset : s->args->padding;
+}
+
+// SPAN outputs from `first` on, of which `count` exist, for a vector of channels.
+INLINE void convolve_tile(const struct strip *s, const int8_t *const *pixels, int64_t first,
+                          int64_t count, int64_t channel, int width, int stride) {
+  const int64_t channels = s->args->channels;
+  floats sums[SPAN + 1] = {0};
+  const float *filter = s->args->filter + channel;
+  for (int64_t rows = s->args->window.kernel[0]; rows; rows--) {
     floats weights[WIDEST];
     UNROLLED for (int k = 0; k < width; k++, filter += channels) weights[k] = load(filter);
-    const int8_t *x = line;
-    UNROLLED for (int j = 0; j < (SPAN - 1) * stride + width; j++, x += pixel_stride) {
-      OPAQUE(x);  // Or GCC keeps a table of offsets on the stack.
-      bool exists = !edge || __builtin_expect((uint64_t)(left + j) < existing, true);
-      floats input = exists ? to_floats(load_int8(x)) : splat(s->padding);
+    UNROLLED for (int j = 0; j < (SPAN - 1) * stride + width; j++) {
+      const floats input = to_floats(load_int8(*pixels++ + channel));
       UNROLLED for (int k = 0; k < width; k++) {
         int i = (j - k) / stride;
         if (j >= k && (j - k) % stride == 0 && i < SPAN) {
@@ -74,26 +71,32 @@ INLINE void convolve_tile(const struct strip *s, int64_t first, int64_t channel,
     }
   }
   sums[SPAN] = sums[SPAN - 1];
-  const int64_t outputs = edge ? min(SPAN, w->output[1] - first) : SPAN;
   const struct estimator by = estimator_of(s, channel);
-  store_outputs(s, sums, first, channel, outputs, &by);
-  store_outputs(s, sums + 4, first + 4, channel, outputs - 4, &by);
+  store_outputs(s, sums, first, channel, count, &by);
+  store_outputs(s, sums + 4, first + 4, channel, count - 4, &by);
 }
 
 INLINE void convolve_strip(const struct strip *s, int width, int stride) {
   const struct window *w = &s->args->window;
   const int64_t channels = s->args->channels, last = channels - LANES;  // It may overlap another.
-  const bool has_all_rows = s->row.taps.end - s->row.taps.begin == w->kernel[0];
+  const int reach = (SPAN - 1) * stride + width;
+  const int8_t *pixels[WIDEST * ((SPAN - 1) * 2 + WIDEST)];
   for (int64_t first = 0; first < w->output[1]; first += SPAN) {
-    int64_t left = first * stride - w->before[1];
-    if (has_all_rows && left >= 0 && left + (SPAN - 1) * stride + width <= w->input[1] &&
-        first + SPAN <= w->output[1]) {
-      for (int64_t c = 0; c < channels; c += LANES) {
-        convolve_tile(s, first, min(c, last), width, stride, false);
+    const int64_t left = first * stride - w->before[1], count = min(SPAN, w->output[1] - first);
+    const bool is_inside = left >= 0 && left + reach <= w->input[1];
+    for (int64_t y = 0; y < w->kernel[0]; y++) {
+      const int8_t *const start = pixel_at(s, y, left), **line = pixels + y * reach;
+      if (is_inside && start != s->args->padding) {
+        UNROLLED for (int j = 0; j < reach; j++) line[j] = start + j * w->x_strides[2];
+      } else {
+        for (int j = 0; j < reach; j++) line[j] = pixel_at(s, y, left + j);
       }
-    } else {
-      for (int64_t c = 0; c < channels; c += LANES) {
-        convolve_tile(s, first, min(c, last), width, stride, true);
+    }
+    for (int64_t c = 0; c < channels; c += LANES) {
+      if (count == SPAN) {
+        convolve_tile(s, pixels, first, SPAN, min(c, last), width, stride);
+      } else {
+        convolve_tile(s, pixels, first, count, min(c, last), width, stride);
       }
     }
   }
@@ -118,14 +121,10 @@ static void any_strip(const struct strip *s) {
       const float *filter = args->filter + channel;
       floats sums[4] = {0};
       for (int64_t y = 0; y < w->kernel[0]; y++) {
-        const uint64_t existing = y >= s->row.taps.begin && y < s->row.taps.end ? w->input[1] : 0;
-        const int8_t *line = args->x + s->row.x + y * w->dilation[0] * w->x_strides[1] + channel;
         for (int64_t k = 0; k < w->kernel[1]; k++, filter += args->channels) {
           UNROLLED for (int i = 0; i < 4; i++) {
             const int64_t at = (first + i) * w->stride[1] - w->before[1] + k * w->dilation[1];
-            floats input = (uint64_t)at < existing
-                               ? to_floats(load_int8(line + at * w->x_strides[2]))
-                               : splat(s->padding);
+            const floats input = to_floats(load_int8(pixel_at(s, y, at) + channel));
             sums[i] = accumulate(sums[i], input, load(filter));
           }
         }
@@ -138,9 +137,9 @@ static void any_strip(const struct strip *s) {
 
 KERNEL(int8_depthwise) {
   const struct window *w = &args->window;
-  struct strip strip = {
-      .args = args, .padding = args->padding, .target = byte_grid(&args->target, LAYER_DOUBT)};
-  const bool is_small = w->kernel[1] <= WIDEST && w->stride[1] <= 2 && w->dilation[1] == 1;
+  struct strip strip = {.args = args, .target = byte_grid(&args->target, LAYER_DOUBT)};
+  const bool is_small =
+      max(w->kernel[0], w->kernel[1]) <= WIDEST && w->stride[1] <= 2 && w->dilation[1] == 1;
   void (*const tuned)(const struct strip *) =
       is_small ? strip_functions[w->kernel[1]][w->stride[1]] : NULL;
   struct share rows = share_of(task, args->rows_per_task, args->rows);

@@ -74,12 +74,13 @@ struct int8_winograd_args {
 // The filter is [row][column][channel]. It holds whole numbers, few enough to be summed exactly.
 struct int8_depthwise_args {
   const int8_t *x;
+  const int8_t *padding;  // A pixel of it.
   const float *filter;
   const int32_t *start, *multiplier, *exponent;
   int8_t *out;
   struct window window;
   struct int8_target target;
-  int64_t channels, rows, rows_per_task, padding;
+  int64_t channels, rows, rows_per_task;
 };
 
 struct int8_max_pool_args {

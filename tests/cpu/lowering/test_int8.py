@@ -331,7 +331,8 @@ def test_arithmetic(kind):
 @pytest.mark.parametrize("kind", [AddFusion, SubFusion, MulFusion])
 def test_arithmetic_on_every_pair_of_bytes(kind):
     every = np.arange(-128, 128, dtype=np.int8)
-    for scales in (0.5, 0.25, 1), (0.0371, 0.0113, 0.0452), (0.31, 0.29, 0.002), (1e-4, 0.7, 0.61):
+    usual = (0.5, 0.25, 1), (0.0371, 0.0113, 0.0452), (1e-4, 0.7, 0.61)
+    for scales in *usual, (0.31, 0.29, 0.002), (0.3, 0.30001, 1e-5):
         check_arithmetic(kind, every[:, None], every, *map(grid, scales, (7, -100, 30)))
 
 

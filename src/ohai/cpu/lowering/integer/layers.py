@@ -6,7 +6,7 @@ import math
 from typing import Any, NamedTuple
 
 from ohai.cpu.lowering.integer import panels, winograd
-from ohai.cpu.lowering.integer.weights import Rescales, Weights
+from ohai.cpu.lowering.integer.weights import Rescales, Weights, padding_pixel
 from ohai.cpu.lowering.matmul import as_matrices
 from ohai.cpu.lowering.registry import lowers
 from ohai.cpu.lowering.shared.epilogue import activation
@@ -192,6 +192,6 @@ def _depthwise(
         channels=channels,
         rows=rows,
         rows_per_task=rows_per_task,
-        padding=op.grids[0].zero_point.item(),
+        padding=padding_pixel(b, op, channels),
         **Rescales.of(op, weights)._asdict(),
     )

@@ -109,3 +109,7 @@ class Rescales(NamedTuple):
             weights.per_column((op, "exponent"), lambda: op.factors.exponent, dtypes.INT32),
             (op.target.zero_point.item(), *op.bounds),
         )
+
+
+def padding_pixel(b: FragmentBuilder, op: QuantizedLayer, channels: int) -> View:
+    return b.table(np.full(channels, op.grids[0].zero_point.item()), dtypes.INT8)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from ohai._kernels import lib
 from ohai.cpu.lowering.integer.panels import (
     STEP_BYTES,
@@ -14,7 +12,7 @@ from ohai.cpu.lowering.integer.panels import (
     lay_out,
     tile_rows,
 )
-from ohai.cpu.lowering.integer.weights import Rescales, Weights
+from ohai.cpu.lowering.integer.weights import Rescales, Weights, padding_pixel
 from ohai.cpu.lowering.shared.windows import window_words
 from ohai.cpu.steps.builder import FragmentBuilder
 from ohai.cpu.steps.views import View
@@ -66,7 +64,7 @@ def convolve(
         x=x,
         weights=packed,
         point_starts=point_starts,
-        padding=b.table(np.full(channels, op.grids[0].zero_point.item()), dtypes.INT8),
+        padding=padding_pixel(b, op, channels),
         out=out,
         block=b.scratch((_POINTS * block_tiles, stride), dtypes.INT8),
         row_terms=b.scratch((_POINTS * block_tiles,), dtypes.INT32),
