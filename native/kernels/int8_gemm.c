@@ -157,7 +157,7 @@ KERNEL(int8_gemm) {
                     .row_terms = args->row_terms,
                     .block_stride = args->block_stride,
                     .steps = args->steps};
-  const int64_t panel_bytes = p.steps * STEP_BYTES;
+  const int64_t panel_bytes = p.steps * step_bytes(args->method);
   struct share rows = share_of(task / args->column_tasks, args->rows_per_task, args->rows);
   struct share panels = share_of(task % args->column_tasks, args->panels_per_task,
                                  divide_up(args->columns, PANEL_COLUMNS));

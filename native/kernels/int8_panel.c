@@ -23,6 +23,11 @@ struct fetch {
   int64_t step;
 };
 
+// The bytes of weights that one pass of the inner loop reads.
+INLINE int64_t advance_of(enum int8_method method) {
+  return method == INT8_FOURS ? STEP_BYTES : 2 * step_bytes(method);
+}
+
 INLINE bytes held(bytes x) {
   IN_REGISTER(x);
   return x;
@@ -63,11 +68,12 @@ INLINE void add_eight(row_sums *sums, const int8_t *a, int64_t stride, const int
 //
 // The last two terms belong to a row alone and to a column alone, and are in the sums' starts.
 INLINE void add_words(row_sums *sums, const int8_t *a, int64_t stride, const int8_t *w, int rows,
-                      int vectors) {
+                      int vectors, bool is_wide) {
   words w0[2], w1[2];
   UNROLLED for (int v = 0; v < vectors; v++) {
-    w0[v] = (words)held(load_bytes(w + v * BYTE_LANES));
-    w1[v] = (words)held(load_bytes(w + v * BYTE_LANES + STEP_BYTES));
+    w0[v] = is_wide ? (words)held(load_bytes(w + v * BYTE_LANES)) : widen(w + v * WORD_LANES);
+    w1[v] = is_wide ? (words)held(load_bytes(w + (2 + v) * BYTE_LANES))
+                    : widen(w + (2 + v) * WORD_LANES);
   }
   UNROLLED for (int r = 0; r < rows; r++) {
     const words a0 = (words)splat_int(a + r * stride), a1 = (words)splat_int(a + r * stride + 4);
@@ -83,26 +89,29 @@ INLINE void multiply_tile(const struct panel *p, struct fetch *fetch, int64_t ro
                           const struct tile tile) {
   const int64_t stride = p->block_stride;
   const int at_once = tile.method == INT8_FOURS ? 1 : 2;
+  const bool is_wide = tile.method == INT8_WIDE_WORDS,
+             in_words = is_wide || tile.method == INT8_WORDS;
+  const int64_t advance = advance_of(tile.method);
   row_sums sums[TILE_ROWS];
   UNROLLED for (int r = 0; r < tile.rows; r++) {
     UNROLLED for (int v = 0; v < tile.vectors; v++) {
       sums[r][v] = (wrapping)load_ints(p->start + v * LANES);
-      if (tile.method == INT8_WORDS) sums[r][v] -= (wrapping)splat_int(p->row_terms + row + r);
+      if (in_words) sums[r][v] -= (wrapping)splat_int(p->row_terms + row + r);
     }
   }
   const int8_t *const first = p->block + row * stride, *a = first;
-  const int8_t *w = p->weights, *const end = w + p->steps * STEP_BYTES;
+  const int8_t *w = p->weights, *const end = w + p->steps * step_bytes(tile.method);
   do {
-    UNROLLED for (int i = 0; i < at_once * divide_up(STEP_BYTES, CACHE_LINE); i++) {
+    UNROLLED for (int i = 0; i < divide_up(advance, CACHE_LINE); i++) {
       __builtin_prefetch(fetch->at += fetch->step, 0, 2);
     }
-    if (tile.method == INT8_WORDS) add_words(sums, a, stride, w, tile.rows, tile.vectors);
+    if (in_words) add_words(sums, a, stride, w, tile.rows, tile.vectors, is_wide);
     if (tile.method == INT8_FOURS) add_four(sums, a, stride, w, tile.rows, 0, tile.vectors);
     if (tile.method == INT8_EIGHTS) add_eight(sums, a, stride, w, tile.rows, tile.vectors);
-    a += 4 * at_once, w += STEP_BYTES * at_once;
+    a += 4 * at_once, w += advance;
   } while (w != end);
   w = p->extra_weights;
-  for (int64_t i = 0; tile.method != INT8_WORDS && i < p->extra_steps; i++, w += STEP_BYTES) {
+  for (int64_t i = 0; !in_words && i < p->extra_steps; i++, w += STEP_BYTES) {
     UNROLLED for (int v = 0; v < tile.vectors; v++) {
       add_four(sums, first + p->extra_offsets[2 * i + v], stride, w, tile.rows, v, v + 1);
     }
@@ -116,8 +125,8 @@ INLINE void multiply_rows(const struct panel *panel, int64_t count, row_sums *ou
                           enum int8_method method) {
   const struct panel p = *panel;
   const int64_t tiles = divide_up(count, TILE_ROWS);
-  struct fetch fetch = {p.weights + (tiles == 1 ? STREAM_AHEAD : p.steps * STEP_BYTES),
-                        divide_up(min(STEP_BYTES, CACHE_LINE), tiles)};
+  struct fetch fetch = {p.weights + (tiles == 1 ? STREAM_AHEAD : p.steps * step_bytes(method)),
+                        divide_up(min(advance_of(method), CACHE_LINE), tiles)};
   const int64_t rest = count % TILE_ROWS, whole = count - rest;
   for (int64_t row = 0; row < whole; row += TILE_ROWS) {
     multiply_tile(&p, &fetch, row, out, (struct tile){TILE_ROWS, vectors, method});
@@ -141,6 +150,8 @@ void ISA_OF_KERNEL(multiply_int8_panel)(const struct panel *p, enum int8_method 
                                         int64_t count, int64_t width, row_sums *out) {
   if (method == INT8_WORDS) {
     multiply_by(INT8_WORDS, p, count, width, out);
+  } else if (method == INT8_WIDE_WORDS) {
+    multiply_by(INT8_WIDE_WORDS, p, count, width, out);
   } else if (method == INT8_FOURS) {
     multiply_by(INT8_FOURS, p, count, width, out);
   } else {

@@ -9,6 +9,10 @@
 
 typedef wrapping row_sums[2];
 
+INLINE int64_t step_bytes(enum int8_method method) {
+  return method == INT8_WORDS ? STEP_BYTES / 2 : STEP_BYTES;
+}
+
 // `struct int8_gemm_args` describes these. The panel that is needed next follows this one.
 struct panel {
   const int8_t *block, *weights, *extra_weights;

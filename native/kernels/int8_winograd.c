@@ -96,7 +96,7 @@ KERNEL(int8_winograd) {
       for (int64_t point = 0; point < POINTS; point++) {
         const int64_t row = point * args->block_tiles;
         p.block = (const int8_t *)args->block + row * stride, p.row_terms = args->row_terms + row;
-        ISA_OF_KERNEL(multiply_int8_panel)(&p, INT8_WORDS, count, args->columns - column,
+        ISA_OF_KERNEL(multiply_int8_panel)(&p, INT8_WIDE_WORDS, count, args->columns - column,
                                            (row_sums *)args->sums + row);
         p.weights += p.steps * STEP_BYTES, p.start += PANEL_COLUMNS;
       }

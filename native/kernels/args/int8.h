@@ -4,12 +4,14 @@
 #include "common.h"
 #include "elementwise.h"
 
-// How a product multiplies. Each step reads four bytes of a row, and four for each column.
+// How a product multiplies. Each step reads four bytes of a row, and the weights that go with them.
 enum int8_method {
-  // Rows and weights are int16, so a step has a depth of two. The count of steps is even, and each
-  // column's start is less the sum of w[0] w[2] + w[1] w[3] over its fours.
+  // Rows are int16, so a step has a depth of two. The count of steps is even, and each column's
+  // start is less the sum of w[0] w[2] + w[1] w[3] over its fours. There are no extra steps.
   INT8_WORDS,
-  // Rows are bytes, to which x86 adds 128, and weights are int8. A set with no dot product of bytes
+  // The same, but the weights are int16 too.
+  INT8_WIDE_WORDS,
+  // Rows are bytes, to which x86 adds 128. A set with no dot product of bytes
   // sums each pair of products in 16 bits, so the weights must be such that no input overflows it.
   INT8_FOURS,
   // The same, but the pairs of two steps are summed in 16 bits. The count of steps is even.
@@ -53,8 +55,8 @@ enum { INT8_WINOGRAD_POINTS = 16 };
 // A 3x3 convolution with unit strides, by Winograd's F(2x2, 3x3) in whole numbers.
 //
 // The weights are transformed by twice the usual matrix, so the sums come out four times too large.
-// They lie as [panel][point][step][column], for INT8_WORDS. There is at least a vector of words in
-// `channels`, a multiple of four. What INT8_WORDS takes off is in `point_starts`, as
+// They lie as [panel][point][step][column], for INT8_WIDE_WORDS. There is at least a vector of
+// words in `channels`, a multiple of four. What that takes off is in `point_starts`, as
 // [panel][point][column]. The other tables are those of the product above.
 struct int8_winograd_args {
   const int8_t *x, *weights;

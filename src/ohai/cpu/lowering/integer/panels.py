@@ -7,6 +7,7 @@ of seven bits need next to none. Where too many would, the product is made in wo
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -22,13 +23,9 @@ from ohai.graph import Array, dtypes
 STEP_BYTES = 4
 # The depth that each method takes at once.
 _DEPTHS = {lib.INT8_WORDS: 4, lib.INT8_FOURS: 4, lib.INT8_EIGHTS: 8}
-# Times per product, as shares of INT8_FOURS's, measured on Zen 3. Other sets have no use for
-# INT8_EIGHTS, and are at least twice as slow in words.
+# Times per product, as shares of INT8_FOURS's, measured on Zen 3. Other sets use only that.
 _X86_COSTS = {lib.INT8_EIGHTS: 0.85, lib.INT8_FOURS: 1.0, lib.INT8_WORDS: 1.2}
-_OTHER_COSTS = {lib.INT8_FOURS: 1.0, lib.INT8_WORDS: 2.5}
 _EXTRA_STEP_COST = 1.25
-# For weights that do not stay in the cache, of which words read twice as much.
-_UNCACHED_WORDS_COST = 1.2
 
 
 class Panels(NamedTuple):
@@ -64,18 +61,16 @@ def tile_rows(isa: InstructionSet) -> int:
 
 
 def crossed(columns: Array) -> Array:
-    """What INT8_WORDS takes off the start of each column. It may wrap."""
+    """What a product in words takes off the start of each column. It may wrap."""
     products = (columns[..., i::4].astype(np.int32) * columns[..., i + 2 :: 4] for i in (0, 1))
     return np.asarray(sum(product.sum(-1, np.int32) for product in products))
 
 
 def pack(b: FragmentBuilder, weights: Weights) -> Panels:
     isa = b.isa
-    is_cached = weights.columns * weights.depth <= b.cache_bytes // 2
-    cuts = weights.remember(("cuts", is_cached), lambda: _choose_cuts(weights, isa, is_cached))
+    cuts = weights.remember("cuts", lambda: _choose_cuts(weights, isa))
     method, depth = cuts.method, _DEPTHS[cuts.method]
-    dtype = dtypes.INT16 if method == lib.INT8_WORDS else dtypes.INT8
-    adjacent = STEP_BYTES // dtype.itemsize
+    adjacent = 2 if method == lib.INT8_WORDS else 4
     steps = (weights.depth + -weights.depth % depth) // adjacent
 
     def fill(out: Array) -> None:
@@ -83,7 +78,7 @@ def pack(b: FragmentBuilder, weights: Weights) -> Panels:
         if len(cuts.pieces[0]):
             pieces = _pieces(centred, isa.lanes, depth)
             pieces[cuts.pieces] = _held(pieces[cuts.pieces], isa)
-        lay_out(out, centred.astype(dtype, copy=False))
+        lay_out(out, centred.astype(np.int8))
 
     def surplus() -> Array:
         if method == lib.INT8_WORDS:
@@ -95,7 +90,7 @@ def pack(b: FragmentBuilder, weights: Weights) -> Panels:
         method,
         steps,
         surplus,
-        weights.table(("panels", method), shape, dtype, fill),
+        weights.table(("panels", method), shape, dtypes.INT8, fill),
         *map(b.constant, cuts[2:]),
     )
 
@@ -105,26 +100,28 @@ def lay_out(out: Array, matrices: Array) -> None:
     groups, panels, steps, columns, adjacent = out.shape
     source = matrices.reshape(groups, panels, columns, steps, adjacent).swapaxes(2, 3)
     if source.strides[-1] == source.itemsize:
-        out.view(np.int32)[...] = source.view(np.int32)
+        whole = f"i{adjacent * out.itemsize}"
+        out.view(whole)[...] = source.view(whole)
     else:
         for at in range(adjacent):  # Or numpy's inner loop would be this short one.
             out[..., at] = source[..., at]
 
 
-def _choose_cuts(weights: Weights, isa: InstructionSet, is_cached: bool) -> _Cuts:
-    costs = _X86_COSTS if has_quick_words(isa) else _OTHER_COSTS
+def _choose_cuts(weights: Weights, isa: InstructionSet) -> _Cuts:
     centred = weights.centred(max(_DEPTHS.values()))
-    method, cut = lib.INT8_WORDS, np.zeros((0, 0, 0), bool)
-    best = costs[method] * (1 if is_cached else _UNCACHED_WORDS_COST)
-    for other in sorted(costs.keys() - {method}, key=costs.__getitem__):
-        if costs[other] < best:
-            depth = _DEPTHS[other]
-            overflows = _overflows(centred, isa, depth)
-            cost = costs[other] + _EXTRA_STEP_COST * overflows.mean() * STEP_BYTES / depth
-            # Padding is multiplied too.
-            cost *= 1 + -weights.depth % depth / weights.depth
-            if cost < best:
-                method, cut, best = other, overflows, cost
+    is_byte = centred.min() >= -128 and centred.max() <= 127
+    method, cut, best = lib.INT8_FOURS, np.zeros((0, 0, 0), bool), math.inf
+    for other, cost in (_X86_COSTS if has_quick_words(isa) else {lib.INT8_FOURS: 1}).items():
+        depth = _DEPTHS[other]
+        if cost >= best or (other == lib.INT8_WORDS and not is_byte):
+            continue
+        overflows = cut[:0]
+        if other != lib.INT8_WORDS:
+            overflows = _overflows(centred, isa, depth, is_byte)
+            cost += _EXTRA_STEP_COST * overflows.mean() * STEP_BYTES / depth
+        cost *= 1 + -weights.depth % depth / weights.depth  # Padding is multiplied too.
+        if cost < best:
+            method, cut, best = other, overflows, cost
     pieces = np.nonzero(cut)
     taken = _pieces(centred, isa.lanes, _DEPTHS[method])[pieces]
     return _Cuts(method, pieces, *_extra_steps(weights, isa, pieces, taken))
@@ -141,20 +138,23 @@ def _largest_total(isa: InstructionSet) -> int:
     return np.iinfo(np.int16).max // (255 if isa.byte_offset else 128)
 
 
-def _overflows(centred: Array, isa: InstructionSet, depth: int) -> Array:
+def _overflows(centred: Array, isa: InstructionSet, depth: int, is_byte: bool) -> Array:
     """Whether each piece must be cut, as [group, vector, place]."""
     groups, columns, _ = centred.shape
-    is_over = centred.astype(np.int8) != centred
-    is_over = is_over[..., 0::2] | is_over[..., 1::2]
-    if not isa.multiplies_bytes:
+    taps = [centred[..., at::depth] for at in range(depth)]
+    is_over = np.zeros_like(taps[0], bool)
+    for tap in () if is_byte else taps:
+        is_over |= tap.astype(np.int8) != tap
+    for members in () if isa.multiplies_bytes else _summed_together(depth):
         # Twice the larger of the positive and the negative total is |sum| + the sum of magnitudes.
-        signed, sizes = (x[..., 0::2] + x[..., 1::2] for x in (centred, abs(centred)))
-        for pair in 0, 1:
-            members = [np.s_[..., at :: depth // 2] for at in range(pair, depth // 2, 2)]
-            total, size = (sum(x[member] for member in members) for x in (signed, sizes))
-            is_over[members[0]] |= np.abs(total) + size > 2 * _largest_total(isa)
-    by_vector = is_over.reshape(groups, columns // isa.lanes, isa.lanes, -1).any(2)
-    return np.asarray(by_vector.reshape(*by_vector.shape[:2], -1, depth // 2).any(3))
+        total, size = sum(taps[at] for at in members), sum(abs(taps[at]) for at in members)
+        is_over |= np.abs(total) + size > 2 * _largest_total(isa)
+    return np.asarray(is_over.reshape(groups, columns // isa.lanes, isa.lanes, -1).any(2))
+
+
+def _summed_together(depth: int) -> list[list[int]]:
+    """The places in a piece whose products share sixteen bits."""
+    return [[at for at in range(depth) if at // 2 % 2 == pair] for pair in (0, 1)]
 
 
 def _held(pieces: Array, isa: InstructionSet) -> Array:
@@ -162,10 +162,10 @@ def _held(pieces: Array, isa: InstructionSet) -> Array:
     held: Array = pieces.clip(-128, 127)
     if isa.multiplies_bytes:
         return held
-    for pair in 0, 2:
+    for members in _summed_together(held.shape[-1]):
         above = np.full(held.shape[:-1], _largest_total(isa), np.int16)
         below = -above
-        for at in (at for at in range(held.shape[-1]) if at % STEP_BYTES in (pair, pair + 1)):
+        for at in members:
             part = held[..., at].clip(below, above, out=held[..., at])
             above -= np.maximum(part, 0)
             below -= np.minimum(part, 0)
