@@ -23,6 +23,7 @@ MEASURES: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "published-1": applications.on_one_thread,
     "published-2": applications.on_two_threads,
     "published-int8": applications.quantised,
+    "published-calibrated": applications.calibrated,
     "new-length": applications.new_length,
     "call": networks.call_overhead,
     "lstm": networks.lstm,

@@ -16,6 +16,7 @@ from benchmarks.contest import Failure
 from benchmarks.measures.bench import Bench
 from benchmarks.models.applications import FLOAT, INT8, ROUNDS, Application, sentence
 from benchmarks.results import Row, threads_text
+from ohai.converter.quantization import Calibrated
 from ohai.graph import Array
 from ohai.support.foreign import import_onnxruntime
 
@@ -48,6 +49,31 @@ def quantised(bench: Bench) -> Iterator[Row]:
     for name, application in INT8.items():
         speed = _contest(bench, name, application, 1).speed
         yield Row(f"{name}'s published int8 file against ONNX Runtime", speed)
+
+
+def calibrated(bench: Bench) -> Iterator[Row]:
+    for name in "YOLOv8n", "PP-OCRv4":
+        yield Row(f"Full-int8 {name} against ohai's float", _calibrated_speed(bench, FLOAT[name]))
+
+
+def _calibrated_speed(bench: Bench, application: Application) -> float:
+    """Calibrated on the first round's calls, and timed on the others."""
+    source, converted = bench.store.published(application)
+    floats, samples = ohai.Model(converted, 1), []
+
+    def record(inputs: Mapping[str, Array]) -> list[Array]:
+        samples.append(list(inputs.values()))
+        return floats.predict(**inputs)
+
+    _play(record, application, 0)
+    conversion = ohai.convert(source, None, "NCHW", quantize=Calibrated(samples), warn=[].append)
+    int8 = ohai.Model(conversion.to_bytes(), 1)
+
+    def seconds(model: ohai.Model, turn: int) -> float:
+        return sum(_play(lambda inputs: model.predict(**inputs), application, turn)[0])
+
+    rounds = [seconds(floats, turn) / seconds(int8, turn) for turn in range(ROUNDS)]
+    return statistics.median(rounds[1:])
 
 
 def new_length(bench: Bench) -> Iterator[Row]:

@@ -10,6 +10,7 @@ from helpers.single_node import normal, table
 from onnxruntime import quantization as ort
 
 import ohai
+from ohai.format.onnx import export_onnx
 from ohai.graph import QuantType
 from ohai.normalize import normalize
 from ohai.ops.integer import IntegerProduct, QuantizedLayer
@@ -114,6 +115,8 @@ def test_dynamic_products_run_on_integers(quantized, weights, per_channel):
     assert planned(graph, IntegerProduct, ids.astype(np.int32)) == 4
     assert primitives(graph).count("DynamicQuant") == 2
     assert "AddFusion" not in primitives(graph)
+    (exported,) = reference(export_onnx(graph)).run(None, {"ids": ids.astype(np.int32)})
+    np.testing.assert_allclose(exported, reference(model).run(None, {"ids": ids})[0], atol=1e-4)
     assert_stays_small(model)
 
 

@@ -10,6 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from ohai.errors import ShapeError
 from ohai.graph import Array, Operand, Operator, Quantization, TensorType, dtypes
 from ohai.ops.activation import Activation
 from ohai.ops.arithmetic import AddFusion, MulFusion, SubFusion
@@ -135,6 +136,8 @@ class LookUp(Operator):
     table: Array
 
     def infer(self, x: Operand) -> TensorType:
+        if x.dtype.itemsize != 1:
+            raise ShapeError(f"the input must be bytes, not {x}")
         return x.with_dtype(self.table.dtype)
 
     def reference(self, x: Array) -> Array:

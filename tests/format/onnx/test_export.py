@@ -12,7 +12,7 @@ from ohai.errors import InputError, UnsupportedError
 from ohai.format.onnx import export_onnx, save_onnx
 from ohai.graph import Graph
 from ohai.ops.attributes import PadMode, ResizeMethod
-from ohai.passes.quantizer import quantize_weights, to_float16
+from ohai.passes.quantizer import quantize_dynamic, quantize_weights, to_float16
 
 
 def assert_agrees(graph, exported, *inputs):
@@ -35,7 +35,9 @@ def test_every_rule_writes_valid_onnx(name):
     onnx.checker.check_model(export_onnx(one_node(*CASES[name])[0]), full_check=True)
 
 
-@pytest.mark.parametrize("form", [lambda graph: graph, quantize_weights, to_float16])
+@pytest.mark.parametrize(
+    "form", [lambda graph: graph, quantize_weights, quantize_dynamic, to_float16]
+)
 @pytest.mark.parametrize("network", [networks.mlp, networks.cnn, networks.encoder])
 def test_a_saved_file_keeps_names_and_results(network, form, tmp_path):
     graph = form(network())

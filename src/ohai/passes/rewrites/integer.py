@@ -34,6 +34,8 @@ from ohai.passes.rewriting import Site, float_constant
 
 # The farthest that an int8 lies from its zero point.
 _SPAN = 255
+# Between these, single precision holds the product of two scales over a third.
+_LEAST_SCALE, _GREATEST_SCALE = 2.0**-62, 2.0**30
 # Rounding a float bias to the grid of the sums may move a result by this much of a step.
 _BIAS_ERROR = 1 / 32
 # As a scale, it carries a mean over a tie that single precision may have just missed.
@@ -185,11 +187,10 @@ def _with_parameters(site: Site, value: Value) -> tuple[Value, ...] | None:
 
 
 def _is_ordinary(grid: Quantization) -> bool:
-    """Whether its scales are positive and finite, and int8 holds its zero points."""
+    """Whether int8 holds its zero points, and its scales are of a usual size."""
     holds_zero = (grid.zero_point >= -128) & (grid.zero_point <= 127)
-    return grid.offset is None and bool(
-        (holds_zero & (grid.scale > 0) & (grid.scale < np.inf)).all()
-    )
+    is_usual = (grid.scale >= _LEAST_SCALE) & (grid.scale <= _GREATEST_SCALE)
+    return grid.offset is None and bool((holds_zero & is_usual).all())
 
 
 def _is_plain(grid: Quantization) -> bool:

@@ -15,6 +15,7 @@ from ohai.ops.slicing import Region, Slicing, StridedSlice
 
 # As an end, before the first element: -1 would mean the last.
 _BEFORE_THE_START = -(1 << 31)
+_PAST_THE_END = (1 << 31) - 1
 
 
 @rule(Slicing)
@@ -41,13 +42,17 @@ def _take(b: OnnxBuilder, x: OnnxTensor, region: Region, result: OnnxTensor) -> 
     cuts = {axis: indices for axis, indices in enumerate(region) if indices != range(whole[axis])}
     y: Source = x
     if cuts:
-        bounds = [_bounds(indices, x.size(axis)) for axis, indices in cuts.items()]
+        bounds = [_bounds(indices, x, axis) for axis, indices in cuts.items()]
         starts, ends, steps = map(int64s, zip(*bounds, strict=True))
         y = b.op("Slice", x, starts, ends, int64s(cuts), steps)
-    kept = tuple(len(cuts[axis]) if axis in cuts else size for axis, size in enumerate(x.dims))
+    kept = tuple(len(cuts[i]) if i in cuts and size >= 0 else size for i, size in enumerate(x.dims))
     return y if kept == result.dims else b.reshape(y, result.dims)
 
 
-def _bounds(indices: range, size: int) -> tuple[int, int, int]:
-    end = min(indices.stop, size) if indices.stop >= 0 else _BEFORE_THE_START
+def _bounds(indices: range, x: OnnxTensor, axis: int) -> tuple[int, int, int]:
+    whole = x.stand_in.shape[axis]
+    # A tail whose start does not count from the end is the same slice at any size.
+    if x.dims[axis] < 0 and indices == range(indices.start, whole) and 2 * indices.start < whole:
+        return indices.start, _PAST_THE_END, 1
+    end = min(indices.stop, x.size(axis)) if indices.stop >= 0 else _BEFORE_THE_START
     return indices.start, end, indices.step
