@@ -4,14 +4,30 @@
 #define SPAN 7
 #define WIDEST 7
 
+// How far past the image a tile may reach: by half a filter, or in any way.
+enum reach { NEAR, ANYWHERE };
+
+INLINE void store_tile(const struct depthwise_args *args, struct output_row row,
+                       const floats sums[SPAN], int64_t first, int64_t channel, int64_t count,
+                       enum reach reach) {
+  const struct window *w = &args->window;
+  const floats low = splat(args->activation.low), high = splat(args->activation.high);
+  const int64_t out_stride = w->out_strides[2], outputs = w->output[1] - first;
+  float *out = args->out + row.out + first * out_stride + channel;
+  UNROLLED for (int i = 0; i < SPAN; i++, out += out_stride) {
+    if (reach == NEAR || i < outputs) store_first(out, clamp(sums[i], low, high), count);
+  }
+}
+
 // SPAN outputs from `first` on, for a vector of channels. Each input is loaded once for all the
-// outputs that use it. With `edge`, some inputs or outputs may not exist.
+// outputs that use it.
 INLINE void convolve_tile(const struct depthwise_args *args, struct output_row row, int64_t first,
-                          int64_t channel, int64_t count, int width, int stride, bool edge) {
+                          int64_t channel, int64_t count, int width, int stride, enum reach reach) {
   const struct window *w = &args->window;
   const int64_t left = first * stride - w->before[1], channels = args->channels;
   const int64_t pixel_stride = w->x_strides[2], row_stride = w->x_strides[1] * w->dilation[0];
   const uint64_t input_width = w->input[1];
+  const int inputs = (SPAN - 1) * stride + width;
   floats sums[SPAN], bias = args->bias ? load_first(args->bias + channel, count) : splat(0);
   UNROLLED for (int i = 0; i < SPAN; i++) sums[i] = bias;
   const float *line = args->x + row.x + row.taps.begin * row_stride + left * pixel_stride + channel;
@@ -22,9 +38,10 @@ INLINE void convolve_tile(const struct depthwise_args *args, struct output_row r
       weights[k] = load_first(filter, count);
     }
     const float *x = line;
-    UNROLLED for (int j = 0; j < (SPAN - 1) * stride + width; j++, x += pixel_stride) {
+    UNROLLED for (int j = 0; j < inputs; j++, x += pixel_stride) {
       OPAQUE(x);
-      if (edge && (uint64_t)(left + j) >= input_width) continue;
+      const bool may_be_padding = reach == ANYWHERE || j < width / 2 || j >= inputs - width / 2;
+      if (may_be_padding && __builtin_expect((uint64_t)(left + j) >= input_width, false)) continue;
       floats input = load_first(x, count);
       UNROLLED for (int k = 0; k < width; k++) {
         int i = (j - k) / stride;
@@ -34,51 +51,63 @@ INLINE void convolve_tile(const struct depthwise_args *args, struct output_row r
       }
     }
   }
-  const floats low = splat(args->activation.low), high = splat(args->activation.high);
-  const int64_t out_stride = w->out_strides[2], outputs = w->output[1] - first;
-  float *out = args->out + row.out + first * out_stride + channel;
-  UNROLLED for (int i = 0; i < SPAN; i++, out += out_stride) {
-    if (!edge || i < outputs) store_first(out, clamp(sums[i], low, high), count);
-  }
+  store_tile(args, row, sums, first, channel, count, reach);
 }
 
-INLINE void convolve_row(const struct depthwise_args *args, struct output_row row, int width,
+INLINE void convolve_row(const struct depthwise_args *given, struct output_row row, int width,
                          int stride) {
+  const struct depthwise_args own = *given, *args = &own;  // No store can change a copy.
   const struct window *w = &args->window;
   const int64_t channels = args->channels;
-  for (int64_t first = 0; first < w->output[1]; first += SPAN) {
-    int64_t left = first * stride - w->before[1], c = 0;
-    bool inside = left >= 0 && left + (SPAN - 1) * stride + width <= w->input[1] &&
-                  first + SPAN <= w->output[1];
-    for (; inside && c + LANES <= channels; c += LANES) {
-      convolve_tile(args, row, first, c, LANES, width, stride, false);
+  for (int64_t next = 0; next < w->output[1]; next += SPAN) {
+    const int64_t first = max(min(next, w->output[1] - SPAN), 0);  // The last may overlap another.
+    const int64_t left = first * stride - w->before[1], end = left + (SPAN - 1) * stride + width;
+    const bool is_near =
+        left >= -(width / 2) && end <= w->input[1] + width / 2 && SPAN <= w->output[1];
+    int64_t c = 0;
+    for (; is_near && c + LANES <= channels; c += LANES) {
+      convolve_tile(args, row, first, c, LANES, width, stride, NEAR);
     }
     for (; c + LANES <= channels; c += LANES) {
-      convolve_tile(args, row, first, c, LANES, width, stride, true);
+      convolve_tile(args, row, first, c, LANES, width, stride, ANYWHERE);
     }
-    if (c < channels) convolve_tile(args, row, first, c, channels - c, width, stride, true);
+    if (c < channels) convolve_tile(args, row, first, c, channels - c, width, stride, ANYWHERE);
   }
 }
 
-// Any filter, one output at a time.
-static void convolve_any_row(const struct depthwise_args *args, struct output_row row) {
+// The same for any filter, a tap at a time.
+INLINE void convolve_any_tile(const struct depthwise_args *args, struct output_row row,
+                              int64_t first, int64_t channel, int64_t count) {
   const struct window *w = &args->window;
-  const floats low = splat(args->activation.low), high = splat(args->activation.high);
-  for (int64_t i = 0; i < w->output[1]; i++) {
-    int64_t left = i * w->stride[1] - w->before[1];
-    struct share taps = taps_inside(w, 1, left);
-    EACH_VECTOR(c, count, args->channels, {
-      floats sum = args->bias ? load_first(args->bias + c, count) : splat(0);
-      for (int64_t y = row.taps.begin; y < row.taps.end; y++) {
-        const float *x = args->x + row.x + y * w->dilation[0] * w->x_strides[1] + c;
-        const float *filter = args->filter + y * w->kernel[1] * args->channels + c;
-        for (int64_t k = taps.begin; k < taps.end; k++) {
-          floats input = load_first(x + (left + k * w->dilation[1]) * w->x_strides[2], count);
-          sum = multiply_add(input, load_first(filter + k * args->channels, count), sum);
+  const int64_t stride = w->stride[1], step = stride * w->x_strides[2], channels = args->channels;
+  const int64_t width = w->input[1], taps = w->kernel[1], dilation = w->dilation[1];
+  floats sums[SPAN], bias = args->bias ? load_first(args->bias + channel, count) : splat(0);
+  UNROLLED for (int i = 0; i < SPAN; i++) sums[i] = bias;
+  for (int64_t y = row.taps.begin; y < row.taps.end; y++) {
+    const float *line = args->x + row.x + y * w->dilation[0] * w->x_strides[1] + channel;
+    const float *filter = args->filter + y * taps * channels + channel;
+    int64_t left = first * stride - w->before[1];
+    for (int64_t k = 0; k < taps; k++, left += dilation, filter += channels) {
+      const floats weight = load_first(filter, count);
+      const float *x = line + left * w->x_strides[2];
+      if (left >= 0 && left + (SPAN - 1) * stride < width) {
+        UNROLLED for (int i = 0; i < SPAN; i++) {
+          sums[i] = accumulate(sums[i], load_first(x + i * step, count), weight);
         }
+        continue;
       }
-      store_first(args->out + row.out + i * w->out_strides[2] + c, clamp(sum, low, high), count);
-    });
+      UNROLLED for (int i = 0; i < SPAN; i++) {
+        if ((uint64_t)(left + i * stride) >= (uint64_t)width) continue;
+        sums[i] = accumulate(sums[i], load_first(x + i * step, count), weight);
+      }
+    }
+  }
+  store_tile(args, row, sums, first, channel, count, ANYWHERE);
+}
+
+static void convolve_any_row(const struct depthwise_args *args, struct output_row row) {
+  for (int64_t first = 0; first < args->window.output[1]; first += SPAN) {
+    EACH_VECTOR(c, count, args->channels, convolve_any_tile(args, row, first, c, count));
   }
 }
 

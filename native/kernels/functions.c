@@ -15,10 +15,27 @@ INLINE floats logarithm(floats x) {
   return any_lane(is_rare) ? choose(is_rare, each_lane(logf, x), result) : result;
 }
 
+// An oscillator's phase grows without bound. Doubles reduce it exactly enough up to this.
+#define LARGEST_PHASE 1e8f
+
+// `near` has the results for the lanes within LARGEST_ANGLE.
+NOINLINE floats sine_of_far(floats x, int quarters, floats near) {
+  typedef double doubles __attribute__((vector_size(2 * sizeof(floats))));
+  const doubles angle = __builtin_convertvector(x, doubles);
+  const doubles whole = (angle * M_2_PI + 0x1.8p52) - 0x1.8p52;
+  const doubles rest = (angle - whole * 0x1.921fb5p0) - whole * 0x1.110b4611a6263p-26;
+  const ints quadrant =
+      (ints)((unsigneds) __builtin_convertvector(whole, ints) + (uint32_t)quarters);
+  floats far = sine_in_quadrant(__builtin_convertvector(rest, floats), quadrant);
+  const ints is_rare = ~(absolute(x) <= LARGEST_PHASE);
+  if (any_lane(is_rare)) far = choose(is_rare, each_lane(quarters ? cosf : sinf, x), far);
+  return choose(absolute(x) <= LARGEST_ANGLE, near, far);
+}
+
 INLINE floats sine(floats x, int quarters) {
-  floats result = sine_of_bounded(x, quarters);
-  ints is_rare = ~(absolute(x) <= LARGEST_ANGLE);
-  return any_lane(is_rare) ? choose(is_rare, each_lane(quarters ? cosf : sinf, x), result) : result;
+  const floats near = sine_of_bounded(x, quarters);
+  const bool has_far = any_lane(~(absolute(x) <= LARGEST_ANGLE));
+  return __builtin_expect(has_far, false) ? sine_of_far(x, quarters, near) : near;
 }
 
 INLINE floats hard_sigmoid(floats x) {
@@ -87,7 +104,7 @@ INTERLEAVED void ISA(apply)(const struct function *function, const float *input,
     MAP(TANH, hyperbolic_tangent(x));
     MAP(HSIGMOID, hard_sigmoid(x));
     MAP(HSWISH, hard_sigmoid(x) * x);
-    MAP(SWISH, sigmoid(x) * x);
+    MAP(SWISH, times_sigmoid(x, x));
     MAP(SOFTPLUS, softplus(x));
     MAP(GELU, gelu(x));
     MAP(GELU_TANH, gelu_tanh(x));

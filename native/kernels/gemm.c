@@ -1,6 +1,23 @@
 // Matrix products and the packing of their weights.
 #include "panel.h"
 
+// The offsets of `count` positions in a nest, from position `first` on.
+static void nest_offsets(const struct nest *nest, int64_t first, int64_t count, int64_t *offsets) {
+  const int64_t step = nest->strides[2];
+  int64_t inner = first, middle = 0, outer = 0;
+  if (first >= nest->inner) {
+    int64_t line = first / nest->inner;
+    inner = first % nest->inner, middle = line % nest->middle, outer = line / nest->middle;
+  }
+  for (; count; inner = 0) {
+    const int64_t run = min(count, nest->inner - inner);
+    int64_t offset = outer * nest->strides[0] + middle * nest->strides[1] + inner * step;
+    for (int64_t i = 0; i < run; i++, offset += step) offsets[i] = offset;
+    offsets += run, count -= run;
+    if (++middle == nest->middle) middle = 0, outer++;
+  }
+}
+
 // Packs LANES rows of a panel whose columns lie along the rows of the source.
 INLINE void pack_transposed(const float *b, int64_t stride, int64_t columns, float *out,
                             int64_t width) {

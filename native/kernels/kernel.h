@@ -61,21 +61,3 @@ void ISA(apply)(const struct function *function, const float *x, float *out, int
 INLINE void finish(const struct function *activation, float *values, int64_t count) {
   if (activation->kind > FUNCTION_CLAMP) ISA(apply)(activation, values, values, count);
 }
-
-// The first offset of `count` positions in a nest, from position `first` on.
-INLINE void nest_offsets(const struct nest *nest, int64_t first, int64_t count, int64_t *offsets) {
-  int64_t inner = first, middle = 0, outer = 0;
-  if (first >= nest->inner) {
-    int64_t line = first / nest->inner;
-    inner = first % nest->inner, middle = line % nest->middle, outer = line / nest->middle;
-  }
-  int64_t start = outer * nest->strides[0] + middle * nest->strides[1];
-  for (int64_t i = 0; i < count; i++) {
-    offsets[i] = start + inner * nest->strides[2];
-    if (++inner == nest->inner) {
-      inner = 0;
-      if (++middle == nest->middle) middle = 0, outer++;
-      start = outer * nest->strides[0] + middle * nest->strides[1];
-    }
-  }
-}

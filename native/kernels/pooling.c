@@ -54,10 +54,10 @@ INLINE void pool_pixel(struct scan scan, struct patch patch, float *out, int64_t
   for (; c < channels; c += LANES) pool_vectors(scan, patch, out, c, 1, channels - c, averages);
 }
 
-// The outputs from `span.begin` to `span.end` of a row. A `side` other than 0 says that their
-// windows are squares of that side, wholly inside the image.
+// The outputs from `span.begin` to `span.end` of a row. Their windows have `height` rows in the
+// image. A `width` other than 0 says that they lie inside it from side to side.
 INLINE void pool_span(const struct pooling_args *args, struct output_row row, struct share span,
-                      int side, bool averages) {
+                      int64_t height, int64_t width, bool averages) {
   const struct window *w = &args->window;
   const struct scan scan = {w->x_strides[1], w->x_strides[2], splat(args->activation.low),
                             splat(args->activation.high)};
@@ -66,33 +66,43 @@ INLINE void pool_span(const struct pooling_args *args, struct output_row row, st
   float *out = args->out + row.out + span.begin * out_stride;
   int64_t left = span.begin * stride - w->before[1];
   for (int64_t i = span.begin; i < span.end; i++, left += stride, out += out_stride) {
-    struct share taps = side ? (struct share){0, side} : taps_inside(w, 1, left);
-    struct patch patch = {x + (left + taps.begin) * scan.pixel_stride,
-                          side ? side : row.taps.end - row.taps.begin, taps.end - taps.begin};
+    struct share taps = width ? (struct share){0, width} : taps_inside(w, 1, left);
+    struct patch patch = {x + (left + taps.begin) * scan.pixel_stride, height,
+                          taps.end - taps.begin};
     pool_pixel(scan, patch, out, channels, averages);
   }
 }
 
-NOINLINE void pool_any_span(const struct pooling_args *args, struct output_row row,
-                            struct share span) {
-  if (args->averages) pool_span(args, row, span, 0, true);
-  if (!args->averages) pool_span(args, row, span, 0, false);
+NOINLINE void pool_edge(const struct pooling_args *args, struct output_row row, struct share span) {
+  const int64_t height = row.taps.end - row.taps.begin;
+  if (args->averages) pool_span(args, row, span, height, 0, true);
+  if (!args->averages) pool_span(args, row, span, height, 0, false);
 }
 
-// The maximum over two by two or three by three is nearly all the pooling that networks do.
+// Two by two and three by three are nearly all the pooling that networks do on images.
+INLINE void pool_inside(const struct pooling_args *args, struct output_row row, struct share span,
+                        bool averages) {
+  const int64_t height = row.taps.end - row.taps.begin, width = args->window.kernel[1];
+  if (height == 2 && width == 2) {
+    pool_span(args, row, span, 2, 2, averages);
+  } else if (height == 3 && width == 3) {
+    pool_span(args, row, span, 3, 3, averages);
+  } else if (height == 1) {
+    pool_span(args, row, span, 1, max(width, 1), averages);
+  } else {
+    pool_edge(args, row, span);
+  }
+}
+
 static void pool_row(const struct pooling_args *args, struct output_row row) {
   const struct window *w = &args->window;
-  const int64_t side = w->kernel[1], room = w->input[1] + w->before[1] - side;
-  struct share inside = {0, 0};
-  if (!args->averages && (side == 2 || side == 3) && row.taps.end - row.taps.begin == side &&
-      room >= 0) {
-    inside.end = min(room / w->stride[1] + 1, w->output[1]);
-    inside.begin = min(divide_up(w->before[1], w->stride[1]), inside.end);
-  }
-  pool_any_span(args, row, (struct share){0, inside.begin});
-  if (side == 2) pool_span(args, row, inside, 2, false);
-  if (side == 3) pool_span(args, row, inside, 3, false);
-  pool_any_span(args, row, (struct share){inside.end, w->output[1]});
+  const int64_t room = w->input[1] + w->before[1] - w->kernel[1];
+  const int64_t end = room < 0 ? 0 : min(room / w->stride[1] + 1, w->output[1]);
+  const struct share inside = {min(divide_up(w->before[1], w->stride[1]), end), end};
+  pool_edge(args, row, (struct share){0, inside.begin});
+  if (args->averages) pool_inside(args, row, inside, true);
+  if (!args->averages) pool_inside(args, row, inside, false);
+  pool_edge(args, row, (struct share){inside.end, w->output[1]});
 }
 
 KERNEL(pooling) {

@@ -31,10 +31,14 @@ INLINE floats clamp(floats x, floats low, floats high) { return at_most(at_least
 INLINE floats maximum(floats a, floats b) { return (floats)((ints)at_least(a, b) | (b != b)); }
 INLINE floats minimum(floats a, floats b) { return (floats)((ints)at_most(a, b) | (b != b)); }
 
-// e^x as `fraction * 2^exponent`, for |x| under 200.
+// A sum with this is a whole number, and its last bits are those of the other term.
+#define ROUNDER 0x1.8p23f
+
+// e^x as `fraction * 2^n`, for |x| under 200. The last nine bits of `exponent` are n + 127.
 INLINE floats exp_fraction(floats x, ints *exponent) {
-  *exponent = nearest(x * 1.442695041f);
-  floats whole = to_floats(*exponent);
+  const floats shifted = multiply_add(x, splat(1.442695041f), splat(ROUNDER + 127));
+  const floats whole = shifted - (ROUNDER + 127);
+  *exponent = (ints)shifted;
   floats rest = multiply_add(whole, splat(-0.693359375f), x);  // ln 2 in two exact pieces.
   rest = multiply_add(whole, splat(2.12194440e-4f), rest);
   return POLYNOMIAL(rest, 1.375140850e-3f, 8.368921816e-3f, 4.166953368e-2f, 1.666651841e-1f,
@@ -43,18 +47,19 @@ INLINE floats exp_fraction(floats x, ints *exponent) {
 
 INLINE floats power_of_two(ints exponent) { return (floats)(((exponent + 127) & 0xff) << 23); }
 
-// e^x for x up to 88. Results that would be subnormal, and so slow, are zero.
+// e^x for x up to 88, and infinity at 89. Results that would be subnormal, and so slow, are zero.
 INLINE floats exp_bounded(floats x) {
   ints exponent;
   floats fraction = exp_fraction(at_least(x, splat(-88)), &exponent);
-  return fraction * power_of_two(exponent);
+  return fraction * (floats)((unsigneds)exponent << 23);
 }
 
 INLINE floats exponential(floats x) {
   ints exponent;
   floats fraction = exp_fraction(clamp(x, splat(-105), splat(90)), &exponent);
-  ints half = exponent >> 1;  // Two factors reach both infinity and the subnormals.
-  return fraction * power_of_two(half) * power_of_two(exponent - half);
+  // Two factors reach both infinity and the subnormals.
+  const unsigneds twice_biased = (unsigneds)exponent + 127, half = twice_biased >> 1;
+  return fraction * (floats)(half << 23) * (floats)((twice_biased - half) << 23);
 }
 
 // For normal, positive numbers. log(m) is 2 atanh((m - 1) / (m + 1)), whose series is short near 1.
@@ -69,25 +74,31 @@ INLINE floats logarithm_of_normal(floats x) {
 
 #define LARGEST_ANGLE 8192
 
-// sin(x + quarters * pi / 2) for |x| up to LARGEST_ANGLE, to an absolute error under 2e-7.
-INLINE floats sine_of_bounded(floats x, int quarters) {
-  ints quadrant = nearest(x * 0.6366197724f);
-  floats whole = to_floats(quadrant);
-  floats rest = multiply_add(whole, splat(-0x1.92p0f), x);  // pi / 2 in three pieces.
-  rest = multiply_add(whole, splat(-0x1.fb4p-12f), rest);
-  rest = multiply_add(whole, splat(-0x1.4442d2p-24f), rest);
+// sin(rest + quadrant * pi / 2), for |rest| up to pi / 4.
+INLINE floats sine_in_quadrant(floats rest, ints quadrant) {
   floats square = rest * rest;
   floats odd = POLYNOMIAL(square, 1.0f / 362880, -1.0f / 5040, 1.0f / 120, -1.0f / 6, 1) * rest;
   floats even = POLYNOMIAL(square, 1.0f / 40320, -1.0f / 720, 1.0f / 24, -0.5f, 1);
-  quadrant += quarters;
   floats value = choose((quadrant & 1) != 0, even, odd);
   return (floats)((unsigneds)value ^ ((unsigneds)(quadrant & 2) << 30));
 }
 
-INLINE floats sigmoid(floats x) {
-  floats result = 1 / (1 + exp_bounded(at_most(-x, splat(87))));
-  return (floats)((ints)result & ~(x < -87));
+// sin(x + quarters * pi / 2) for |x| up to LARGEST_ANGLE, to an absolute error under 2e-7.
+INLINE floats sine_of_bounded(floats x, int quarters) {
+  const floats shifted = multiply_add(x, splat(0.6366197724f), splat(ROUNDER));
+  const floats whole = shifted - ROUNDER;
+  floats rest = multiply_add(whole, splat(-0x1.92p0f), x);  // pi / 2 in three pieces.
+  rest = multiply_add(whole, splat(-0x1.fb4p-12f), rest);
+  rest = multiply_add(whole, splat(-0x1.4442d2p-24f), rest);
+  return sine_in_quadrant(rest, (ints)((unsigneds)shifted + (uint32_t)quarters));
 }
+
+// `factor` times the sigmoid of x.
+INLINE floats times_sigmoid(floats factor, floats x) {
+  return factor / (1 + exp_bounded(at_most(-x, splat(89))));
+}
+
+INLINE floats sigmoid(floats x) { return times_sigmoid(splat(1), x); }
 
 // `value` where |x| is under `limit`, and exactly 1 or -1 beyond.
 INLINE floats saturated(floats value, floats x, float limit) {

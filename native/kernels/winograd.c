@@ -196,8 +196,9 @@ INLINE struct place origin_of(const struct window *w, struct place output) {
                         output.left * w->stride[1] - w->before[1]};
 }
 
-INLINE void gather_tiles(const struct winograd_args *args, struct tile *tiles, int64_t count,
+INLINE void gather_tiles(const struct winograd_args *given, struct tile *tiles, int64_t count,
                          int tall, int wide) {
+  const struct winograd_args own = *given, *args = &own;  // No store can change a copy.
   const struct window *w = &args->window;
   const int64_t length = row_length(args);
   floats energies[WINOGRAD_MOST_TILES];
@@ -207,15 +208,15 @@ INLINE void gather_tiles(const struct winograd_args *args, struct tile *tiles, i
     for (int i = 0; i < 9; i++) {
       starts[i / 3][i % 3] = start_of(&args->pieces, piece, args->inputs, i / 3, i % 3);
     }
+    const bool is_last = starts[POINT_INNER][POINT_INNER] + round_up(args->inputs, LANES) == length;
     for (int64_t t = 0; t < count; t++) {
-      struct place corner = origin_of(w, tiles[t].place);
-      corner.top += piece.first[0] * w->dilation[0], corner.left += piece.first[1] * w->dilation[1];
+      const struct place origin = origin_of(w, tiles[t].place);
+      const struct place corner = {origin.image, origin.top + piece.first[0] * w->dilation[0],
+                                   origin.left + piece.first[1] * w->dilation[1]};
       energies[t] += gather_piece(args, corner, args->transformed + t * length, starts, tall, wide);
+      if (is_last) tiles[t].is_direct = is_uneven(args, origin, energies[t], tall, wide);
     }
   })
-  for (int64_t t = 0; t < count; t++) {
-    tiles[t].is_direct = is_uneven(args, origin_of(w, tiles[t].place), energies[t], tall, wide);
-  }
 }
 
 // Finishes `height` by `width` outputs of a tile, for one vector of channels.
@@ -287,16 +288,17 @@ INLINE void finish_tile(const struct winograd_args *args, const struct tile *til
   }
 }
 
-INLINE void scatter_tiles(const struct winograd_args *args, const struct tile *tiles, int64_t count,
-                          struct share channels, int tall, int wide) {
+INLINE void scatter_tiles(const struct winograd_args *given, const struct tile *tiles,
+                          int64_t count, struct share channels, int tall, int wide) {
+  const struct winograd_args own = *given, *args = &own;
   for (int64_t t = 0; t < count; t++) {
     const float *products = args->products + t * args->products_row - channels.begin;
     if (tiles[t].is_direct) {
-      ISA(convolve_tile_directly)(args, &tiles[t], channels);
+      ISA(convolve_tile_directly)(given, &tiles[t], channels);
     } else {
       scatter_tile(args, &tiles[t], products, channels, tall, wide);
     }
-    finish_tile(args, &tiles[t], channels);
+    finish_tile(given, &tiles[t], channels);
   }
 }
 

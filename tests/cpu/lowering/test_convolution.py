@@ -233,3 +233,22 @@ def test_depthwise_down_an_image_one_pixel_wide(engine, kind):
         steps = {"stride": (stride, 1), "dilation": (dilation, 1), "group": 19}
         w = constant(normal(19, kernel, 1, 1))
         check(engine, kind, normal(2, 23, 1, 19), w, normal(19), **steps, **SAME)
+
+
+@pytest.mark.parametrize(
+    ("taps", "stride", "pads"), [(64, 16, 0), (16, 8, 4), (7, 4, 3), (3, 5, 1)]
+)
+def test_neighbouring_phases_of_a_transposed_convolution(engine, taps, stride, pads):
+    for outputs, source in zip([1, 3, 8, 20], SOURCES, strict=True):
+        case, w = Case(), Placed(normal(10, 2, taps, outputs) / 4, source)
+        steps = {"stride": (2, stride), "pad_list": (0, 0, pads, 1)}
+        y = case("Conv2dTransposeFusion", normal(2, 3, 29, 10), w, normal(outputs), **steps)
+        residual = normal(2, 6, 28 * stride + taps - pads - 1, outputs)
+        case.check(engine, activation(case, case("AddFusion", y, residual), "TANH"))
+
+
+@pytest.mark.parametrize(("taps", "dilation"), [(3, 2), (3, 9), (4, 1), (31, 1)])
+def test_wide_and_dilated_depthwise(engine, taps, dilation):
+    for width, channels in [(5, 8), (23, 3), (70, 21)]:
+        x, w = normal(1, 4, width, channels), constant(normal(channels, 2, taps, 1))
+        check(engine, "Conv2DFusion", x, w, group=channels, dilation=(2, dilation), **SAME)

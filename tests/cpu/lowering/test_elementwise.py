@@ -175,3 +175,9 @@ def test_a_product_is_rounded_before_its_sum(engine):
     case, a, b = Case(), normal(5, 67), normal(67, seed=1)
     (result,) = case.check(engine, case("AddFusion", case("MulFusion", a, b), -(a * b)))
     assert not result.any()
+
+
+def test_phases_of_an_oscillator(engine):
+    x = np.geomspace(1e3, 1e9, 20_001, dtype="float32")
+    for name in ("Sin", "Cos"):
+        check(engine, name, np.random.default_rng(0).permutation([*x, *-x]), tolerance=2e-7)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ohai._kernels import lib
@@ -78,22 +78,58 @@ def convolve_transposed(
     if is_narrow and epilogue.residual is None and _only_tiles(x, window):
         _spread_tiles(b, out, x, w, epilogue)
         return
-    for down, across in itertools.product(_phases(window, 0), _phases(window, 1)):
-        part, residual = out.along(1, down.outputs).along(2, across.outputs), epilogue.residual
-        residual = residual and residual.along(1, down.outputs).along(2, across.outputs)
-        finish = epilogue._replace(residual=residual)
-        if not (down.taps and across.taps):
-            _finish(b, part, epilogue.bias or b.table(0), finish)
-            continue
-        piece = b.part_of(filters, filters.along(2, down.taps).along(3, across.taps))
-        phase_window = Window(
-            kernel=(len(down.taps), len(across.taps)),
-            stride=(1, 1),
-            dilation=(down.dilation, across.dilation),
-            before=(down.before, across.before),
-            output=(count_of(down.outputs), count_of(across.outputs)),
-        )
-        _convolve_groups(b, part, x, piece, phase_window, finish)
+    others = [] if epilogue.residual is None else [epilogue.residual]
+    may_merge = groups == 1 and window.dilation[1] == 1
+    may_merge = may_merge and all(view.strides[2] == view.shape[3] for view in (out, *others))
+    columns = _phases(window, 1)
+    for down, across in itertools.product(
+        _phases(window, 0), _merged(columns) if may_merge and w.is_dense else columns
+    ):
+        _convolve_phase(b, out, x, filters, down, across, epilogue)
+
+
+def _convolve_phase(
+    b: FragmentBuilder,
+    out: View,
+    x: View,
+    filters: View,
+    down: _Phase,
+    across: _Phase,
+    epilogue: Epilogue,
+) -> None:
+    channels = out.shape[3] * across.width
+
+    def part_of(view: View) -> View:
+        part = view.along(1, down.outputs).along(2, across.outputs)
+        return part.restrided((*part.shape[:3], channels), (*part.strides[:3], 1))
+
+    def repeated(row: View) -> View:
+        if across.width == 1:
+            return row
+        shape = across.width, row.size
+        return b.derived(row, shape, ("repeated", across.width), copy).reshaped(channels)
+
+    bias, residual, function, slopes = epilogue
+    finish = Epilogue(
+        bias and repeated(bias),
+        residual and part_of(residual),
+        function,
+        slopes and repeated(slopes),
+    )
+    if not (down.taps and across.taps):
+        _finish(b, part_of(out), finish.bias or b.table(0), finish)
+        return
+    piece = filters.along(2, down.taps).along(3, across.taps)
+    if across.width > 1:
+        piece = piece.restrided((1, channels, *piece.shape[2:]), (0, 1, *piece.strides[2:]))
+    window = Window(
+        kernel=(len(down.taps), len(across.taps)),
+        stride=(1, 1),
+        dilation=(down.dilation, across.dilation),
+        before=(down.before, across.before),
+        output=(count_of(down.outputs), count_of(across.outputs)),
+    )
+    _convolve_groups(b, part_of(out), x, b.part_of(filters, piece), window, finish)
 
 
 def _only_tiles(x: View, window: Window) -> bool:
@@ -123,6 +159,16 @@ class _Phase(NamedTuple):
     taps: range  # The last first.
     dilation: int
     before: int
+    width: int = 1  # It also gives the phases after it, as further channels: so many in all.
+
+
+def _merged(phases: Iterable[_Phase]) -> Iterator[_Phase]:
+    """Neighbours that read the same inputs. Their outputs are adjacent, and so are their taps."""
+    for _, group in itertools.groupby(
+        phases, lambda p: (len(p.taps), p.before, count_of(p.outputs))
+    ):
+        first, *others = group
+        yield first._replace(width=1 + len(others))
 
 
 def _phases(window: Window, axis: int) -> Iterator[_Phase]:

@@ -15,7 +15,7 @@ from ohai.cpu.steps.encoding import MOST_TABLE_ENTRIES, NotNative, Steps
 from ohai.cpu.steps.strided import copy, elementwise
 from ohai.cpu.steps.views import View, collapse
 from ohai.graph import Array, DType, dtypes
-from ohai.sizes import exceeds, larger, pick, smaller
+from ohai.sizes import between, exceeds, larger, pick, smaller
 from ohai.support.integers import divide_up
 
 # Whole tiles of both heights, six and four.
@@ -163,9 +163,19 @@ def multiply_views(b: FragmentBuilder, out: View, a: View, right: View, epilogue
     """
     depth, columns = right.shape
     if not b.is_constant(right) and out.size <= _TILE_ROWS * columns:
-        if right.has_dense_rows and columns % b.lanes == 0 and right.strides[0]:
-            multiply(b, out, a, Weights(right, columns, row_stride=right.strides[0]), epilogue)
-            return
+        if right.has_dense_rows and right.strides[0]:
+            if columns % b.lanes == 0:
+                multiply(b, out, a, Weights(right, columns, row_stride=right.strides[0]), epilogue)
+                return
+            if columns > b.lanes and epilogue == Epilogue():  # The last vector overlaps another.
+                for part in (
+                    between(0, columns - columns % b.lanes),
+                    between(columns - b.lanes, columns),
+                ):
+                    multiply_views(
+                        b, out.along(out.rank - 1, part), a, right.along(1, part), epilogue
+                    )
+                return
         flat_a, flat_out = a.try_reshape((a.size // depth, depth)), _as_rows(out)
         if right.transposed().has_dense_rows and a.has_dense_rows and flat_a and flat_out:
             dot(b, flat_out, flat_a, right, epilogue)
