@@ -85,10 +85,10 @@ INLINE floats sign(floats x) { return choose(x > 0, splat(1), choose(x < 0, spla
     break;                                                                 \
   }
 
-static void combine(const struct elementwise_args *args, char *out, struct run a, struct run b,
-                    struct run c, int64_t length) {
-  const floats low = splat(args->activation.low), high = splat(args->activation.high);
-  switch ((enum operation)args->operation) {
+static void combine(enum operation operation, const struct function *activation, char *out,
+                    struct run a, struct run b, struct run c, int64_t length) {
+  const floats low = splat(activation->low), high = splat(activation->high);
+  switch (operation) {
     TO_FLOATS(APPLY, A);
     TO_FLOATS(ADD, A + B);
     TO_FLOATS(SUBTRACT, A - B);
@@ -132,18 +132,52 @@ static void combine(const struct elementwise_args *args, char *out, struct run a
   }
 }
 
+INLINE void operate(enum operation operation, const struct function *activation, char *out,
+                    const struct run runs[3], int64_t length) {
+  if (operation == OPERATION_APPLY && !runs[0].repeats) {
+    ISA(apply)(activation, (const float *)runs[0].at, (float *)out, length);
+  } else {
+    combine(operation, activation, out, runs[0], runs[1], runs[2], length);
+    finish(activation, (float *)out, length);
+  }
+}
+
 KERNEL(elementwise) {
   EACH_RUN(cursor, args, task) {
     struct run runs[WALK_OPERANDS];
     UNROLLED for (int i = 1; i < WALK_OPERANDS; i++) {
       runs[i] = (struct run){cursor.at[i], args->walk.strides[i][0] == 0};
     }
-    float *out = (float *)cursor.at[0];
-    if (args->operation == OPERATION_APPLY && !runs[1].repeats) {
-      ISA(apply)(&args->activation, (const float *)runs[1].at, out, cursor.length);
-    } else {
-      combine(args, cursor.at[0], runs[1], runs[2], runs[3], cursor.length);
-      finish(&args->activation, out, cursor.length);
+    operate(args->operation, &args->activation, cursor.at[0], runs + 1, cursor.length);
+  }
+  return 0;
+}
+
+_Static_assert(POINTWISE_FIRST_NUMBER >= WALK_OPERANDS + POINTWISE_MOST_STAGES, "they overlap");
+
+KERNEL(pointwise) {
+  struct run places[POINTWISE_FIRST_NUMBER];
+  for (int64_t i = 0; i + 1 < args->count; i++) {
+    places[WALK_OPERANDS + i] = (struct run){(char *)(args->blocks + i * POINTWISE_BLOCK), false};
+  }
+  EACH_RUN(cursor, args, task) {
+    for (int64_t first = 0; first < cursor.length; first += POINTWISE_BLOCK) {
+      UNROLLED for (int i = 0; i < WALK_OPERANDS; i++) {
+        const int64_t step = args->walk.strides[i][0];
+        places[i] = (struct run){cursor.at[i] + first * step, step == 0};
+      }
+      for (int64_t index = 0; index < args->count; index++) {
+        const struct pointwise_stage *stage = args->stages + index;
+        struct run runs[3];
+        UNROLLED for (int i = 0; i < 3; i++) {
+          const int64_t source = stage->sources[i], number = source - POINTWISE_FIRST_NUMBER;
+          runs[i] =
+              number < 0 ? places[source] : (struct run){(char *)(args->numbers + number), true};
+        }
+        char *out = (char *)places[index + 1 < args->count ? WALK_OPERANDS + index : 0].at;
+        operate(stage->operation, &stage->activation, out, runs,
+                min(POINTWISE_BLOCK, cursor.length - first));
+      }
     }
   }
   return 0;

@@ -3,14 +3,15 @@
 import numpy as np
 import pytest
 from helpers.engines import assert_agree, reference, types_of
-from helpers.native_cases import Case, Placed
-from helpers.patterns import Sketch, layer_norm
+from helpers.native_cases import Case, Placed, constant
+from helpers.patterns import Sketch, activation, layer_norm
 from helpers.rewritten import kinds
 from helpers.single_node import normal, table
 
 import ohai
 from ohai.errors import RunError
 from ohai.graph import Operand
+from ohai.ops.attributes import ReduceMode
 from ohai.shapes.inference import Folder, infer_types
 from ohai.shapes.outputs import output_types
 
@@ -119,3 +120,15 @@ def test_a_resize_may_make_a_fused_residual_broadcast():
     g = Sketch()
     y = g("MatMulFusion", g.input((-1, 3)), normal(3, 4))
     check_each_shape(g.returning(g("AddFusion", y, np.eye(4, dtype="f"))), (4, 3), (1, 3))
+
+
+def test_layers_fuse_after_a_shape_that_depends_on_data():
+    g = Case()
+    count = g("ReduceFusion", g.place(np.int32([2, 3])), [0], mode=ReduceMode.ReduceSum)
+    rows = g("Gather", normal(9, 4), g("Range", 0, count, 1), 0)
+    y = activation(g, g("AddFusion", g("MatMulFusion", rows, constant(normal(4, 4))), rows), "TANH")
+    assert "AddFusion" not in kinds(g, y)
+    model = ohai.Model(g.graph)
+    for counts in np.int32([[2, 3], [0, 1], [0, 0], [4, 5]]):
+        arrays = [counts, normal(9, 4)]
+        assert_agree(model.predict(*arrays), reference(g.graph, arrays))

@@ -68,6 +68,25 @@ struct elementwise_args {
   struct function activation;
 };
 
+// A stage's operands are numbered: first the walk's, then the result of each stage, and from
+// POINTWISE_FIRST_NUMBER on, `numbers`.
+enum { POINTWISE_MOST_STAGES = 8, POINTWISE_FIRST_NUMBER = 12, POINTWISE_BLOCK = 512 };
+
+struct pointwise_stage {
+  int64_t operation, sources[3];
+  struct function activation;
+};
+
+// Float operations one after another, on a block at a time. Only the last writes the output.
+struct pointwise_args {
+  char *operands[WALK_OPERANDS];
+  const struct pointwise_stage *stages;
+  const float *numbers;
+  float *blocks;  // Scratch: one for each stage but the last.
+  struct walk walk;
+  int64_t count;
+};
+
 enum element {
   ELEMENT_BOOL,
   ELEMENT_INT8,

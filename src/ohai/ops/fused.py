@@ -139,6 +139,33 @@ class MultiplyAdd(Operator):
         return AddFusion(**self.attributes).reference(np.asarray(a * b), c)
 
 
+class Pointwise(Operator):
+    """Element-wise operators, of which only the last one's result is wanted.
+
+    Each names its operands by their places among the inputs, and then the results before its own.
+    """
+
+    kinds: ClassVar[str] = "f"
+    is_elementwise: ClassVar[bool] = True
+
+    stages: tuple[tuple[Operator, tuple[int, ...]], ...]
+
+    def infer(self, *inputs: Operand) -> TensorType:
+        values = list(inputs)
+        for op, places in self.stages:
+            values.append(only_result(op.infer(*(values[place] for place in places))))
+        return values[-1]
+
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        return sum(as_fused(op).core.flops_per_result for op, _ in self.stages) * result.size
+
+    def reference(self, *inputs: Array) -> Array:
+        values = list(inputs)
+        for op, places in self.stages:
+            values.append(np.asarray(op.reference(*(values[place] for place in places))))
+        return values[-1]
+
+
 class Widen(Operator):
     """float16 or bytes to float32."""
 

@@ -21,6 +21,7 @@ from ohai.passes.rewrites import (
     integer,
     layers,
     norms,
+    pointwise,
     spelled_out,
     squeezes,
     trained,
@@ -28,6 +29,7 @@ from ohai.passes.rewrites import (
 )
 from ohai.passes.rewriting import Site, rewrite_all
 from ohai.shapes.inference import infer_types
+from ohai.shapes.likely import add_likely_types
 
 
 class FusedGraph(Graph):
@@ -72,6 +74,7 @@ def fuse(source: Graph, input_types: Sequence[TensorType | None]) -> Graph:
     rewrite_all(site, [clamped_norms.fuse_clamp_gradient])
     rewrite_all(site, [clamped_norms.fuse_clamp])
     rewrite_all(site, [layers.fuse_multiply_add])
+    rewrite_all(site, [pointwise.join_pointwise])
     for node in graph.nodes:
         if isinstance(node.op, Repeat):
             graph.insert(node.replace(op=_with_fused_body(site, node, node.op)))
@@ -97,7 +100,9 @@ def _with_fused_body(site: Site, node: Node, op: Repeat) -> Repeat:
 
 
 def _typed_site(graph: Graph, input_types: Sequence[TensorType | None]) -> Site:
-    return Site(graph, _with_fixed_ranks(graph, infer_types(graph, input_types)))
+    known = infer_types(graph, input_types)
+    add_likely_types(graph, known)
+    return Site(graph, _with_fixed_ranks(graph, known))
 
 
 def _with_fixed_ranks(graph: Graph, known: dict[Value, Operand]) -> dict[Value, Operand]:

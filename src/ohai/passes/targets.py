@@ -14,7 +14,7 @@ from ohai.ops.normalization import LayerNormFusion
 
 _ARITHMETIC = AddFusion | SubFusion | MulFusion | DivFusion | ScaleFusion
 # No kernel computes these, and a layer should not fall back to numpy for their sake.
-_RARE = {
+RARE_ACTIVATIONS = {
     ActivationType.SOFTSIGN,
     ActivationType.SELU,
     ActivationType.THRESHOLDRELU,
@@ -54,7 +54,10 @@ class CpuTarget:
 
     def activated(self, op: Operator, activation: Activation) -> Operator | None:
         fused = as_fused(op)
-        if isinstance(fused.core, Layer | _ARITHMETIC) and activation.activation_type not in _RARE:
+        if (
+            isinstance(fused.core, Layer | _ARITHMETIC)
+            and activation.activation_type not in RARE_ACTIVATIONS
+        ):
             return fused.replace(activation=activation)
         return None
 

@@ -14,7 +14,7 @@ from ohai.graph import Operator, dtypes
 from ohai.ops import arithmetic
 from ohai.ops.attributes import EltwiseMode
 
-_POWERS = {
+POWERS = {
     1: lib.FUNCTION_IDENTITY,
     2: lib.FUNCTION_SQUARE,
     3: lib.FUNCTION_CUBE,
@@ -23,7 +23,7 @@ _POWERS = {
     -1: lib.FUNCTION_RECIPROCAL,
 }
 # The name of each operator's operation, after OPERATION_ for floats and INTEGER_ for the rest.
-_OPERATIONS: dict[type[Operator], str] = {
+OPERATIONS: dict[type[Operator], str] = {
     arithmetic.AddFusion: "ADD",
     arithmetic.BiasAdd: "ADD",
     arithmetic.SubFusion: "SUBTRACT",
@@ -44,8 +44,8 @@ _ELTWISE = {EltwiseMode.SUM: "ADD", EltwiseMode.PROD: "MULTIPLY", EltwiseMode.MA
 @lowers(arithmetic.PowFusion)
 def lower_power(b: FragmentBuilder, op: arithmetic.PowFusion) -> None:
     exponent = b.operands[1].data
-    if exponent is not None and exponent.size == 1 and exponent.item() in _POWERS:
-        map_scaled_input(b, op.scale, op.shift, Function(_POWERS[exponent.item()]))
+    if exponent is not None and exponent.size == 1 and exponent.item() in POWERS:
+        map_scaled_input(b, op.scale, op.shift, Function(POWERS[exponent.item()]))
     elif (op.scale, op.shift) == (1, 0):
         exponents = integers.converted(b, b.input(1, None), dtypes.FLOAT32)
         elementwise(b, lib.OPERATION_POWER, *arranged(b, b.input(0), exponents))
@@ -53,10 +53,10 @@ def lower_power(b: FragmentBuilder, op: arithmetic.PowFusion) -> None:
         raise NotNative
 
 
-@lowers(*_OPERATIONS, arithmetic.Eltwise)
+@lowers(*OPERATIONS, arithmetic.Eltwise)
 def lower_binary(b: FragmentBuilder, op: Operator) -> None:
     inputs = [b.input(0, None), b.input(1, None)]
-    name = _ELTWISE[op.mode] if isinstance(op, arithmetic.Eltwise) else _OPERATIONS[type(op)]
+    name = _ELTWISE[op.mode] if isinstance(op, arithmetic.Eltwise) else OPERATIONS[type(op)]
     may_fail = inputs[0].dtype.kind != "f" and name in _DIVISIONS
     combine(b, name, *arranged(b, *inputs, may_fail=may_fail), then=activation(b.node.op))
 

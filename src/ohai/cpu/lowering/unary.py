@@ -11,7 +11,7 @@ from ohai.cpu.steps.strided import Function, cast, elementwise
 from ohai.graph import Operator, dtypes
 from ohai.ops import unary
 
-_FUNCTIONS: dict[type[Operator], int] = {
+FUNCTIONS: dict[type[Operator], int] = {
     unary.Abs: lib.FUNCTION_ABS,
     unary.Ceil: lib.FUNCTION_CEIL,
     unary.Cos: lib.FUNCTION_COS,
@@ -29,11 +29,11 @@ _FUNCTIONS: dict[type[Operator], int] = {
 }
 
 
-@lowers(*_FUNCTIONS)
+@lowers(*FUNCTIONS)
 def lower_function(b: FragmentBuilder, op: Operator) -> None:
     x = b.input(0, None)
     if x.dtype.kind == "f":
-        map_input(b, Function(_FUNCTIONS[type(op)]))
+        map_input(b, Function(FUNCTIONS[type(op)]))
     elif isinstance(op, unary.Rounding):
         b.result(x)
     elif isinstance(op, unary.Square):
