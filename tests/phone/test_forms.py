@@ -141,6 +141,9 @@ FORMS = {
         (14, 4),
         first=FIRST,
     ),
+    "slice of an input": form(
+        "N,4", "y = Slice(x, first, three)", (1, 4), (7, 4), first=FIRST, three=np.int64([3])
+    ),
     "one aligned pixel": form(
         "1,2,4,4",
         'y = Resize<mode="linear", coordinate_transformation_mode="align_corners">(x, , , s)',
@@ -210,6 +213,13 @@ def test_the_findings_are_about_the_file_that_is_written(options, words):
     assert not ohai.convert(model).warnings
     (warning,) = ohai.convert(model, warn=[].append, **options).warnings
     assert words in warning and warning.endswith("(run on 2.0.0)")
+
+
+def test_a_loop_over_a_varying_length_is_reported():
+    (finding,) = check(ohai.convert(recurrent("RNN", 1, 3, "T,1,3").model(), warn=[].append).graph)[
+        -1:
+    ]
+    assert (finding.operator, finding.severity) == ("TensorListStack", "warning")
 
 
 def test_an_empty_output_of_a_branch_is_computed_and_reported():

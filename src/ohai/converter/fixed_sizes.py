@@ -32,8 +32,6 @@ from ohai.shapes.survey import input_types
 
 # Each group of axes costs a conversion. Those beyond this many are guarded without a trial.
 _MOST_GROUPS = 8
-# Beside 1 for a refusal or a wrong result, which losing warnings must not pay for.
-_WARNING_COST = 2.0**-20
 
 
 Cost = Callable[[Graph], float]
@@ -228,13 +226,16 @@ def _moves_nothing(node: Node) -> bool:
 
 
 def _fault_count(graph: Graph) -> float:
-    """What a device would get wrong or refuse. It is infinite if no input seems to be valid."""
+    """What a device would get wrong or refuse. It is infinite if no input seems to be valid.
+
+    Warnings do not count: those that a free axis adds are about sizes that a guard would refuse.
+    """
     try:
         types = input_types(graph)
         shapes = {value.name: t.shape for value, t in zip(graph.inputs, types, strict=True)}
         if all(given.is_known for given in types):
             findings = phone.check(graph, shapes)
-            return sum(_WARNING_COST if each.severity is WARNING else 1 for each in findings)
+            return sum(each.severity is not WARNING for each in findings)
     except Error:
         pass
     return math.inf

@@ -14,7 +14,7 @@ def outlives_input(model: Graph, node: Node) -> bool:
         return False
     result = node.outputs[0]
     if model.returns(result):
-        is_kept = isinstance(node.op, Transpose)
+        is_kept = not isinstance(node.op, Reshaping)  # Only those copy to an output.
     else:
         is_kept = sum(user.inputs.count(result) for user in model.users(result)) > 1
     return is_kept and _is_view_of_input(model, result)
@@ -32,13 +32,12 @@ def _may_share(node: Node) -> bool:
         return False
     if not isinstance(node.op, Transpose | StridedSlice):
         return isinstance(node.op, Reshaping)
-    before, after, order = node.inputs[0].type, node.outputs[0].type, node.inputs[-1].data
+    before, after, last = node.inputs[0].type, node.outputs[0].type, node.inputs[-1].data
     if not (before and after and before.rank == after.rank):
         return False
+    entries = [] if last is None else last.ravel().tolist()
     if isinstance(node.op, StridedSlice):
-        return all(
-            -1 in pair or pair[0] == pair[1] for pair in zip(before.shape, after.shape, strict=True)
-        )
-    long = [] if order is None or order.size != before.rank else order.ravel().tolist()
-    long = [axis for axis in long if before.shape[axis] > 1]
+        pairs = zip(before.shape, after.shape, strict=True)
+        return min(entries, default=1) > 0 and all(-1 in (a, b) or a == b for a, b in pairs)
+    long = [axis for axis in entries if axis in range(before.rank) and before.shape[axis] > 1]
     return long == sorted(long)

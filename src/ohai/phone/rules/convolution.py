@@ -56,7 +56,7 @@ def transposed_groups(site: Site) -> Faults:
 @rule(Conv2DFusion)
 def narrow_image(site: Site) -> Faults:
     op, x, w = site.op, site.shape(0), site.shape(1)
-    if not (w and facts.is_depthwise(op, w)):
+    if not (w and facts.is_depthwise(op, w)) or site.node.inputs[0].quantization:
         return
     releases = before(Release.V2_1)
     if x and facts.has_tap_beside_image(op.window(x, w), x[2]):

@@ -21,15 +21,22 @@ def resize(site: Site) -> Faults:
 
 
 @rule(Resize)
+def one_aligned_pixel(site: Site) -> Faults:
+    if site.op.coordinate_transform_mode != CoordinateTransformMode.ALIGN_CORNERS:
+        return
+    size = site.node.inputs[-1].data
+    # Sizes and scales alike, for the height and width.
+    plane = [] if size is None else (size.ravel()[1:3] if size.size == 4 else size.ravel()).tolist()
+    if (y := site.result_shape) and 1 in y[1:3]:
+        yield Fault(site.refusal, f"with aligned corners it divides by 0 for the result {dims(y)}")
+    elif site.is_late and site.count > 1 and min(plane, default=0) < 2:
+        yield Fault(WARNING, "with aligned corners it divides by 0 if a side of its result is 1")
+
+
+@rule(Resize)
 def resized_plane(site: Site) -> Faults:
-    op, built, now = site.op, site.built_shape, site.result_shape
-    if (
-        now
-        and op.coordinate_transform_mode == CoordinateTransformMode.ALIGN_CORNERS
-        and 1 in now[1:3]
-    ):
-        yield Fault(REFUSED, f"with aligned corners it divides by 0 for the result {dims(now)}")
-    if built and now and built[1:3] != now[1:3] and op.method != ResizeMethod.NEAREST:
+    built, now = site.built_shape, site.result_shape
+    if built and now and built[1:3] != now[1:3] and site.op.method != ResizeMethod.NEAREST:
         advice = "convert with -1 for the height and width"
         yield Fault(WRONG, f"it keeps the size {dims(built[1:3])} that it was built for; {advice}")
 

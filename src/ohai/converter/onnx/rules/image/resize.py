@@ -154,9 +154,11 @@ def _primitive(options: _Options, x: Tensor, stretches: dict[int, _Stretch]) -> 
         return None
     plane = [changed[axis].output if axis in changed else size(x, axis) for axis in order[1:3]]
     outputs = [symbols.as_dimension(*length.entries()) for length in plane]
-    if transform == CoordinateTransformMode.ALIGN_CORNERS and 1 in outputs:
-        return None  # Devices divide by 0.
     factors = [changed[axis].scale.number if axis in changed else 1 for axis in order[1:3]]
+    pairs = zip(outputs, factors, strict=True)
+    may_be_one = any(n == 1 or (n < 0 and (factor or 2) <= 1) for n, factor in pairs)
+    if transform == CoordinateTransformMode.ALIGN_CORNERS and may_be_one:
+        return None  # Devices would divide by 0.
     # Whole factors are written as such, so that the model can still be resized.
     are_whole = all(factor is not None and factor == int(factor) for factor in factors)
     image = x.transpose(order)
