@@ -103,12 +103,12 @@ def decoded(graph: Graph, blocks: Blocks, name: str, rows: Value | None = None) 
 
 def weights_per_byte(graph: Graph, node: Node) -> int:
     """Of its first input, if `node` is where a decoding starts. Otherwise 0."""
-    kinds = []
+    kinds: list[type] = []
     reader: Node | None = node
     while reader and reader.outputs and len(kinds) < 3:
         kinds += [] if isinstance(reader.op, Gather) else [type(reader.op)]
         reader = graph.sole_user(reader.outputs[0])
-    return {(Cast, Reshape, FloorDiv): 2, (Cast, Reshape, SubFusion): 1}.get(tuple(kinds), 0)
+    return 2 if kinds == [Cast, Reshape, FloorDiv] else int(kinds == [Cast, Reshape, SubFusion])
 
 
 class _Unlike(Exception):
@@ -120,9 +120,9 @@ def recognised(graph: Graph, matrix: Value) -> Blocks | None:
 
     def inputs(value: Value, kind: type[Operator]) -> tuple[Value, ...]:
         node = graph.producer(value)
-        _require(node and type(node.op) is kind and len(node.inputs) == 2)
-        assert node is not None
-        _require(not own_activation(node.op))
+        if node is None or type(node.op) is not kind:
+            raise _Unlike
+        _require(len(node.inputs) == 2 and not own_activation(node.op))
         return node.inputs
 
     def operand(value: Value, kind: type[Operator], constant: Array) -> Value:
@@ -133,8 +133,9 @@ def recognised(graph: Graph, matrix: Value) -> Blocks | None:
     def parameter(value: Value) -> tuple[Value, Shape]:
         value = operand(value, Cast, _FLOAT32_ID) if graph.producer(value) else value
         data = value.constant
-        _require(data is not None and data.dtype in (dtypes.FLOAT16, dtypes.FLOAT32))
-        return value, np.shape(data)
+        if data is None or data.dtype not in (dtypes.FLOAT16, dtypes.FLOAT32):
+            raise _Unlike
+        return value, data.shape
 
     try:
         x, _ = inputs(matrix, Reshape)
@@ -147,8 +148,9 @@ def recognised(graph: Graph, matrix: Value) -> Blocks | None:
             x = operand(operand(x, FloorMod, _NIBBLE_LEVELS), FloorDiv, _NIBBLE_PLACES)
         packed = operand(inputs(x, Reshape)[0], Cast, _FLOAT32_ID)
         data = packed.constant
-        _require(data is not None and data.dtype == dtypes.UINT8 and data.ndim == 2)
-        height, width = np.shape(data)
+        if data is None or data.dtype != dtypes.UINT8 or data.ndim != 2:
+            return None
+        height, width = data.shape
         _require(height == shape[0] and width and width % shape[1] == 0)
         operand(x, Reshape, np.array([0, shape[1], 1, width // shape[1]]))
         operand(matrix, Reshape, np.array([0, width * 8 // bits]))

@@ -36,7 +36,8 @@ class BlockMatrix:
             levels, zeros = (levels - levels.min()).view(np.uint8), zeros - float(levels.min())
         padded = np.pad(levels.view(np.uint8), [(0, 0), (0, self._width - self._length)])
         stored = blocks.stored(name, padded.reshape(self._height, -1, size), scales, zeros, bits)
-        self._blocks = blocks.Blocks(*map(self._once, stored[:3]), stored.bits)
+        packed, factors, offsets = map(self._once, stored[:3])
+        self._blocks = blocks.Blocks(packed, factors, offsets, stored.bits)
 
     def whole(self) -> Tensor:
         return cut(self._decoded(), -1, 0, self._length)

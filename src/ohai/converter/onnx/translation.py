@@ -192,7 +192,7 @@ class Scope:
         absent = self.caller.absent if self.caller else ()
         return [self.tensor(name) if name and name not in absent else None for name in node.input]
 
-    def _schema(self, node: onnx.NodeProto) -> onnx.defs.OpSchema:
+    def _schema(self, node: onnx.NodeProto) -> functions.Schema:
         domain = functions.domain_of(node.domain)
         if (domain, node.op_type) in microsoft.SCHEMAS:
             return microsoft.SCHEMAS[domain, node.op_type]

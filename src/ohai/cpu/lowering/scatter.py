@@ -47,7 +47,7 @@ def lower_scatter(b: FragmentBuilder, op: Operator) -> None:
 
 
 def scatter(b: FragmentBuilder, out: View, x: View | None, first: int, mode: int) -> None:
-    """`x` may be `out`, or None for zeros. The indices are input `first`, and the updates follow."""
+    """`x` may be `out`, or None for zeros. Input `first` is the indices; the updates follow."""
     takes_any_word = mode == lib.SCATTER_UPDATE and out.dtype.itemsize in (4, 8)
     updates = b.dense(b.input(first + 1, None if takes_any_word else dtypes.FLOAT32))
     indices = index_input(b, first)

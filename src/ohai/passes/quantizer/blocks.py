@@ -23,7 +23,7 @@ def fits_blocks(matrix: Value, axis: int, uses: Iterable[tuple[Node, int]], size
             return not position and not axis and node.inputs[1].type is not None
         return isinstance(node.op, MatMulFusion | FullConnection) and position == 1
 
-    shape = np.shape(matrix.constant)
+    shape = () if matrix.constant is None else matrix.constant.shape
     return len(shape) == 2 and shape[1 - axis] % size == 0 and all(starmap(reads_rows, uses))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 from ohai.converter.algebra.arithmetic import matmul
 from ohai.converter.algebra.movement import (
@@ -23,7 +24,12 @@ from ohai.converter.onnx.rules.microsoft.activation import biased
 from ohai.converter.onnx.rules.microsoft.registry import microsoft
 from ohai.converter.onnx.rules.registry import SourceNode
 
-ATTRIBUTES = {"num_heads": int, "scale": 0.0, "mask_filter_value": -10000.0, "unidirectional": 0}
+ATTRIBUTES: dict[str, Any] = {
+    "num_heads": int,
+    "scale": 0.0,
+    "mask_filter_value": -10000.0,
+    "unidirectional": 0,
+}
 
 
 @microsoft(

@@ -39,27 +39,27 @@ def fused_gemm(node: SourceNode, a: Tensor, b: Tensor, c: Tensor | None = None) 
 
 
 def _activated(x: Tensor, name: str, parameters: Sequence[float]) -> Tensor:
-    match name, *parameters:
-        case ["" | "Identity"]:
+    match name, parameters:
+        case "" | "Identity", []:
             return x
-        case [_] if name in PLAIN:
+        case _, [] if name in PLAIN:
             return activation(x, PLAIN[name])
-        case [_, alpha] if name in WITH_ALPHA:
+        case _, [alpha] if name in WITH_ALPHA:
             return activation(x, WITH_ALPHA[name], alpha=alpha)
-        case ["Softsign"]:
+        case "Softsign", []:
             return x / (abs(x) + 1)
-        case ["ThresholdedRelu", alpha]:
+        case "ThresholdedRelu", [alpha]:
             return where(x <= alpha, 0, x)
-        case ["Clip", low, high]:
+        case "Clip", [low, high]:
             return clip(x, low, high)
-        case ["HardSigmoid", alpha, beta]:
+        case "HardSigmoid", [alpha, beta]:
             return clip(x * alpha + beta, 0, 1)
-        case ["Selu", alpha, gamma]:
-            return activation(x, ActivationType.ELU, alpha=alpha) * float(gamma)
-        case ["ScaledTanh", alpha, beta]:
-            return tanh(x * beta) * float(alpha)
-        case ["ParametricSoftplus", alpha, beta]:
-            return activation(x * beta, ActivationType.SOFTPLUS) * float(alpha)
+        case "Selu", [alpha, gamma]:
+            return activation(x, ActivationType.ELU, alpha=alpha) * gamma
+        case "ScaledTanh", [alpha, beta]:
+            return tanh(x * beta) * alpha
+        case "ParametricSoftplus", [alpha, beta]:
+            return activation(x * beta, ActivationType.SOFTPLUS) * alpha
     raise UnsupportedError(
         f"activation={name!r} with {len(parameters)} parameters is not supported"
     )
