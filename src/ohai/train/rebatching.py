@@ -135,9 +135,9 @@ class _Rewriter:
             return node
         shape = list(self._before[node.outputs[0]].shape) or [1]
         place = self._axis_after(math.prod(self._before[x].shape[:axis]), tuple(shape))
-        if self._moves_batch and shape[place] != 1 and 1 in shape:
-            return self._moved(node, axis, shape.index(1))
         sizes = target.data.ravel().tolist() or [1]
+        if self._moves_batch and shape[place] != 1 and 1 in shape:
+            return self._moved(node, sizes, axis, shape.index(1))
         names_old_size = axis == 0 and sizes[0] == self._old_size
         if not names_old_size and self._accepts(node):
             return node
@@ -160,14 +160,16 @@ class _Rewriter:
         scaled = self._add(name, MulFusion(), batch, _ints(each, f"{name}/each"))
         return self._add(name, AddFusion(), scaled, _ints(sizes - each, f"{name}/rest"))
 
-    def _moved(self, node: Node, axis: int, place: int) -> Node:
+    def _moved(self, node: Node, sizes: Sequence[int], axis: int, place: int) -> Node:
         """Reshape each sample, and take the batch from `axis` to `place`."""
         x, name = node.inputs[0], node.name
         old, new = self._before[x].shape, self._before[node.outputs[0]].shape
         sample, others = without_axes(new, [place]), without_axes(tuple(range(len(old))), [axis])
         if without_axes(old, [axis]) != sample:
             x = self._add(name, Transpose(), x, _ints([axis, *others], f"{name}/batch_first"))
-            x = self._add(name, Reshape(), x, _ints([-1, *sample], f"{name}/shape"))
+            target = [-1 if given == -1 else size for given, size in zip(sizes, new, strict=True)]
+            del target[place]
+            x = self._add(name, Reshape(), x, _ints([0, *target], f"{name}/shape"))
             axis, others = 0, tuple(range(1, len(new)))
         order = _ints([*others[:place], axis, *others[place:]], f"{name}/order")
         return node.replace(op=Transpose(), inputs=(x, order))
