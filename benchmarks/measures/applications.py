@@ -66,7 +66,8 @@ def _calibrated_speed(bench: Bench, application: Application) -> float:
         return floats.predict(**inputs)
 
     _play(record, application, 0)
-    conversion = ohai.convert(source, None, "NCHW", quantize=Calibrated(samples), warn=[].append)
+    scheme = Calibrated(samples)
+    conversion = ohai.convert(source, None, "NCHW", quantize=scheme, warn=lambda message: None)
     int8 = ohai.Model(conversion.to_bytes(), 1)
 
     def seconds(model: ohai.Model, turn: int) -> float:

@@ -4,8 +4,8 @@
 #include "int8_panel.h"
 #include "window.h"
 
-// Runs up to this long are copied a vector at a time for a whole line, in longer loops.
-#define SHORT_RUN (3 * BYTE_LANES)
+// Runs of up to this many vectors are copied a vector at a time for a whole line, in longer loops.
+#define SHORT_RUN 3
 
 // Words keep their signs.
 INLINE int8_t offset_of(const struct int8_gemm_args *args) {
@@ -52,22 +52,36 @@ NOINLINE void gather_window(const struct int8_gemm_args *args, int8_t *out, cons
   }
 }
 
+INLINE void lay_out(int8_t *out, const int8_t *x, bool as_words) {
+  store_bytes(out, as_words ? (bytes)widen(x) : load_bytes(x) ^ (int8_t)BYTE_OFFSET);
+}
+
+// In place, and so from its end.
+INLINE void widen_row(int8_t *row, int64_t steps) {
+  for (int64_t at = (2 * steps - 1) / WORD_LANES * WORD_LANES; at >= 0; at -= WORD_LANES) {
+    store_bytes(row + 2 * at, (bytes)widen(row + at));
+  }
+}
+
 // Lays out `pixels` windows along a line, which lie inside the image and have adjacent taps.
 INLINE void gather_inner_windows(const struct int8_gemm_args *args, int8_t *out, const int8_t *x,
-                                 int64_t pixels) {
+                                 int64_t pixels, bool as_words) {
   const struct window *w = &args->window;
   const int64_t run = w->kernel[1] * args->channels, stride = args->block_stride;
-  const int64_t step = w->stride[1] * w->x_strides[2];
-  const int8_t offset = offset_of(args);
-  for (int64_t y = 0; y < w->kernel[0]; y++, out += run, x += w->dilation[0] * w->x_strides[1]) {
-    if (run > SHORT_RUN) {
-      for (int64_t i = 0; i < pixels; i++)
-        gather_vectors(out + i * stride, x + i * step, run, offset);
+  const int64_t step = w->stride[1] * w->x_strides[2], down = w->dilation[0] * w->x_strides[1];
+  const int size = as_words ? 2 : 1, piece = BYTE_LANES / size;
+  for (int64_t y = 0; y < w->kernel[0]; y++, out += size * run, x += down) {
+    if (run > SHORT_RUN * piece) {
+      for (int64_t i = 0; i < pixels; i++) {
+        for (int64_t at = 0; at < run; at += piece) {
+          lay_out(out + i * stride + size * at, x + i * step + at, as_words);
+        }
+      }
       continue;
     }
-    for (int64_t at = 0; at < run; at += BYTE_LANES) {
+    for (int64_t at = 0; at < run; at += piece) {
       for (int64_t i = 0; i < pixels; i++) {
-        store_bytes(out + i * stride + at, load_bytes(x + i * step + at) ^ offset);
+        lay_out(out + i * stride + size * at, x + i * step + at, as_words);
       }
     }
   }
@@ -81,6 +95,7 @@ static void gather_block(const struct int8_gemm_args *args, int64_t first, int64
   // The windows before this one end inside the image.
   const int64_t room = w->input[1] + w->before[1] - (w->kernel[1] - 1) * w->dilation[1];
   const int64_t inner_end = has_runs && w->x_strides[2] > 0 ? divide_up(room, w->stride[1]) : 0;
+  const bool as_words = args->method == INT8_WORDS;
   int8_t *out = args->block;
   for (int64_t line = first / w->output[1], i = first % w->output[1], rest = count; rest;
        line++, i = 0) {
@@ -102,22 +117,14 @@ static void gather_block(const struct int8_gemm_args *args, int64_t first, int64
       const int64_t left = i * w->stride[1] - w->before[1];
       if (left >= 0 && i < quick_end) {
         pixels = quick_end - i;
-        gather_inner_windows(args, out, image + top * w->x_strides[1] + left * w->x_strides[2],
-                             pixels);
+        const int8_t *corner = image + top * w->x_strides[1] + left * w->x_strides[2];
+        if (as_words) gather_inner_windows(args, out, corner, pixels, true);
+        if (!as_words) gather_inner_windows(args, out, corner, pixels, false);
       } else {
         pixels = 1;
         gather_window(args, out, image, top, left);
+        if (as_words) widen_row(out, args->steps);
       }
-    }
-  }
-}
-
-// In place, and so from the end of each row.
-static void widen_block(const struct int8_gemm_args *args, int64_t count) {
-  const int64_t last = (2 * args->steps - 1) / WORD_LANES * WORD_LANES, stride = args->block_stride;
-  for (int8_t *row = args->block; count; count--, row += stride) {
-    for (int64_t at = last; at >= 0; at -= WORD_LANES) {
-      store_bytes(row + 2 * at, (bytes)widen(row + at));
     }
   }
 }
@@ -165,7 +172,6 @@ KERNEL(int8_gemm) {
     const int64_t count = min(args->block_rows, rows.end - row);
     gather_block(args, row, count);
     if (args->method == INT8_WORDS) {
-      widen_block(args, count);
       ISA_OF_KERNEL(find_row_terms)(p.block, p.block_stride, p.steps, count, args->row_terms);
     }
     for (int64_t panel = panels.begin; panel < panels.end; panel++) {

@@ -101,7 +101,7 @@ class Rescales(NamedTuple):
         """`surplus` gives what the kernel itself adds to each column's sums."""
 
         def starts() -> Array:
-            return weights.bias - op.grids[0].zero_point * weights.totals() - surplus()
+            return np.asarray(weights.bias - op.grids[0].zero_point * weights.totals() - surplus())
 
         return Rescales(
             weights.per_column((op, "start"), starts, dtypes.INT32),

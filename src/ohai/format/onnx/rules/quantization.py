@@ -48,8 +48,8 @@ def dynamic_quantize(
     extent = b.op("Max", b.op("Neg", low), high) if op.symmetric else b.op("Sub", high, low)
     extent = b.op("Where", b.op("Equal", extent, _real(0)), _real(RANGE_OF_A_CONSTANT), extent)
     scale = b.op("Div", extent, _real(127 if op.symmetric else 255))
-    origin = b.op("Sub", _real(-128), b.op("Div", low, scale))
-    origin = b.op("Mul", scale, _real(0)) if op.symmetric else _round_half_away(b, origin)
+    exact = b.op("Sub", _real(-128), b.op("Div", low, scale))
+    origin = b.op("Mul", scale, _real(0)) if op.symmetric else _round_half_away(b, exact)
     q = _nearest(b, b.op("Add", b.op("Div", real, scale), origin), dtypes.INT8)
     return [q, scale, b.cast(origin, dtypes.INT32)]
 
