@@ -44,7 +44,7 @@ class _Cuts(NamedTuple):
     """A piece is what a method takes at once, for one vector of columns."""
 
     method: int
-    pieces: tuple[Array, ...]  # The vector and the place along the depth, of those that are cut.
+    pieces: tuple[Array, ...]  # The group, vector and place along the depth of each that is cut.
     extra_starts: Array
     extra_offsets: Array
     extra_weights: Array

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from ohai import limits
 from ohai.cpu.machine import Machine
 from ohai.cpu.steps.builder import FragmentBuilder
 from ohai.cpu.steps.encoding import NotNative
@@ -47,6 +49,7 @@ class Weights:
         """Less their zero points, as int16, and padded with zeros to whole panels."""
         depth = divide_up(self.depth, depth_multiple) * depth_multiple
         shape = self.groups, self.panels * self.panel_columns, depth
+        limits.tensor_bytes.check(2 * math.prod(shape), "the byte size of the padded weights")
         # In the source's order, because a transposition is the slowest pass of all.
         out = np.zeros_like(self._matrices, np.int16, shape=shape)
         inner = out[:, : self.columns, : self.depth]
