@@ -167,6 +167,21 @@ def test_the_sizes_that_a_model_was_converted_for_do_not_bind_it(kind):
         assert fixed.step(*inputs, labels) == pytest.approx(free.step(*inputs, labels), 1e-4)
 
 
+def test_a_tagger_that_was_converted_for_one_sequence_trains_at_other_lengths():
+    def tagger(batch, steps):
+        text = f"""(float[{batch},{steps},{WIDTH}] x) => (float[] s) {{
+            t = Transpose<perm=[1,0,2]>(x) y = LSTM<hidden_size={HIDDEN}>(t, w, r)
+            q = Squeeze(y, axes) u = Transpose<perm=[1,0,2]>(q) s = MatMul(u, head) }}"""
+        shapes = {"w": (1, 4 * HIDDEN, WIDTH), "r": (1, 4 * HIDDEN, HIDDEN), "head": (HIDDEN, 3)}
+        weights = {key: normal(*shape) / 2 for key, shape in shapes.items()}
+        return Trainer(make_trainable(converted(source(text, axes=np.int64([1]), **weights))))
+
+    fixed, free = tagger(1, 6), tagger("N", "T")
+    for steps in 12, 5:
+        batch = normal(3, steps, WIDTH), np.arange(3 * steps).reshape(3, steps) % 3
+        assert fixed.step(*batch) == pytest.approx(free.step(*batch), 1e-4)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_what_lies_beyond_a_length_is_not_learned_from(kind):
     content = make_trainable(converted(classifier(kind, "bidirectional", True)), optimizer="sgd")

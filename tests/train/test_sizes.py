@@ -95,7 +95,6 @@ RESHAPES_OF_ONE_SEQUENCE = {
     "a length that is worked out": ([(1, -1, 4)],),
     "a length that is copied": ([(1, 0, 4)],),
     "a length that was merged with the batch": ([(-1, 4), (1, -1, 4)],),
-    "steps first, as a recurrent layer has them": ([(-1, 1, 4), (-1, 2, 1, 2), (1, -1, 4)],),
 }
 
 
