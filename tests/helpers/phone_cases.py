@@ -398,7 +398,7 @@ CASES = {
         "wrong",
         EVERY[:3],
         op("Neg", split(ROWS, axis=1, used=(1,))),
-        op("Neg", split(ROWS, axis=1, used=(0,))),
+        op("Neg", split((2, 4), axis=1, used=(1,))),
         ((2, 4), (3, 4)),
     ),
     "lent buffer": Case(
@@ -407,6 +407,12 @@ CASES = {
         twice(op("Reshape", ROWS, ints(0, 0))),
         twice(op("Neg", ROWS)),
         ((3, 4), (81, 4), (14, 4)),
+    ),
+    "shape of bools": Case(
+        "refused",
+        WHEEL,
+        op("Abs", op("Shape", op("Less", (2,), floats(0)))),
+        op("Abs", op("Shape", op("Neg", (2,)))),
     ),
     "folded sizes": Case(
         "wrong",

@@ -114,8 +114,8 @@ FORMS = {
         seven=np.int64(7),
     ),
     "LSTM": recurrent("LSTM", 4, 20, "5,1,3", (5, 1, 3)),
-    "last state": recurrent("LSTM", 4, 5, "T,B,3", (5, 1, 3), (2, 3, 3), results="all, y"),
-    "GRU": recurrent("GRU", 3, 5, "T,B,3", (5, 2, 3), (4, 1, 3)),
+    "last state": recurrent("LSTM", 4, 5, "T,B,3", (5, 1, 3), (2, 12, 3), results="all, y"),
+    "GRU": recurrent("GRU", 3, 5, "5,2,3", (5, 2, 3), (4, 12, 3)),
     "empty piece": form(
         "4",
         "a, b, c = Split(x, sizes) y = Concat<axis=0>(c, b, a)",
@@ -220,6 +220,11 @@ def test_a_loop_over_a_varying_length_is_reported():
         -1:
     ]
     assert (finding.operator, finding.severity) == ("TensorListStack", "warning")
+
+
+def test_a_gru_whose_batch_grows_from_one_is_reported():
+    graph = recurrent("GRU", 3, 16, "5,1,3").converted().graph
+    assert ["grows from 1" in f.message for f in check(graph, {"x": (5, 2, 3)})] == [True]
 
 
 def test_an_empty_output_of_a_branch_is_computed_and_reported():

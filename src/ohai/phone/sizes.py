@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ohai.graph import Graph
+from ohai.graph import Graph, dtypes
 from ohai.ops.arithmetic import DivFusion
 from ohai.ops.control import PartialFusion
 from ohai.ops.generation import Shape
@@ -69,13 +69,14 @@ def _stale_shapes(site: Site) -> Faults:
         yield Fault(WRONG, "until a resize, later nodes keep the count that its first run gave")
     if not subject.data_dependent.isdisjoint(timing.size_inputs(node)):
         yield Fault(WARNING, "until a resize it keeps its first shape, though the data decides it")
-    if (
-        site.is_late
-        and not subject.has_branches
-        and timing.has_unread_first_result(site.graph, node)
-    ):
+    unread = timing.unread_results(site.graph, node)
+    if not (unread and site.is_late) or subject.has_branches:
+        return
+    if unread[0] is node.outputs[0]:
         message = "as nothing reads its first result, it keeps its first shape after a resize"
         yield Fault(WRONG if subject.is_resized else WARNING, message, before(Release.V2_7))
+    else:
+        yield Fault(WARNING, "a result that nothing reads overruns its buffer if a resize grows it")
 
 
 def _is_computed_on(site: Site) -> bool:
@@ -92,7 +93,9 @@ def _borrowed_input(site: Site) -> Faults:
 def _folded_sizes(site: Site) -> Faults:
     if site.subject.wheel_timing.folded.isdisjoint(site.node.outputs):
         return
-    if timing.breaks_when_folded(site.graph, site.node, len(site.result_shape or ())):
+    if isinstance(site.op, Shape) and site.dtype() == dtypes.BOOL:
+        yield Fault(REFUSED, "it crashes on bools whose shape is known at the build", WHEEL)
+    elif timing.breaks_when_folded(site.graph, site.node, len(site.result_shape or ())):
         message = "it is folded into a sum of sizes, which can be no matrix and no output"
         yield Fault(WRONG, message, WHEEL)
     elif isinstance(site.op, DivFusion):

@@ -45,9 +45,10 @@ def has_branches(model: Graph) -> bool:
     return any(isinstance(node.op, Switch) for node in all_nodes(model))
 
 
-def has_unread_first_result(graph: Graph, node: Node) -> bool:
-    used = list(map(graph.is_used, node.outputs))
-    return any(used) and not used[0]
+def unread_results(graph: Graph, node: Node) -> list[Value]:
+    """Those of a node that is needed for its others. Only a reader lets a result be made anew."""
+    unread = [result for result in node.outputs if not graph.is_used(result)]
+    return unread if len(unread) < len(node.outputs) else []
 
 
 def breaks_when_folded(model: Graph, node: Node, rank: int) -> bool:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Container
 
 from ohai.converter.for_phone.editing import added, inner, numbers
 from ohai.graph import DType, Graph, Node, Value, dtypes
 from ohai.ops.arithmetic import Maximum, Minimum
 from ohai.ops.comparison import Comparison
 from ohai.ops.expanding import PadFusion
+from ohai.ops.generation import Shape
 from ohai.ops.indexing import Gather, GatherD, GatherNd, ReverseSequence
 from ohai.ops.joining import Concat, Stack
 from ohai.ops.layout import Rearranging
@@ -39,7 +41,9 @@ _PICKS = (
 )
 
 
-def carry_in_floats(graph: Graph) -> None:
+def carry_in_floats(graph: Graph, folded: Container[Value]) -> None:
+    """`folded` holds the sizes that 2.0.0 works out at the build, which it cannot for bools."""
+
     @functools.cache
     def as_floats(x: Value) -> Value:
         return added(graph, Cast(), x.name, x, _code(x, dtypes.FLOAT32), dtype=dtypes.FLOAT32)
@@ -47,7 +51,7 @@ def carry_in_floats(graph: Graph) -> None:
     for node in graph.nodes:
         first = int(isinstance(node.op, Where))  # Of the inputs that hold data.
         dtype = _dtype(node.inputs[first]) if len(node.inputs) > first else None
-        if dtype is None or not _needs_floats(node, dtype):
+        if dtype is None or not _needs_floats(node, dtype, folded):
             continue
         data = [as_floats(x) if _dtype(x) == dtype else x for x in node.inputs[first:]]
         picked = [y for y in node.outputs if isinstance(node.op, _PICKS) and _dtype(y) == dtype]
@@ -59,9 +63,11 @@ def carry_in_floats(graph: Graph) -> None:
             graph.insert(Node(Cast(), [floats[y], _code(y, dtype)], [y], f"{y.name}/Cast"))
 
 
-def _needs_floats(node: Node, dtype: DType) -> bool:
+def _needs_floats(node: Node, dtype: DType, folded: Container[Value]) -> bool:
     if dtype not in (dtypes.BOOL, dtypes.UINT8):
         return False
+    if isinstance(node.op, Shape):
+        return dtype == dtypes.BOOL and node.outputs[0] in folded
     if isinstance(node.op, Cast):
         target = _dtype(node.outputs[0]) or dtype
         return not facts.casts(dtype, target) and facts.casts(dtypes.FLOAT32, target)

@@ -77,12 +77,12 @@ def gather_a_spare(graph: Graph, possibly_empty: Container[Value]) -> None:
             give_start(graph, whole, 0, -1, y)
 
 
-def read_first_results(model: Graph, late: Container[Value]) -> None:
-    """A node whose first result nobody reads would keep its shapes after a resize."""
+def read_all_results(model: Graph, late: Container[Value]) -> None:
+    """A result that nobody reads would keep its shape and its buffer after a resize."""
     for node in () if timing.has_branches(model) else model.nodes:
-        if timing.has_unread_first_result(model, node) and (first := node.outputs[0]) in late:
-            rank = first.type.rank if first.type else -1
-            added(model, Shape(), node.name, first, shape=(rank,), dtype=dtypes.INT32)
+        for result in filter(late.__contains__, timing.unread_results(model, node)):
+            rank = result.type.rank if result.type else -1
+            added(model, Shape(), node.name, result, shape=(rank,), dtype=dtypes.INT32)
 
 
 def copy_borrowed_inputs(model: Graph) -> None:

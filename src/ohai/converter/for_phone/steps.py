@@ -53,14 +53,15 @@ def around_defects(source: Graph) -> Graph:
         known = value.type if value.type.is_known else proved().get(value, value.type)
         return declared_form(known).shape
 
+    folded = timing.Timing(model, folds_sizes=True).folded
     possibly_empty = timing.possibly_empty(model)
     for part in model.parts:
         suit_convolutions(part, shape_of)
         fill_tiles(part, shape_of)
         sizes.gather_a_spare(part, possibly_empty)
         sizes.compute_empty_tensors(part)
-        carry_in_floats(part)
+        carry_in_floats(part, folded)
     sizes.copy_borrowed_inputs(model)
-    sizes.read_first_results(model, timing.Timing(model).late)
+    sizes.read_all_results(model, timing.Timing(model).late)
     make_names_unique(model)
     return model

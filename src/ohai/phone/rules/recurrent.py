@@ -29,3 +29,14 @@ def partial_tiles(site: Site) -> Faults:
         is_likely = isinstance(site.op, LSTM) and site.subject.has_guessed_sizes
         message = f"on x86 it is wrong for some batch sizes with {r[2]} units"
         yield Fault(WRONG if is_likely else WARNING, message, WHEEL)
+
+
+@rule(GRU)
+def growing_batch(site: Site) -> Faults:
+    """For one sample it uses its weights in place, and for several it frees them as a copy."""
+    declared, built, now = site.node.inputs[0].type, site.built_shape, site.result_shape
+    message = "it crashes when its batch grows from 1"
+    if built and now and len(built) == len(now) == 4 and built[2] == 1 < now[2]:
+        yield Fault(REFUSED, message)
+    elif site.is_late and not (declared and declared.rank == 3 and declared.shape[1] > 0):
+        yield Fault(WARNING, message)
