@@ -28,6 +28,8 @@ class Laps:
     """What native/kernels/run/laps.h measures, where the parts are a plan's fragments."""
 
     def __init__(self, ends: Sequence[int]) -> None:
+        self.made_at = time.monotonic_ns()
+        self.run_duration = 0  # The laps and what the run does around them, but none of the timing.
         self._ends = ffi.new("int64_t[]", list(ends))
         self.calls, self.durations = np.zeros((2, len(ends)), np.int64)
         self._kept = np.empty((len(ends) + _MOST_REPEATED_LAPS, 3), np.int64)

@@ -173,15 +173,14 @@ class _Recorder(NamedTuple):
     attribution: Attribution
 
     def plan_ran(self, plan: Plan, laps: Laps) -> None:
-        totals, start = self.totals, time.monotonic_ns()
-        parts = self.attribution.of_plan(plan)
+        totals, parts = self.totals, self.attribution.of_plan(plan)
         measured = zip(parts, laps.calls.tolist(), laps.durations.tolist(), strict=True)
         for part, calls, duration in measured:
             if calls:
                 totals.count(part, calls, duration)
-        totals.trace.add((parts[index], *times) for index, *times in laps.kept)
+        totals.trace.add((parts[index], start, duration) for index, start, duration in laps.kept)
         totals.threads = plan.threads
-        totals.uncounted_ns += time.monotonic_ns() - start
+        totals.uncounted_ns += time.monotonic_ns() - laps.made_at - laps.run_duration
 
     def node_ran(self, node: Node, start: int, duration: int) -> None:
         part = self.attribution.of_node(node)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import time
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
@@ -98,7 +99,9 @@ class Plan:
         if timers := timing.current_timers():
             laps = timing.Laps(self._outline.ends)
             with timing.timed_by(()), self._runner.timed(laps):
+                start = time.monotonic_ns()
                 self.run(memory, buffers)
+                laps.run_duration = time.monotonic_ns() - start
             for timer in timers:
                 timer.plan_ran(self, laps)
             return

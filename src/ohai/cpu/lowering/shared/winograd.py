@@ -61,7 +61,7 @@ class _Pieces(NamedTuple):
         return _Pieces(tile, tuple(map(along, window.kernel, window.stride, tile)))
 
     @property
-    def count(self) -> int:
+    def total(self) -> int:
         return math.prod(inner for _, inner, _ in self.counts)
 
     @property
@@ -94,7 +94,7 @@ def choose_tile(b: FragmentBuilder, filters: View, window: Window, images: int) 
         depth = math.prod(window.kernel) * inputs if is_direct else pieces.whole_depth(b, inputs)
         weights = depth * padded_columns(outputs, b.lanes)
         piece = _INPUT_CYCLES * divide_up(inputs, b.lanes) + _PART_CYCLES * (inputs % b.lanes > 0)
-        point = pieces.count * piece + _OUTPUT_CYCLES * divide_up(outputs, b.lanes)
+        point = pieces.total * piece + _OUTPUT_CYCLES * divide_up(outputs, b.lanes)
         transforms = 0 if is_direct else tiles * points * point
         streaming = weights / _FLOATS_PER_CYCLE
         products = tiles * weights / (2 * b.lanes)
@@ -172,7 +172,7 @@ def convolve(
     packed = b.derived(filters, shape, ("winograd", tile, window.stride), emit_pack)
     tiles = out.shape[0] * _tile_count(window, tile)
     blocks = divide_up(panel_count(outputs, b.lanes), lib.WINOGRAD_BLOCK_PANELS)
-    input_row = pieces.count * padded_columns(inputs, b.lanes)
+    input_row = pieces.total * padded_columns(inputs, b.lanes)
     products_row = min(
         padded_columns(outputs, b.lanes), (2 * lib.WINOGRAD_BLOCK_PANELS + 1) * b.lanes
     )
