@@ -227,6 +227,27 @@ def test_a_gru_whose_batch_grows_from_one_is_reported():
     assert ["grows from 1" in f.message for f in check(graph, {"x": (5, 2, 3)})] == [True]
 
 
+def test_a_tied_int8_table_is_read_in_one_type():
+    model = source(
+        """(int64[3] ids) => (float[] y) {
+            rows = Gather(table, ids)
+            x = DequantizeLinear(rows, scale)
+            w = DequantizeLinear(table, scale)
+            y = Gemm<transB=1>(x, w)
+        }""",
+        table=(normal(40, 16) * 30).astype(np.int8),
+        scale=np.float32(0.02),
+    )
+    ids = np.int64([3, 0, 39])
+    assert check(import_onnx(model).graph, releases=["2.7"])
+    conversion = ohai.convert(model, warn=[].append)
+    assert not check(conversion.graph, releases=["2.7"])
+    (expected,) = reference(model).run(None, {"ids": ids})
+    np.testing.assert_allclose(
+        ohai.Model(conversion.to_bytes()).predict(ids)[0], expected, atol=1e-4
+    )
+
+
 def test_an_empty_output_of_a_branch_is_computed_and_reported():
     model = source(
         """(float[2] x, bool c) => (float[] y) { y = If<

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ohai.graph import DType, Format, Operator, Shape, dtypes
+from ohai.graph import DType, Format, Graph, Operator, QuantType, Shape, Value, dtypes
 from ohai.ops.activation import PReLUFusion
 from ohai.ops.arithmetic import AddFusion, MulFusion, ScaleFusion
 from ohai.ops.attributes import ActivationType, PadMode
@@ -105,3 +105,9 @@ def pads_output_rows(op: Conv2DFusion, w: Shape) -> bool:
 def overflows_padded_rows(y: Shape) -> bool:
     """It sizes that copy by the width twice."""
     return math.prod(y[:3]) * y[2] * (y[3] + -y[3] % _AVX512_FLOATS) >= _MOST_FLOATS
+
+
+def decoded_weights(model: Graph) -> set[Value]:
+    """The quantised constants that become floats as the model is built."""
+    nodes = (n for part in model.parts for n in part.nodes if n.quant_type == QuantType.WEIGHT)
+    return {v for node in nodes for v in node.inputs if v.quantization and v.data is not None}

@@ -143,6 +143,10 @@ def types(site: Site) -> Faults:
     known = filter(None, map(site.survey.type_of, node.inputs + node.outputs))
     if max((each.rank for each in known), default=0) > _GREATEST_RANK:
         yield Fault(REFUSED, f"its tensors have over {_GREATEST_RANK} axes", was_run=False)
+    if node.quant_type == QuantType.ALL and not site.subject.decoded_weights.isdisjoint(
+        node.inputs
+    ):
+        yield Fault(REFUSED, "it needs in int8 a constant that is decoded for another node")
     if _is_exempt(site) or not node.inputs:
         return
     given = [site.dtype(position) for position in range(site.count)]

@@ -9,7 +9,7 @@ from typing import Any
 from ohai.graph import Array, DType, Graph, Node, Shape
 from ohai.graph.inputs import Shapes
 from ohai.graph.rules import Rules
-from ohai.phone import timing
+from ohai.phone import facts, timing
 from ohai.phone.findings import REFUSED, WARNING, Faults, Severity
 from ohai.phone.labels import Labels
 from ohai.shapes.survey import Survey
@@ -25,6 +25,7 @@ class Subject:
         self.wheel_timing = timing.Timing(model, folds_sizes=True)
         self.has_branches = timing.has_branches(model)
         self.data_dependent = timing.data_dependent(model)
+        self.decoded_weights = facts.decoded_weights(model)
         self.possibly_empty = timing.possibly_empty(model)
         declared = [value.type.shape for value in model.inputs if value.type]
         # Whether it runs at other sizes than it is built for.

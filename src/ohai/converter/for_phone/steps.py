@@ -11,6 +11,7 @@ from ohai.converter.for_phone.narrow_types import carry_in_floats
 from ohai.converter.for_phone.recurrent import fill_tiles
 from ohai.converter.for_phone.scales import spell_out_scales
 from ohai.converter.for_phone.tail_calls import make_tail_calls
+from ohai.converter.for_phone.tied_tables import look_up_decoded
 from ohai.converter.for_phone.transposes import shield_transposes
 from ohai.converter.names import make_names_unique
 from ohai.errors import Error
@@ -53,6 +54,7 @@ def around_defects(source: Graph) -> Graph:
         known = value.type if value.type.is_known else proved().get(value, value.type)
         return declared_form(known).shape
 
+    look_up_decoded(model)
     folded = timing.Timing(model, folds_sizes=True).folded
     possibly_empty = timing.possibly_empty(model)
     for part in model.parts:
