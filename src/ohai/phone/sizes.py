@@ -70,7 +70,8 @@ def _stale_shapes(site: Site) -> Faults:
     if not subject.data_dependent.isdisjoint(timing.size_inputs(node)):
         yield Fault(WARNING, "until a resize it keeps its first shape, though the data decides it")
     unread = timing.unread_results(site.graph, node)
-    if not (unread and site.is_late) or subject.has_branches:
+    may_resize = site.is_late or (subject.is_resized and subject.wheel_timing.late)
+    if not (unread and may_resize) or subject.has_branches:
         return
     if unread[0] is node.outputs[0]:
         message = "as nothing reads its first result, it keeps its first shape after a resize"

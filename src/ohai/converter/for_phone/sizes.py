@@ -77,10 +77,12 @@ def gather_a_spare(graph: Graph, possibly_empty: Container[Value]) -> None:
             give_start(graph, whole, 0, -1, y)
 
 
-def read_all_results(model: Graph, late: Container[Value]) -> None:
+def read_all_results(model: Graph) -> None:
     """A result that nobody reads would keep its shape and its buffer after a resize."""
-    for node in () if timing.has_branches(model) else model.nodes:
-        for result in filter(late.__contains__, timing.unread_results(model, node)):
+    if timing.has_branches(model) or not timing.Timing(model).late:
+        return  # A resize then works out all shapes at once.
+    for node in model.nodes:
+        for result in timing.unread_results(model, node):
             rank = result.type.rank if result.type else -1
             added(model, Shape(), node.name, result, shape=(rank,), dtype=dtypes.INT32)
 

@@ -64,6 +64,6 @@ def around_defects(source: Graph) -> Graph:
         sizes.compute_empty_tensors(part)
         carry_in_floats(part, folded)
     sizes.copy_borrowed_inputs(model)
-    sizes.read_all_results(model, timing.Timing(model).late)
+    sizes.read_all_results(model)
     make_names_unique(model)
     return model

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ohai.graph import Graph, QuantType, dtypes
+from ohai.graph import Graph, Quantization, QuantType, dtypes
 from ohai.ops.indexing import Gather
 from ohai.ops.quantization import QuantDTypeCast
 from ohai.phone.facts import decoded_weights
@@ -21,7 +21,12 @@ def look_up_decoded(model: Graph) -> None:
             if cast is None or not isinstance(cast.op, QuantDTypeCast):
                 continue
             table, rows = node.inputs[0].quantization, node.outputs[0].quantization
-            is_same_grid = table and rows and all(map(np.array_equal, table, rows))
+            is_same_grid = table and rows and _is_same(table, rows)
             if is_same_grid and cast.op.dst_t == dtypes.to_id(dtypes.FLOAT32):
                 graph.remove(node)
                 graph.insert(node.replace(outputs=cast.outputs, quant_type=QuantType.WEIGHT))
+
+
+def _is_same(a: Quantization, b: Quantization) -> bool:
+    is_plain = a.offset is None and b.offset is None and not a.per_channel
+    return is_plain and np.array_equal((a.scale, a.zero_point), (b.scale, b.zero_point))

@@ -19,12 +19,14 @@ def gru(site: Site) -> Faults:
 
 @rule(GRU, LSTM)
 def partial_tiles(site: Site) -> Faults:
-    x, r = site.shape(0), site.shape(2)
-    if site.count < 5 or not (x and r and len(x) == len(r) == 3):
+    r, batched = site.shape(2), site.shape(4) or site.shape(0)
+    if site.count < 5 or not (r and len(r) == 3):
         return
-    if facts.whole_units(site.op, r[2], x[1]) != r[2]:
-        yield Fault(WRONG, f"on x86 it is wrong for a batch of {x[1]} with {r[2]} units", WHEEL)
-    elif site.is_late and facts.whole_units(site.op, r[2], None) != r[2]:
+    batch = batched[1] if batched and len(batched) == 3 else None
+    is_open = site.is_late and site.values(4) is None
+    if batch and facts.whole_units(site.op, r[2], batch) != r[2]:
+        yield Fault(WRONG, f"on x86 it is wrong for a batch of {batch} with {r[2]} units", WHEEL)
+    elif is_open and facts.whole_units(site.op, r[2], None) != r[2]:
         # A batch that is left open is often 1.
         is_likely = isinstance(site.op, LSTM) and site.subject.has_guessed_sizes
         message = f"on x86 it is wrong for some batch sizes with {r[2]} units"

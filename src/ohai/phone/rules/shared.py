@@ -7,7 +7,7 @@ import math
 from ohai.graph import Format, QuantType
 from ohai.ops.activation import PReLUFusion
 from ohai.ops.arithmetic import AddFusion, MulFusion, ScaleFusion
-from ohai.ops.convolution import Conv2DFusion
+from ohai.ops.convolution import Conv2DFusion, Conv2dTransposeFusion
 from ohai.ops.expanding import TileFusion
 from ohai.ops.generation import OneHot
 from ohai.ops.indexing import GatherNd
@@ -39,7 +39,7 @@ def fused_activation(site: Site) -> Faults:
         )
 
 
-@rule(Conv2DFusion, *PRODUCTS)
+@rule(Conv2DFusion, Conv2dTransposeFusion, *PRODUCTS)
 def quantized_weights(site: Site) -> Faults:
     is_quantized = any(value.quantization for value in site.node.inputs)
     if site.node.quant_type == QuantType.WEIGHT and is_quantized and _shares_packing(site):
@@ -47,8 +47,10 @@ def quantized_weights(site: Site) -> Faults:
 
 
 def _shares_packing(site: Site) -> bool:
-    """Grouped and pointwise convolutions pack their weights for themselves."""
+    """Grouped and pointwise convolutions pack for themselves, as do most transposed ones."""
     op = site.op
+    if isinstance(op, Conv2dTransposeFusion):
+        return (site.shape(1) or ())[::3] == (1, 1)
     if not isinstance(op, Conv2DFusion):
         return True
     is_pointwise = {*(site.shape(1) or ())[1:3], *op.stride} == {1} and not any(op.pad_list)
