@@ -58,6 +58,26 @@ def test_smaller_files_report_what_they_lose(net, options, size):
     assert 1e-5 < conversion.differences[-1].error < 0.1
 
 
+@pytest.mark.parametrize(
+    ("operator", "shape", "weight"),
+    [
+        ("Gemm", (2, 32), (32, 32)),
+        ("Conv", (2, 32, 9), (32, 32, 3)),
+    ],
+)
+def test_a_skipped_node_is_known_by_its_source_name(operator, shape, weight):
+    text = f"(float{list(shape)} x) => (float[] y) {{ y = {operator}(x, w, b) }}"
+    model = source(text, w=normal(*weight), b=normal(32))
+    model.graph.node[0].name = "head"
+    samples = [[normal(*shape)]]
+    for scheme in (Weights(), Calibrated(samples)):
+        lost, kept = (
+            ohai.convert(model, quantize=scheme._replace(skip=skip), verify=True).differences[0]
+            for skip in ([], ["head"])
+        )
+        assert kept.error < 1e-5 < lost.error
+
+
 def test_trainable(net, tmp_path):
     ohai.convert(net, tmp_path / "net.ms", trainable={"batch_size": 2, "output": "y"})
     trainer = Trainer(tmp_path / "net.ms")
@@ -157,6 +177,7 @@ def test_a_function_that_calls_itself_is_stopped():
         ({"quantize": "int3"}, "'weights', 'dynamic'"),
         ({"quantize": "weights", "fp16": True}, "only one"),
         ({"verify": [{"x": ["text"]}]}, "sample for 'x' does not suit"),
+        ({"verify": [{"x": to_nhwc(IMAGE)}]}, r"must be in the source's layout, \[-1,3,8,8\]"),
         ({"verify": [{"z": IMAGE}]}, "an array for each of 'x'"),
     ],
 )

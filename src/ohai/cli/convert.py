@@ -86,7 +86,9 @@ def convert(
     ] = False,
     verify_on: Annotated[
         list[str] | None,
-        _option(_CHECKING, "Verify on the source's inputs in this file.", metavar="FILE.npz"),
+        _option(
+            _CHECKING, "Verify on this file's inputs, in the source's layout.", metavar="FILE.npz"
+        ),
     ] = None,
     tolerance: Annotated[
         float, _option(_CHECKING, "The error allowed, as a share of each output's peak.", min=0)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -140,7 +140,17 @@ class Verifier:
                 feeds[name] = _as_feed(sample[name], self._inputs[name])
             except (ValueError, TypeError, OverflowError) as error:
                 raise InputError(f"the sample for {quoted(name)} does not suit: {error}") from None
+            self._check_layout(name, feeds[name].shape)
         return feeds
+
+    def _check_layout(self, name: str, shape: Shape) -> None:
+        """An image for the converted model is the likeliest wrong sample."""
+        wanted, order = self._shapes[name], self._imported.inputs[name].order
+        if order and _fits(shape, [wanted[axis] for axis in order]) and not _fits(shape, wanted):
+            raise InputError(
+                f"the sample for {quoted(name)} is {dims(shape)}, but it must be in the source's "
+                f"layout, {dims(wanted)}"
+            )
 
     def _made_up_case(self, run: Runner) -> _Case:
         """At the first sizes that the source accepts, and that leave something to compare."""
@@ -171,6 +181,12 @@ class Verifier:
         ]
         for types in candidate_types(declared, batch=2):
             yield [each.shape for each in types]
+
+
+def _fits(shape: Shape, declared: Sequence[int]) -> bool:
+    return len(shape) == len(declared) and all(
+        wanted in (size, -1) for size, wanted in zip(shape, declared, strict=True)
+    )
 
 
 def _as_feed(given: ArrayLike, info: SourceInput) -> Array:
