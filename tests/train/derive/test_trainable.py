@@ -5,9 +5,11 @@ import pytest
 from helpers import networks
 from helpers.gradients import assert_same_gradient, double, slope
 from helpers.networks import activated, batch_for, dense, ending, ints, weight, weights_of
+from helpers.onnx_sources import source
 from helpers.single_node import normal, table
 
 import ohai
+from ohai import analysis
 from ohai.errors import InputError, ModelError, UnsupportedError
 from ohai.format.reader import read_model
 from ohai.format.writer import write_model
@@ -343,3 +345,14 @@ def test_trained_constants_stand_apart_in_the_file_and_are_fused_in_the_export(o
     assert (fused.op.attributes, fused.outputs[0].name) == (op.attributes, "y")
     (expected,) = evaluate(fused, [x, *(weights_of(trainer)[name] for name in ("w", "bias"))])
     np.testing.assert_allclose(trainer.evaluate(x)[0], expected, 1e-4, 1e-6)
+
+
+@pytest.mark.parametrize(
+    "mean", ["y = GlobalAveragePool(c)", "y = ReduceMean<keepdims = 0>(c)"], ids=["pool", "scalar"]
+)
+def test_a_phone_can_take_the_gradient_of_a_mean(mean):
+    """Both need a scalar, and a phone hangs on the empty target of a Reshape to one."""
+    text = f"(float[N,3,H,W] x) => (float[] y) {{ c = Conv(x, w) {mean} }}"
+    network = ohai.convert(source(text, w=normal(4, 3, 3, 3))).graph
+    step = read_model(make_trainable(network, loss="mse")).graph
+    assert not analysis.check(step, releases=["2.1", "2.7"])

@@ -136,6 +136,7 @@ def _targets(builder: TermBuilder, output: Term) -> Term:
 
 
 def _mean(x: Term) -> Term:
+    x = x if x.rank else x.reshape((1,))  # A phone hangs on an empty list of axes.
     return x.apply(ReduceFusion(mode=ReduceMode.ReduceMean), x.builder.ints(range(x.rank)))
 
 
@@ -213,4 +214,6 @@ def _unlisted(builder: TermBuilder, value: Value) -> Term:
     """What a loss reads counts as an output of the network, unless a gradient node made it."""
     builder.scope = _GRADIENT_SCOPE
     term = builder.term(value)
+    if not term.rank:
+        return term.checked_reshape(())
     return builder.assume(term.apply(Reshape(), builder.ints([0] * term.rank)), term.shape)

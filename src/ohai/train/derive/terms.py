@@ -24,7 +24,7 @@ from ohai.ops.expanding import PadFusion, TileFusion
 from ohai.ops.layout import Transpose
 from ohai.ops.matmul import MatMulFusion
 from ohai.ops.reduction import ReduceFusion
-from ohai.ops.reshaping import Reshape
+from ohai.ops.reshaping import Reshape, Squeeze
 from ohai.ops.slicing import SliceFusion
 from ohai.ops.unary import Cast, Neg
 from ohai.train.derive.lengths import Dim, Dims, Length, example_of, product
@@ -105,6 +105,8 @@ class Term:
         shape = tuple(shape)
         if shape == self.shape:
             return self
+        if not shape:  # The target would be an empty constant, on which a phone hangs.
+            return self.apply(Squeeze(axis=tuple(range(len(self.shape)))))
         target = [
             0 if isinstance(size, Length) and self.shape[axis : axis + 1] == (size,) else size
             for axis, size in enumerate(shape)
@@ -116,6 +118,8 @@ class Term:
 
     def checked_reshape(self, shape: Dims) -> Term:
         """It fails unless there are that many elements, where arithmetic would broadcast."""
+        if not shape:
+            return self.checked_reshape((1,)).reshape(())
         return self.builder.assume(self.apply(Reshape(), self.builder.ints(shape)), shape)
 
     def rows(self, width: Dim) -> Term:
