@@ -133,6 +133,12 @@ def test_a_trainer_exports_with_the_key_that_it_was_given(monkeypatch, tmp_path)
     assert files_in(tmp_path) == ["secret.ms", "tuned.ms"]
 
 
+def test_an_encrypted_model_is_made_trainable_under_its_key():
+    content = make_trainable(ohai.Model("secret.ms", key=KEY), "step.ms", loss="mse")
+    assert content == Path("step.ms").read_bytes()
+    assert Trainer("step.ms", key=KEY).step(X, np.zeros((2, 3), np.float32)) > 0
+
+
 @pytest.mark.parametrize(
     "words",
     [

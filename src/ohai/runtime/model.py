@@ -160,6 +160,10 @@ class Model:
         """Those that were attached, and those that the environment asked for."""
         return list(self._probes)
 
+    def sealed(self, content: bytes) -> bytes:
+        """A file that holds this model's weights, encrypted with its key if it has one."""
+        return self._key.encrypt(content) if self._key else content
+
     def attach(self, probe: _Probe) -> _Probe:
         """Let a `Profile` or a `Dump` see each run from now on."""
         if self._key:

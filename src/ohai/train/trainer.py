@@ -371,7 +371,7 @@ class Trainer(Model):
                 self._draws.settle()
                 checkpoint = self._pace.checkpoint(self._resized(self._whole), self._stepper)
                 content = export.training_file(checkpoint, self._loss_names, scheme)
-        return self._key.encrypt(content) if self._key else content
+        return self.sealed(content)
 
     def export(
         self,

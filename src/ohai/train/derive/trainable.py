@@ -87,6 +87,8 @@ def make_trainable(
     graph.prune()
     graph.outputs = [objective.loss.value]
     content = export.training_file(_listing_outputs(graph, network_outputs), DEFAULT_LOSS_NAMES)
+    if isinstance(model, Model):
+        content = model.sealed(content)
     if destination is not None:
         write_atomically(destination, content)
     return content
