@@ -343,16 +343,17 @@ def test_block_tables(words, zeros, bits, tmp_path):
         "one scale": (onnx.TensorProto.UINT4, "axis=1", ()),
     },
 )
-def test_4_bits_in_standard_operators_stay_small(code, attributes, shape):
+@pytest.mark.parametrize("depth", [256, 250])
+def test_4_bits_in_standard_operators_stay_small(code, attributes, shape, depth):
     model = source(
-        f"""(float[1,256] x) => (float[] y) {{
+        f"""(float[1,{depth}] x) => (float[] y) {{
         w = DequantizeLinear<{attributes}>(q, scales, zeros) y = MatMul(x, w) }}""",
         opset=21,
-        q=nibbles(code, 256, 300),
+        q=nibbles(code, depth, 300),
         scales=normal(*shape),
         zeros=nibbles(code, *shape),
     )
-    assert_agrees(model, [normal(1, 256)])
+    assert_agrees(model, [normal(1, depth)])
     assert ohai.memory_needs(ohai.convert(model).to_bytes()).weights < 1.25 * model.ByteSize()
 
 

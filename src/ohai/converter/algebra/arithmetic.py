@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 
 from ohai.converter.algebra import symbols
-from ohai.converter.algebra.movement import along, expand, order_without, sizes, squeeze, unsqueeze
+from ohai.converter.algebra.movement import (
+    along,
+    expand,
+    order_without,
+    pad,
+    sizes,
+    squeeze,
+    unsqueeze,
+)
 from ohai.converter.algebra.reshaping import reshape
 from ohai.converter.algebra.tensor import Tensor
 from ohai.errors import ShapeError
@@ -215,6 +223,9 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
         raise ShapeError(f"cannot multiply {left} by {right}")
     if b.is_plain and b.value in b.builder.tables:  # Tied weights are then stored once.
         b = b.builder.tables[b.value].transpose((1, 0))
+    if b.order == (1, 0) and b.value in b.builder.uncut:  # Only whole blocks stay packed.
+        depth, b = b.shape[0], b.builder.uncut[b.value].transpose((1, 0))
+        a = pad(a, [(0, 0)] * (a.rank - 1) + [(0, b.shape[0] - depth)])
     swap_a, swap_b = (x.order[-1] == x.rank - 2 for x in (a, b))
     return a.builder.emit(
         MatMulFusion(transpose_a=swap_a, transpose_b=swap_b),

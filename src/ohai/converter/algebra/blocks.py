@@ -8,7 +8,7 @@ import numpy as np
 
 from ohai.converter.algebra.arithmetic import matmul
 from ohai.converter.algebra.builder import GraphBuilder
-from ohai.converter.algebra.movement import cut, pad
+from ohai.converter.algebra.movement import cut
 from ohai.converter.algebra.tensor import Tensor
 from ohai.errors import ShapeError
 from ohai.format import blocks
@@ -40,7 +40,10 @@ class BlockMatrix:
         self._blocks = blocks.Blocks(packed, factors, offsets, stored.bits)
 
     def whole(self) -> Tensor:
-        return cut(self._decoded(), -1, 0, self._length)
+        uncut = self._decoded()
+        matrix = cut(uncut, -1, 0, self._length)
+        self._builder.uncut[matrix.value] = uncut
+        return matrix
 
     def rows(self, indices: Tensor) -> Tensor:
         return cut(self._decoded(indices.plain()), -1, 0, self._length)
@@ -49,8 +52,7 @@ class BlockMatrix:
         """The product of each row with the last axis of `x`."""
         if 0 <= x.shape[-1] != self._length:
             raise ShapeError(f"the input has {x.shape[-1]} features, and {self._length} are needed")
-        x = pad(x, [(0, 0)] * (x.rank - 1) + [(0, self._width - self._length)])
-        return matmul(x, self._decoded().transpose((1, 0)))
+        return matmul(x, self.whole().transpose((1, 0)))
 
     def _once(self, constant: Value) -> Value:
         """A language model's last layer often has the weights of its table of words."""

@@ -51,6 +51,8 @@ class GraphBuilder:
         self.before_reshape: dict[Value, Tensor] = {}
         # For a constant matrix whose columns are looked up, its copy with those as rows.
         self.tables: dict[Value, Tensor] = {}
+        # For a matrix in blocks, the same with its rows filled up to whole blocks.
+        self.uncut: dict[Value, Tensor] = {}
         self.origins: dict[Value, object] = {}  # What rules know of the integers that they spelled.
         self.must_resize = False  # Set by a rule that is worth any work that free sizes add.
         self.avoids_loops = False
@@ -79,6 +81,7 @@ class GraphBuilder:
         self._emitted.clear()
         self.before_reshape.clear()
         self.tables.clear()
+        self.uncut.clear()
         self.origins.clear()
         return self.main
 
