@@ -206,6 +206,12 @@ CASES = {
     "exponents": Case(
         "refused", EVERY, op("PowFusion", (3, 2), floats(2, 3)), op("PowFusion", (3, 2), floats(2))
     ),
+    "whole exponents": Case(
+        "wrong",
+        EVERY,
+        op("PowFusion", (16,), np.tile(floats(2, -2), 8)),
+        op("PowFusion", (16,), np.tile(floats(2, 3), 8)),
+    ),
     "fused tanh": Case(
         "refused",
         EVERY,

@@ -150,8 +150,11 @@ FORMS = {
         (1, 2, 4, 4),
         s=np.int64([1, 2, 1, 3]),
     ),
-    "constant base": form(
-        "1,3,4", "t = Transpose<perm=[0,2,1]>(x) y = Pow(b, t)", (1, 3, 4), b=abs(normal(3)) + 1
+    "constant exponents": form(
+        "1,3,4",
+        "t = Transpose<perm=[0,2,1]>(x) a = Abs(t) y = Pow(a, b)",
+        (1, 3, 4),
+        b=abs(normal(3)) + 1,
     ),
 }
 

@@ -64,3 +64,17 @@ def late_scale(site: Site) -> Faults:
     x = site.node.inputs[0]
     if site.is_late and x not in site.subject.model.inputs:
         yield Fault(REFUSED, "it needs a shape that is known at the build", WHEEL)
+
+
+@rule(PowFusion)
+def whole_exponents(site: Site) -> Faults:
+    if math.prod(site.shape(1) or (0,)) == 1:
+        return
+    message = "a whole exponent takes the sign of the first one"
+    exponents = site.values(1)
+    if exponents is None:
+        yield Fault(WARNING, message)
+    elif exponents.size:
+        whole = exponents[(exponents % 1 == 0) & (exponents != 0)]
+        if ((whole < 0) != (exponents.flat[0] < 0)).any():
+            yield Fault(WRONG, message)

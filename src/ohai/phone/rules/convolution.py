@@ -72,7 +72,8 @@ def resized_groups(site: Site) -> Faults:
     w = site.shape(1)
     if not w or site.op.group < 2 or facts.is_depthwise(site.op, w):
         return
-    if site.subject.has_branches if site.is_late else site.built_shape != site.result_shape:
+    built = site.subject.built.type_of(site.node.inputs[0])
+    if site.subject.has_branches if site.is_late else built and built.shape != site.shape():
         yield Fault(REFUSED, "with groups, it keeps the sizes that it was built for", WHEEL)
 
 
@@ -82,3 +83,14 @@ def long_rows(site: Site) -> Faults:
     if w and y and facts.pads_output_rows(site.op, w) and facts.overflows_padded_rows(y):
         message = f"with AVX-512 it asks for memory by the square of its {y[2]} columns"
         yield Fault(WARNING, message, WHEEL, was_run=False)
+
+
+@rule(Conv2dTransposeFusion)
+def cropped_past_image(site: Site) -> Faults:
+    op, x, w = site.op, site.shape(0), site.shape(1)
+    if not (x and w and (w[0], w[-1]) == (op.group, 1)):
+        return
+    window = op.window(x, w)
+    if any(window.before[axis] > x[1 + axis] * window.stride[axis] for axis in (0, 1)):
+        message = f"it reads outside {dims(x)}, which is smaller than its padding"
+        yield Fault(WARNING if site.refusal == WARNING else WRONG, message, WHEEL)

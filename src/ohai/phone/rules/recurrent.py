@@ -37,8 +37,9 @@ def partial_tiles(site: Site) -> Faults:
 def growing_batch(site: Site) -> Faults:
     """For one sample it uses its weights in place, and for several it frees them as a copy."""
     declared, built, now = site.node.inputs[0].type, site.built_shape, site.result_shape
-    message = "it crashes when its batch grows from 1"
-    if built and now and len(built) == len(now) == 4 and built[2] == 1 < now[2]:
-        yield Fault(REFUSED, message)
-    elif site.is_late and not (declared and declared.rank == 3 and declared.shape[1] > 0):
-        yield Fault(WARNING, message)
+    batches = [shape[2] for shape in (built, now) if shape and len(shape) == 4]
+    passes_one = not site.is_late and 1 in batches and max(batches) > 1
+    is_open = site.is_late and not (declared and declared.rank == 3 and declared.shape[1] > 0)
+    if passes_one or is_open:
+        severity = REFUSED if passes_one and batches[0] == 1 else WARNING
+        yield Fault(severity, "it crashes when its batch grows from 1")
