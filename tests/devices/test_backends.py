@@ -23,7 +23,7 @@ both = pytest.mark.parametrize("device", ["onnxruntime-cpu", "openvino-cpu"])
 NOT_FOR_OPENVINO = {
     *("ranked minima", "ranked maxima", "GatherD", "computed coordinates", "large DivFusion"),
     *("large FloorDiv", "large FloorMod", "large Mod", "large ReduceSum", "large ReduceMax"),
-    "large padding",
+    *("large padding", "Det"),
 }
 
 

@@ -12,7 +12,7 @@ from ohai import ops
 from ohai.graph import Operator, TensorType, dtypes
 from ohai.ops.arithmetic import AddFusion
 from ohai.ops.convolution import Conv2DFusion, Conv2dTransposeFusion
-from ohai.ops.fused import Chain, Fused, ScaledAttention
+from ohai.ops.fused import Chain, Fused, Pointwise, ScaledAttention
 from ohai.ops.matmul import Affine, FullConnection, MatMulFusion
 from ohai.ops.pooling import MaxPoolFusion
 from ohai.ops.recurrent import GRU, LSTM
@@ -79,8 +79,9 @@ def test_an_elementwise_operator_commutes_with_a_transpose():
     for cls in concrete:
         arrays = [np.abs(normal(3, 3, seed=seed)) + 1 for seed in range(len(input_names(cls)))]
         arrays = [array > 1.5 for array in arrays] if "f" not in cls.kinds else arrays
-        moved = cls().reference(*(array.T for array in arrays))
-        np.testing.assert_allclose(moved.T, cls().reference(*arrays), 1e-6, err_msg=cls.__name__)
+        op = Pointwise(stages=((AddFusion(), (0, 0)),)) if cls is Pointwise else cls()
+        moved = op.reference(*(array.T for array in arrays))
+        np.testing.assert_allclose(moved.T, op.reference(*arrays), 1e-6, err_msg=cls.__name__)
 
 
 IMAGE, FILTERS = (1, 6, 6, 2), (4, 3, 3, 2)

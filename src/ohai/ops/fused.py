@@ -217,6 +217,7 @@ class UpdateCache(Operator):
     """`scatter(concat(where(is_kept, past, filler), room), targets, new)`, in one pass."""
 
     kinds: ClassVar[str] = "b"
+    flops_per_result: ClassVar[int] = 1
 
     join: Concat
 

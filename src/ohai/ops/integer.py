@@ -132,6 +132,7 @@ class LookUp(Operator):
     """`table` has the result for each byte, read as unsigned."""
 
     kinds: ClassVar[str] = "iu"
+    flops_per_result: ClassVar[int] = 1
 
     table: Array
 
