@@ -191,7 +191,7 @@ def test_layers_that_each_scale_a_shared_weight_do_not_each_copy_it(monkeypatch)
 def test_phases_in_many_stretches_are_not_all_unrolled(monkeypatch):
     def make(g):
         spreading = Conv2dTransposeFusion(stride=(32, 32))
-        return [g.add(spreading, g.input("x", (16, 4, 64, 1)), ones(1, 32, 32, 1))]
+        return [g.add(spreading, g.input("x", (16, 4, 64, 1)), ones(1, 33, 33, 1))]
 
     monkeypatch.setattr(encoding, "MOST_UNROLLED_BYTES", 1 << 16)
     monkeypatch.setattr(machine, "core_cache_bytes", lambda: 256 << 10)

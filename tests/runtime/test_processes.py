@@ -71,6 +71,7 @@ def test_a_child_runs_a_model_that_a_thread_of_its_parent_is_in():
 # one network, with 8-bit weights, an LSTM, a branch and a loop.
 @pytest.mark.parametrize("name", ["graph", "file", "graph_int8", "graph_dynamic"])
 def test_a_pickle_of_the_first_release_opens_and_runs(name):
+    """The int8 scores are MindSpore Lite 2.0.0's, and the other values the first release's."""
     values = np.load(PICKLES / "values.npz")
     model = pickle.loads((PICKLES / f"{name}.pickle").read_bytes())
     assert model.context == ohai.Context(threads=1, cores=(0,))

@@ -44,6 +44,8 @@ def _likely_results(node: Node, operands: Sequence[Operand]) -> list[Operand]:
 
 
 def _filled(operand: Operand, filler: int) -> Operand:
-    if operand.data is not None or operand.dtype.kind not in "biuf" or operand.size > _MOST_FILLED:
+    if operand.size > _MOST_FILLED:  # Nor is its real data read here, where no budget counts.
+        return Operand(operand.dtype, operand.shape)
+    if operand.data is not None or operand.dtype.kind not in "biuf":
         return operand
     return Operand.of(np.full(operand.shape, filler, operand.dtype))
