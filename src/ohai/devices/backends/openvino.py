@@ -19,7 +19,6 @@ from ohai.devices.backends.onnx_device import (
 from ohai.devices.device import Device, DeviceType, Executable, Feature
 from ohai.devices.options import CompileOptions, PerformanceMode, Priority
 from ohai.errors import DeviceError
-from ohai.ops.determinant import Det
 from ohai.support.foreign import aborts_on_throw, signals_blocked, sparing_sanitizers
 from ohai.support.locks import Lock
 
@@ -79,7 +78,7 @@ class OpenVinoDevice(OnnxDevice):
             return "the device puts equal values in another order"
         if node.op.primitive in _INEXACT_ON_INTEGERS and "int32" in computed_types(node):
             return "the device would round large integers"
-        if isinstance(node.op, Det):
+        if getattr(node.op, "custom_type", "") == "ohai.Det":
             return "the device has no determinant"
         if node.op.primitive == "GatherD":
             return "the device takes only some shapes of indices"
