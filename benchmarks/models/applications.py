@@ -141,12 +141,10 @@ FLOAT = {
     "YOLOv8n": Application("nudenet==3.4.2", "320n.onnx", _detect_objects),
     "Magika": Application("magika==1.0.3", "model.onnx", _identify_files, 2e-2),
 }
+# Moonshine's int8 decoder cannot be checked: ONNX Runtime's own optimiser moves it by a fifth.
 INT8 = {
     "MiniLM": Application(_MINILM, "onnx/model_quantized.onnx", _embed_sentences, 0.2),
     "Moonshine encoder": Application(
         _MOONSHINE, "onnx/encoder_model_quantized.onnx", _encode_speech, 0.2
-    ),
-    "Moonshine decoder": Application(
-        _MOONSHINE, "onnx/decoder_model_merged_quantized.onnx", _decode_speech, 0.2
     ),
 }
