@@ -94,6 +94,8 @@ class Emulator:
         for (start, _), content, result in zip(regions, contents, results, strict=True):
             if result != content:  # What has not changed may be read-only.
                 ctypes.memmove(start, result, len(result))
+        if laps := runner._run.laps:  # The emulator keeps no time, so each part counts as run once.
+            laps.calls[0 : laps.parts] = [1] * laps.parts
         return int.from_bytes(status, "little", signed=True)
 
     def close(self):

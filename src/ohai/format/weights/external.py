@@ -15,16 +15,19 @@ import os
 import re
 import stat
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ohai.errors import FileError, ModelError
-from ohai.format.encoder import Piece
 from ohai.format.schema import Record
 from ohai.format.weights.budget import Budget
 from ohai.support.drafts import taking_turns
 from ohai.support.files import Path, drafting, file_error
 from ohai.support.text import quoted
+
+if TYPE_CHECKING:  # Reading a model needs no encoder.
+    from ohai.format.encoder import Piece
 
 MAGIC = b"\x78\x56\x34\x12"
 _HEADER_SIZE = 4096
