@@ -18,6 +18,7 @@ from helpers.c_programs import ROOT, WARNINGS
 from ohai import kernels_build
 from ohai._kernels import ffi
 from ohai.cpu import kernels
+from ohai.cpu.lowering.integer.panels import has_quick_words
 from ohai.cpu.machine import Runner
 from ohai.cpu.memory.blocks import address
 from ohai.cpu.planning.plan import Plan
@@ -135,6 +136,8 @@ def pytest_load_initial_conftests(early_config):
     reference = sets[kernels.REFERENCE]._replace(number=number)
     sets.clear()
     sets.update({name: kernels.InstructionSet.named(name, number), reference.name: reference})
+    if not has_quick_words(sets[name]):
+        _unused.remove("int8_winograd")
 
 
 def pytest_configure(config):
