@@ -48,10 +48,11 @@ class Seed:
 
 
 class Seeds:
-    """Every `.ms` file under some folders."""
+    """Every `.ms` file under some folders, unless it is encrypted."""
 
     def __init__(self, folders: Sequence[Path]) -> None:
         paths = [path for folder in folders for path in sorted(folder.rglob("*.ms"))]
+        paths = [path for path in paths if path.read_bytes()[4:8] == b"MSL2"]
         self._seeds = list(map(Seed, paths))
         weights = (min(1, _SMALL_BYTES / path.stat().st_size) ** 0.7 for path in paths)
         self._bounds = list(itertools.accumulate(weights))
