@@ -64,6 +64,13 @@ def test_a_damaged_virtual_batch_is_refused():
         Trainer(graph)
 
 
+def test_an_empty_learning_rate_is_refused():
+    graph = read_model(DROPPING).graph
+    next(v for v in graph.values() if v.name == "learning_rate").data = np.float32([])
+    with pytest.raises(ModelError, match="learning rate is an empty tensor"):
+        Trainer(graph)
+
+
 def test_a_seed_decides_the_masks():
     runs = [losses(Trainer(DROPPING, seed=seed), 3) for seed in (1, 1, 2, None, None)]
     assert runs[0] == runs[1]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ohai.errors import InputError
+from ohai.errors import InputError, ModelError
 from ohai.graph import Array, Graph, Value, dtypes
 from ohai.graph.evaluation import evaluate
 from ohai.ops.guards import LARGEST_FLOAT
@@ -24,6 +24,8 @@ class Rates:
         self._whole = whole
         self._values = list(dict.fromkeys(update.rate for update in roles.updates(whole)))
         self._stored: list[Array] = [v.data for v in self._values if v.data is not None]
+        if not all(stored.size for stored in self._stored):
+            raise ModelError("an optimiser's learning rate is an empty tensor")
 
     @property
     def are_stored(self) -> bool:
