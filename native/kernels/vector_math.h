@@ -64,7 +64,7 @@ INLINE floats exponential(floats x) {
 
 // For normal, positive numbers. log(m) is 2 atanh((m - 1) / (m + 1)), whose series is short near 1.
 INLINE floats logarithm_of_normal(floats x) {
-  ints exponent = ((ints)x - (ints)splat(0.70710678f)) >> 23;
+  ints exponent = (ints)((unsigneds)x - (unsigneds)splat(0.70710678f)) >> 23;
   floats near_one = (floats)((unsigneds)x - ((unsigneds)exponent << 23)),
          whole = to_floats(exponent);
   floats s = (near_one - 1) / (near_one + 1);

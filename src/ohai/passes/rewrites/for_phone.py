@@ -22,11 +22,13 @@ _UPRIGHT = [0, 2, 1, 3]
 
 def pick_in_own_type(site: Site, node: Node) -> Node | None:
     """Bools or bytes that become floats only to be picked from, and then turn back."""
-    pick = site.private_producer(node.inputs[0], node) if isinstance(node.op, Cast) else None
-    if pick is None or not isinstance(pick.op, Gather | StridedSlice | Reshaping):
+    if not (isinstance(node.op, Cast) and node.inputs):  # No shape rule has checked it yet.
+        return None
+    pick = site.private_producer(node.inputs[0], node)
+    if not (pick and pick.inputs and isinstance(pick.op, Gather | StridedSlice | Reshaping)):
         return None
     made = site.made_by(pick.inputs[0], Cast)
-    source = site.operand(made[1][0]) if made else None
+    source = site.operand(made[1][0]) if made and made[1] else None
     if made is None or source is None or source.dtype not in (dtypes.BOOL, dtypes.UINT8):
         return None
     casts = _entries(made[1][-1]), _entries(node.inputs[-1])
