@@ -34,6 +34,7 @@ def fail_nth_call(patch, n):
 
     for name in ("open", "fsync", "replace"):
         patch.setattr(os, name, failing(getattr(os, name)))
+    return calls
 
 
 def contents(folder):
@@ -49,13 +50,21 @@ def test_a_failed_save_leaves_the_folder_as_it_was(tmp_path, monkeypatch, extern
     before = contents(tmp_path)
     for n in itertools.count():
         with monkeypatch.context() as patch:
-            fail_nth_call(patch, n)
+            calls = fail_nth_call(patch, n)
             try:
                 save_model(times(3), path, external_from=external_from)
-                break
             except FileError as error:
                 assert "No space left" in str(error)
-        assert contents(tmp_path) == before
+                assert contents(tmp_path) == before
+                continue
+        if next(calls) <= n:
+            break
+        # A save does without some calls, such as those that sweep up after killed writers.
+        assert ohai.Model(path).predict([1.0])[0][-1] == 3
+        for written in tmp_path.iterdir():
+            written.unlink()
+        for name, content in before.items():
+            (tmp_path / name).write_bytes(content)
     assert n >= 3
     assert set(contents(tmp_path)) == {"model.ms", "model.ms" if external_from else "model.msw"}
     assert ohai.Model(path).predict([1.0])[0][-1] == 3

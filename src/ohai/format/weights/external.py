@@ -64,13 +64,14 @@ def move_data_out(tensors: Sequence[Record], model: Path) -> list[Piece]:
 def save_pair(model: Path, content: bytes, weights: Sequence[Piece], mode: int) -> None:
     """After a failure or a kill at any point, `model` opens as the old pair or as the new one."""
     folder, name = os.path.split(weights_path(model))
-    with drafting(model, mode) as new_model, drafting(weights_path(model), mode) as new_weights:
+    with drafting(model, mode) as new_model:
         path = _confined(name, folder)
-        if not os.path.exists(path):
-            new_weights.inherit_access(os.fspath(model))
-        new_model.write(content)
-        new_weights.write(*weights)
-        with taking_turns(path):
+        # The turn comes first, since another save takes the weights' file away for a moment.
+        with taking_turns(path), drafting(weights_path(model), mode) as new_weights:
+            if not os.path.exists(path):
+                new_weights.inherit_access(os.fspath(model))
+            new_model.write(content)
+            new_weights.write(*weights)
             aside = _set_aside(path)
             try:
                 new_weights.commit()

@@ -48,6 +48,8 @@ def fuse_norm(site: Site, node: Node) -> Node | None:
 def absorb_norm_parameter(site: Site, node: Node) -> Node | None:
     """A norm takes in the product with gamma that follows it, and then the sum with beta."""
     made = site.made_by(node.outputs[0], MulFusion)
+    if made and len(made.inputs) != 2:  # Its shape rule will say so.
+        return None
     pairs = [made.inputs, made.inputs[::-1]] if made else terms(site, node.outputs[0])
     for normed, parameter in pairs:
         norm, data, result = (
