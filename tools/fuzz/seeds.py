@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ohai.format.schema import Record
+from ohai.format.schema import IDENTIFIER, Record
 from ohai.format.writer import save_model
 from ohai.graph import Graph, Value
 from ohai.ops.attributes import ActivationType, PadMode, ResizeMethod
@@ -52,7 +52,7 @@ class Seeds:
 
     def __init__(self, folders: Sequence[Path]) -> None:
         paths = [path for folder in folders for path in sorted(folder.rglob("*.ms"))]
-        paths = [path for path in paths if path.read_bytes()[4:8] == b"MSL2"]
+        paths = [path for path in paths if path.read_bytes()[4:8] == IDENTIFIER]
         self._seeds = list(map(Seed, paths))
         weights = (min(1, _SMALL_BYTES / path.stat().st_size) ** 0.7 for path in paths)
         self._bounds = list(itertools.accumulate(weights))

@@ -9,6 +9,7 @@ from ohai.converter.source import Source
 from ohai.converter.tflite import schema
 from ohai.converter.tflite.source import TfliteSource
 from ohai.errors import ModelError, UnsupportedError
+from ohai.format.schema import IDENTIFIER
 from ohai.support.files import Path, read_bytes
 from ohai.support.text import quoted
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 SourceLike: TypeAlias = "Path | bytes | onnx.ModelProto | Source"
 
 _LOOK_ALIKES = {
-    (4, b"MSL2"): "it is a .ms model already",
+    (4, IDENTIFIER): "it is a .ms model already",
     (0, b"PK"): "it is a zip archive, such as a PyTorch checkpoint; export it to ONNX first",
     (0, b"version https:"): "it is a Git LFS pointer; download the model itself",
 }
